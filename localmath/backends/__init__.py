@@ -1,0 +1,1 @@
+"""The printer, and the backends: `cpu`, `cuda` and `reference`."""

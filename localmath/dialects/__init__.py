@@ -1,0 +1,1 @@
+"""The law dialect, the plan dialect, and the conventions of the loop level below them."""

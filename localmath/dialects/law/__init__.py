@@ -1,0 +1,39 @@
+"""The law dialect: what a law means, with nothing of how it runs."""
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Dialect
+
+from localmath.dialects.facts import set_fact
+from localmath.dialects.law.base import HANDLE, VERSION, HandleType, values_of
+from localmath.dialects.law.control import CHECK_CONTRACTS, CheckOp, HaltOp, LoopOp, NextOp
+from localmath.dialects.law.declarations import CollectionOp, Declaration, FieldOp, ParameterOp, SpaceOp, Store
+from localmath.dialects.law.elements import ElementAttr, Member, components, member_of, members
+from localmath.dialects.law.ports import CollectOp, Port, PublishOp, ReduceOp, ResolveOp, StateOp, UniqueOp, YieldOp, key_types, ports_of
+from localmath.dialects.law.reads import ArrayOp, AtOp, BodyOperation, CollectionRead, CountOp, GetOp, GroupOp, LaneOp, LanesOp, PositionOp, PutOp, ReadOp, RelationRead, SlotOp, ValueOp
+from localmath.dialects.law.relations import ABSENT, EXTERIOR, FIRST_GHOST, AffineOp, BoundaryOp, ComposeOp, FixedOp, IdentityOp, IndexOp, InverseOp, MaskedOp, PackedOp, ProductOp, Relation, SelectedOp
+from localmath.dialects.law.structure import RepeatOp, StageOp, Step, stage_of, stages_in
+
+LAW = Dialect(
+    "law",
+    [
+        *(SpaceOp, FieldOp, CollectionOp, ParameterOp),
+        *(IdentityOp, AffineOp, BoundaryOp, FixedOp, PackedOp, IndexOp),
+        *(MaskedOp, SelectedOp, InverseOp, ProductOp, ComposeOp),
+        *(StageOp, RepeatOp),
+        *(AtOp, SlotOp, ReadOp, ValueOp, LaneOp, LanesOp, CountOp, GroupOp, PositionOp, ArrayOp, GetOp, PutOp),
+        *(LoopOp, NextOp, CheckOp, HaltOp),
+        *(UniqueOp, ReduceOp, ResolveOp, CollectOp, StateOp, YieldOp, PublishOp),
+    ],
+    [HandleType, ElementAttr],
+)
+
+
+def new_module() -> ModuleOp:
+    module = ModuleOp([])
+    set_fact(module, "law.version", VERSION)
+    return module
+
+
+def declarations(module: ModuleOp) -> dict[str, Declaration]:
+    """Every declaration by its name, which is unique in a verified module."""
+    return {op.label.data: op for op in module.ops if isinstance(op, Declaration)}

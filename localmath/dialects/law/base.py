@@ -1,0 +1,70 @@
+"""What the ops of the law dialect share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from xdsl.dialects.builtin import DenseArrayBase, UnitAttr, i64
+from xdsl.ir import Operation, ParametrizedAttribute, SSAValue, TypeAttribute
+from xdsl.irdl import IRDLOperation, irdl_attr_definition
+
+from localmath.dialects.locations import error_at
+
+VERSION = 1
+"""The version of law text, kept in the module's `law.version` attribute."""
+
+Op = TypeVar("Op", bound=Operation)
+
+
+if TYPE_CHECKING:
+    remembered = cached_property
+else:
+
+    def remembered(compute: Callable) -> property:
+        """A cached property, dressed as the plain one that an op definition may hold."""
+        key = f"_{compute.__name__}"
+        return property(lambda op: op.__dict__[key] if key in op.__dict__ else op.__dict__.setdefault(key, compute(op)))
+
+
+@irdl_attr_definition
+class HandleType(ParametrizedAttribute, TypeAttribute):
+    """Refers to the op that made it: a declaration, a port, a site or an array. It never crosses a branch or a loop."""
+
+    name = "law.handle"
+
+
+HANDLE = HandleType()
+
+
+class LawOperation(IRDLOperation):
+    """Its verifier raises coded, located errors."""
+
+    def require(self, condition: object, message: str, **details: Any) -> None:
+        if not condition:
+            raise error_at(self, "invalid_ir", f"{self.name}: {message}", **details)
+
+    def target(self, handle: SSAValue, kind: type[Op], what: str) -> Op:
+        """The op behind a handle, which must be `what`."""
+        op = handle.owner
+        if not isinstance(op, kind):
+            actual = op.name if isinstance(op, Operation) else "a block argument"
+            raise error_at(self, "invalid_ir", f"{self.name}: an operand is not {what}", expected=what, actual=actual)
+        return op
+
+
+def integers(values: Sequence[int]) -> DenseArrayBase:
+    return DenseArrayBase.from_list(i64, list(values))
+
+
+def optional_integers(values: Sequence[int]) -> DenseArrayBase | None:
+    return integers(values) if values else None
+
+
+def values_of(attribute: DenseArrayBase | None) -> tuple[int, ...]:
+    return () if attribute is None else tuple(attribute.get_values())
+
+
+def flag(on: bool) -> UnitAttr | None:
+    return UnitAttr() if on else None

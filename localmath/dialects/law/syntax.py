@@ -1,0 +1,55 @@
+"""The pieces of custom syntax that xDSL's assembly format lacks."""
+
+from xdsl.irdl import IRDLOperation
+from xdsl.irdl.declarative_assembly_format import (
+    AttributeVariable,
+    CustomDirective,
+    ParsingState,
+    PrintingState,
+    irdl_custom_directive,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+
+from localmath.dialects import limits
+from localmath.dialects.facts import from_attribute, to_attribute
+from localmath.dialects.law.elements import ElementAttr, parse_element, print_element
+
+
+@irdl_custom_directive
+class Element(CustomDirective):
+    """An element type with nothing around it."""
+
+    variable: AttributeVariable
+
+    def parse(self, parser: Parser, state: ParsingState) -> None:
+        self.variable.set(state, ElementAttr(parse_element(parser)))
+
+    def print(self, printer: Printer, state: PrintingState, op: IRDLOperation) -> None:
+        element = self.variable.get(op)
+        assert isinstance(element, ElementAttr)
+        state.print_whitespace(printer)
+        print_element(printer, element.data)
+
+
+@irdl_custom_directive
+class Rows(CustomDirective):
+    """A list of lists of integers: `[[-1, 0], [1, 0]]`."""
+
+    variable: AttributeVariable
+
+    def parse(self, parser: Parser, state: ParsingState) -> None:
+        def entry() -> int:
+            value = parser.parse_integer()
+            if abs(value) > limits.ITEMS:
+                parser.raise_error(f"an offset is at most {limits.ITEMS}")
+            return value
+
+        def row() -> list[int]:
+            return parser.parse_comma_separated_list(parser.Delimiter.SQUARE, entry)
+
+        self.variable.set(state, to_attribute(parser.parse_comma_separated_list(parser.Delimiter.SQUARE, row)))
+
+    def print(self, printer: Printer, state: PrintingState, op: IRDLOperation) -> None:
+        state.print_whitespace(printer)
+        printer.print_string(str(from_attribute(op.properties[self.variable.name])))

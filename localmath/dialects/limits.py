@@ -1,0 +1,17 @@
+"""What a law may ask for. Each limit is far above real use, and keeps a refusal quick."""
+
+RANK = 8
+ITEMS = 2**40
+"""Items of a space, and the size of any static offset."""
+TABLE_ROWS = 2**31 - 1
+"""Records of a collection, and items on either side of a stored or inverted relation: tables hold 32-bit indices."""
+DEGREE = 2**20
+COMPONENTS = 2**12
+"""Scalars in one element of a field."""
+LOCAL_ARRAY = 2**14
+"""Scalars in the arrays that one stage writes: they live on the stack."""
+TRIPS = 2**31
+"""Rounds of one loop, and writes by one item."""
+NESTING = 64
+"""Depth of regions, records and derived relations."""
+OPS = 500_000

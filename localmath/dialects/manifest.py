@@ -1,0 +1,103 @@
+"""What compiled code asks of its caller. It is the module's `plan.manifest`, and plain data, so that it can be cached."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from xdsl.dialects.builtin import ModuleOp
+
+from localmath.diagnostics import SourceOrigin
+from localmath.dialects.facts import fact
+
+# The first words of the status buffer (int64). The code uses the others as it likes.
+OK = 0
+"""1 until a stage fails. The caller sets it before the first call, and again to go on after a failure."""
+FAILURE = 1
+"""After a failure: its position in `Manifest.failures`, or INTERRUPTED."""
+ITEM = 2
+"""After a failure: the flat item or destination, or -1 for none."""
+ACTUAL = 3
+"""After a failure: an int64, or the bits of a float64, as the failure's `actual` says."""
+REPORT_WORDS = 4
+INTERRUPTED = -1
+
+UNALIGNED = 1
+"""The memory space of a memref whose strides count bytes, and whose elements may lie at any address."""
+
+
+def spare_words(target: str, threads: int, capacity: int) -> int:
+    """The int64 words of `spare` memory that a scan or a sort of up to `capacity` entries may use."""
+    return capacity // 4 + 4096 if target == "cuda" else 4096 * (threads + 1)
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """One pointer that the code takes. It is never null, and has room for one element even if the shape has none.
+
+    | role | owner | part |
+    | --- | --- | --- |
+    | field | the field | its member's number; the shape is the space's, then the member's |
+    | collection | the collection | a member's number (shape: the capacity, then the member's), or "count" (1, int64), "starts" (groups + 1, int64; 0 and the count without groups), "source_item" (int64) or "source_lane" (int32) |
+    | table | the relation | "endpoints", "counts", "active", "offsets" or "generation", as bound |
+    | parameter | the parameter | none; one value |
+    | status | none | none |
+    | workspace | none | none; at `offset` in one zeroed block of `Manifest.workspace` bytes, aligned to 4,096 |
+
+    `strides` count bytes. Storage that the plan owns is zeroed and placed `offset` bytes past a multiple of 4,096; the
+    strides may leave gaps. Workspace buffers overlap only if no data passes between them, so each may also be
+    allocated on its own. The tables of an immutable relation are read by "setup" alone.
+    """  # noqa: E501
+
+    name: str
+    role: Literal["field", "collection", "table", "parameter", "status", "workspace"]
+    dtype: str
+    shape: list[int]
+    strides: list[int]
+    owner: str | None = None
+    part: int | str | None = None
+    offset: int = 0
+    written: bool = False
+
+
+@dataclass(frozen=True)
+class Failure:
+    """One way to fail. `key` names its entry in the catalogue; `places` is the origin and then each caller."""
+
+    key: str
+    message: str
+    places: list[dict[str, Any]]
+    stage: str | None = None
+    expected: str | None = None
+    actual: Literal["int64", "float64"] | None = None
+
+    @property
+    def origin(self) -> SourceOrigin | None:
+        origin = None
+        for place in reversed(self.places):
+            origin = SourceOrigin(**place, caller=origin)
+        return origin
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """Both entries take the buffers in this order. A field that has no buffer is never touched."""
+
+    target: str
+    threads: int
+    workspace: int
+    buffers: list[Buffer]
+    failures: list[Failure]
+    stages: list[dict[str, Any]] = field(default_factory=list)
+    """For each stage after fusion: `name`, `footprint`, `schedule`, `ports`, `kernels` and `bytes` (moved in one run)."""
+    fastmath: bool = False
+
+    @staticmethod
+    def from_data(data: dict[str, Any]) -> Manifest:
+        buffers = [Buffer(**entry) for entry in data["buffers"]]
+        failures = [Failure(**entry) for entry in data["failures"]]
+        return Manifest(**data | {"buffers": buffers, "failures": failures})
+
+    @staticmethod
+    def of(module: ModuleOp) -> Manifest:
+        return Manifest.from_data(fact(module, "plan.manifest"))

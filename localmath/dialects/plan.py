@@ -1,0 +1,214 @@
+"""The plan dialect: buffers, kernels over index ranges, scan, sort, and control by status words. It knows no law."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from xdsl.dialects.builtin import (
+    I64,
+    ArrayAttr,
+    DenseArrayBase,
+    DictionaryAttr,
+    IndexType,
+    IntegerAttr,
+    MemRefType,
+    StringAttr,
+    i64,
+)
+from xdsl.ir import Attribute, Block, Dialect, Region, SSAValue
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    region_def,
+    result_def,
+    traits_def,
+)
+from xdsl.traits import NoTerminator
+
+from localmath.dialects.facts import to_attribute
+from localmath.dialects.law.base import LawOperation, integers, values_of
+
+INDEX = IndexType()
+
+
+def _word(number: int | None) -> IntegerAttr | None:
+    return None if number is None else IntegerAttr(number, i64)
+
+
+@irdl_op_definition
+class BufferOp(LawOperation):
+    """Memory that the caller provides. `facts` is its entry in the manifest: whose it is, and how it is laid out."""
+
+    name = "plan.buffer"
+    label = prop_def(StringAttr)
+    facts = prop_def(DictionaryAttr)
+    memory = result_def(MemRefType)
+    assembly_format = "$label $facts attr-dict `:` type($memory)"
+
+    def __init__(self, label: str, memref: MemRefType, facts: Mapping[str, object]) -> None:
+        super().__init__(result_types=[memref], properties={"label": StringAttr(label), "facts": to_attribute(facts)})
+
+
+@irdl_op_definition
+class TableOp(LawOperation):
+    """Constant memory that is part of the code."""
+
+    name = "plan.table"
+    values = prop_def(ArrayAttr)
+    memory = result_def(MemRefType)
+    assembly_format = "$values attr-dict `:` type($memory)"
+
+    def __init__(self, values: Sequence[Attribute], scalar: Attribute) -> None:
+        super().__init__(result_types=[MemRefType(scalar, [len(values)])], properties={"values": ArrayAttr(values)})
+
+
+class Container(LawOperation):
+    body = region_def("single_block")
+    traits = traits_def(NoTerminator())
+
+    def hold(self, rank: int = 0, operands: Sequence[SSAValue] = (), **properties: Attribute | None) -> None:
+        super().__init__(operands=operands, properties=properties, regions=[Region(Block(arg_types=[INDEX] * rank))])
+
+
+@irdl_op_definition
+class EntryOp(Container):
+    """A sequence of steps that the caller starts: "setup" once, and then "run" at each execution."""
+
+    name = "plan.entry"
+    label = prop_def(StringAttr)
+    assembly_format = "$label attr-dict-with-keyword $body"
+
+    def __init__(self, label: str) -> None:
+        self.hold(label=StringAttr(label))
+
+    def verify_(self) -> None:
+        self.require(self.label.data in ("setup", "run"), 'an entry is "setup" or "run"')
+
+
+@irdl_op_definition
+class StageOp(Container):
+    """The steps of one stage, by its number in the manifest. It only marks them, for profiles."""
+
+    name = "plan.stage"
+    number = prop_def(IntegerAttr[I64])
+    assembly_format = "$number attr-dict-with-keyword $body"
+
+    def __init__(self, number: int) -> None:
+        self.hold(number=_word(number))
+
+
+@irdl_op_definition
+class GuardOp(Container):
+    """Runs its steps if a status word is not zero. A step that clears the word is the last one inside."""
+
+    name = "plan.guard"
+    word = prop_def(IntegerAttr[I64])
+    assembly_format = "$word attr-dict-with-keyword $body"
+
+    def __init__(self, word: int) -> None:
+        self.hold(word=_word(word))
+
+
+@irdl_op_definition
+class RepeatOp(Container):
+    """Runs its steps for as long as a status word is not zero, which is at most `bound` times if that is known."""
+
+    name = "plan.repeat"
+    word = prop_def(IntegerAttr[I64])
+    bound = opt_prop_def(IntegerAttr[I64])
+    assembly_format = "`while` $word (`bound` $bound^)? attr-dict-with-keyword $body"
+
+    def __init__(self, word: int, bound: int | None) -> None:
+        self.hold(word=_word(word), bound=_word(bound))
+
+
+class BoxLoop(Container):
+    lower = prop_def(DenseArrayBase[I64])
+    upper = prop_def(DenseArrayBase[I64])
+
+    @property
+    def box(self) -> tuple[tuple[int, int], ...]:
+        return tuple(zip(values_of(self.lower), values_of(self.upper), strict=False))
+
+    def verify_(self) -> None:
+        self.require(len(self.lower) == len(self.upper), "the two corners differ in rank")
+        self.require(all(type_ == INDEX for type_ in self.body.block.arg_types), "the body takes indices")
+        self.require(len(self.body.block.args) == len(self.lower), "the body takes one index per axis")
+
+
+@irdl_op_definition
+class KernelOp(BoxLoop):
+    """Runs its body at each point of a box, in any order or at once. With no axes it runs once."""
+
+    name = "plan.kernel"
+    label = prop_def(StringAttr)
+    assembly_format = "$label $lower `to` $upper attr-dict-with-keyword $body"
+
+    def __init__(self, label: str, box: Sequence[tuple[int, int]]) -> None:
+        lower, upper = integers([low for low, _ in box]), integers([high for _, high in box])
+        self.hold(len(box), label=StringAttr(label), lower=lower, upper=upper)
+
+
+@irdl_op_definition
+class SweepOp(BoxLoop):
+    """Inside a kernel: a serial loop, in row-major order, over a box's points whose flat index lies in a range.
+
+    The flat index is that in a space of `shape`.
+    """
+
+    name = "plan.sweep"
+    begin = operand_def(IndexType)
+    end = operand_def(IndexType)
+    extents = prop_def(DenseArrayBase[I64])
+    assembly_format = "$begin `to` $end `of` $extents `within` $lower `to` $upper attr-dict-with-keyword $body"
+
+    def __init__(self, begin: SSAValue, end: SSAValue, shape: Sequence[int], box: Sequence[tuple[int, int]]) -> None:
+        lower, upper = integers([low for low, _ in box]), integers([high for _, high in box])
+        self.hold(len(box), [begin, end], extents=integers(shape), lower=lower, upper=upper)
+
+    def verify_(self) -> None:
+        super().verify_()
+        self.require(1 <= len(self.extents) == len(self.lower), "the box and the space differ in rank")
+
+
+@irdl_op_definition
+class ScanOp(LawOperation):
+    """Replaces the first n entries by their exclusive prefix sums and stores the total at n; n is a status word."""
+
+    name = "plan.scan"
+    data = operand_def(MemRefType)
+    spare = operand_def(MemRefType)
+    word = prop_def(IntegerAttr[I64])
+    assembly_format = "$data `count` $word `using` $spare attr-dict `:` type(operands)"
+
+    def __init__(self, data: SSAValue, spare: SSAValue, word: int) -> None:
+        super().__init__(operands=[data, spare], properties={"word": _word(word)})
+
+
+@irdl_op_definition
+class SortOp(LawOperation):
+    """Sorts the first n keys and their values, stably, by the keys' low `bits`; n is a status word."""
+
+    name = "plan.sort"
+    keys = operand_def(MemRefType)
+    values = operand_def(MemRefType)
+    spare_keys = operand_def(MemRefType)
+    spare_values = operand_def(MemRefType)
+    spare = operand_def(MemRefType)
+    word = prop_def(IntegerAttr[I64])
+    bits = prop_def(IntegerAttr[I64])
+    assembly_format = (
+        "$keys `,` $values `count` $word `bits` $bits `using` $spare_keys `,` $spare_values `,` $spare"
+        " attr-dict `:` type(operands)"
+    )
+
+    def __init__(self, buffers: Sequence[SSAValue], word: int, bits: int) -> None:
+        super().__init__(operands=buffers, properties={"word": _word(word), "bits": _word(bits)})
+
+    def verify_(self) -> None:
+        self.require(1 <= self.bits.value.data <= 64, "a sort looks at 1 to 64 bits")
+
+
+PLAN = Dialect("plan", [BufferOp, TableOp, EntryOp, StageOp, GuardOp, RepeatOp, KernelOp, SweepOp, ScanOp, SortOp], [])

@@ -1,0 +1,70 @@
+"""Scalar types, and the `arith` and `math` ops that a stage may hold.
+
+Inside a law every one of these ops is total, where MLIR leaves some results undefined:
+
+- division or remainder by zero is 0; the lowest signed value over -1 wraps, and its remainder is 0;
+- a shift by the width or more (the amount read as unsigned) is 0, or -1 for `shrsi` of a negative value;
+- `fptosi` and `fptoui` truncate and saturate, and NaN gives 0.
+"""
+
+import numpy as np
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import FloatAttr, IntegerAttr, IntegerType, f32, f64, i1, i8, i16, i32, i64
+from xdsl.ir import Attribute, SSAValue
+
+DTYPE_NAMES: dict[np.dtype, str] = {
+    np.dtype(np.bool_): "i1",
+    **{np.dtype(f"int{bits}"): f"i{bits}" for bits in (8, 16, 32, 64)},
+    **{np.dtype(f"uint{bits}"): f"ui{bits}" for bits in (8, 16, 32, 64)},
+    **{np.dtype(f"float{bits}"): f"f{bits}" for bits in (32, 64)},
+}
+INTEGER_TYPES = {1: i8, 2: i16, 4: i32, 8: i64}
+SCALAR_TYPES = (i1, i8, i16, i32, i64, f32, f64)
+
+PURE_OPS = frozenset(
+    [
+        f"arith.{name}"
+        for names in (
+            "constant select cmpi cmpf addi subi muli divsi divui floordivsi remsi remui andi ori xori",
+            "shli shrsi shrui minsi maxsi minui maxui addf subf mulf divf remf negf minimumf maximumf",
+            "extsi extui trunci extf truncf sitofp uitofp fptosi fptoui bitcast",
+        )
+        for name in names.split()
+    ]
+    + [
+        f"math.{name}"
+        for names in (
+            "absf copysign sqrt fma floor ceil trunc roundeven ctpop ctlz exp log sin cos tanh",
+            "tan asin acos atan atan2 sinh cosh asinh acosh atanh exp2 expm1 log2 log10 log1p cbrt erf powf",
+        )
+        for name in names.split()
+    ]
+)
+
+
+def value_type(dtype: np.dtype) -> Attribute:
+    """The type of a value in a stage. Integers are signless, as in `arith`: the ops carry the sign."""
+    if dtype.kind == "b":
+        return i1
+    if dtype.kind == "f":
+        return f32 if dtype.itemsize == 4 else f64
+    return INTEGER_TYPES[dtype.itemsize]
+
+
+def is_float(type_: Attribute) -> bool:
+    return type_ in (f32, f64)
+
+
+def width(type_: Attribute) -> int:
+    if isinstance(type_, IntegerType):
+        return type_.bitwidth
+    return 32 if type_ == f32 else 64
+
+
+def constant_value(value: SSAValue) -> int | float | None:
+    """The number behind a constant: signed for integers, 0 or 1 for `i1`. None for any other value."""
+    op = value.owner
+    if not isinstance(op, arith.ConstantOp) or not isinstance(op.value, IntegerAttr | FloatAttr):
+        return None
+    number = op.value.value.data
+    return int(number != 0) if value.type == i1 else number

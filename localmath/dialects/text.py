@@ -1,0 +1,91 @@
+"""IR as text: printing with the locations that failures need, and parsing with located errors."""
+
+import io
+import linecache
+from bisect import bisect_right
+from collections.abc import Callable
+from itertools import accumulate
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, UnknownLoc
+from xdsl.ir import Dialect, Operation
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import ParseError
+
+from localmath.diagnostics import LocalMathError, SourceOrigin
+from localmath.dialects import law
+from localmath.dialects.locations import to_location
+
+_CAN_FAIL = (law.Step, law.Port, law.AtOp, law.SlotOp, law.LaneOp, law.LoopOp, law.CheckOp, law.PublishOp)
+
+
+def _plan() -> Dialect:
+    from localmath.dialects.plan import PLAN
+
+    return PLAN
+
+
+DIALECTS: dict[str, Callable[[], Dialect]] = {"law": lambda: law.LAW, "plan": _plan}
+
+
+def new_context() -> Context:
+    from xdsl.dialects import get_all_dialects
+
+    context = Context()
+    for name, factory in (get_all_dialects() | DIALECTS).items():
+        context.register_dialect(name, factory)
+    return context
+
+
+class _FailureSitePrinter(Printer):
+    def print_op(self, op: Operation) -> None:
+        super().print_op(op)
+        if isinstance(op, _CAN_FAIL) and not isinstance(op.location, UnknownLoc):
+            self.print_string(" ")
+            self.print_attribute(op.location)
+
+
+def to_text(module: ModuleOp, locations: bool = True) -> str:
+    """With `locations`, each op that a failure can point at is followed by its origin."""
+    stream = io.StringIO()
+    (_FailureSitePrinter if locations else Printer)(stream=stream).print_op(module)
+    return stream.getvalue() + "\n"
+
+
+class _LocatingParser(Parser):
+    """Gives each op without a location its own place in the text."""
+
+    def __init__(self, context: Context, text: str, file: str, first_line: int) -> None:
+        self.file, self.first_line = file, first_line
+        self.line_starts = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
+        super().__init__(context, text, file)
+
+    def origin_at(self, position: int) -> SourceOrigin:
+        line = bisect_right(self.line_starts, position) - 1
+        return SourceOrigin(self.file, self.first_line + line, column=position - self.line_starts[line] + 1)
+
+    def parse_operation(self) -> Operation:
+        start = self.pos
+        op = super().parse_operation()
+        if isinstance(op.location, UnknownLoc):
+            op.location = to_location(self.origin_at(start))
+        return op
+
+
+def from_text(text: str, file: str = "<law>", context: Context | None = None, first_line: int = 1) -> ModuleOp:
+    """Parse, without verifying. `first_line` is the line of the file at which the text starts."""
+    if file.startswith("<"):
+        lines = ["\n"] * (first_line - 1) + text.splitlines(keepends=True)
+        linecache.cache[file] = (len(text), None, lines, file)
+    parser = _LocatingParser.__new__(_LocatingParser)
+    try:
+        parser.__init__(context or new_context(), text, file, first_line)  # type: ignore[misc]
+        return parser.parse_module()
+    except ParseError as error:
+        raise LocalMathError("syntax", error.msg, origin=parser.origin_at(error.span.start)) from None
+    except RecursionError:
+        raise LocalMathError("limit", "the text nests too deeply", origin=parser.origin_at(parser.pos)) from None
+    except Exception as error:  # xDSL's attribute and op constructors raise whatever they meet
+        message = str(error).partition("\n")[0] or "this cannot be parsed"
+        raise LocalMathError("syntax", message, origin=parser.origin_at(parser.pos)) from None
