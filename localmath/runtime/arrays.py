@@ -1,0 +1,107 @@
+"""Memory on any device, described the way NumPy describes its own."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+from typing import NamedTuple
+
+import numpy as np
+
+PAGE = 4096
+
+
+class Device(NamedTuple):
+    """`kind` is "cpu" or "cuda". The CUDA array interface does not say which GPU: there `number` is None."""
+
+    kind: str
+    number: int | None = 0
+
+    def __str__(self) -> str:
+        return self.kind if self.kind == "cpu" or self.number is None else f"{self.kind}:{self.number}"
+
+
+HOST = Device("cpu")
+
+
+@dataclass(frozen=True, eq=False)
+class Array:
+    """`pointer` is the address of the first element, `strides` count bytes, and `keep` keeps the memory alive.
+
+    `stream` is the CUDA stream on which the owner may still be writing (1: the legacy default, 2: the per-thread one).
+    """
+
+    pointer: int
+    dtype: np.dtype
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    keep: object
+    device: Device = HOST
+    writable: bool = True
+    stream: int | None = None
+
+    @staticmethod
+    def of(array: np.ndarray) -> Array:
+        pointer, read_only = array.__array_interface__["data"]
+        return Array(pointer, array.dtype, array.shape, array.strides, array, writable=not read_only)
+
+    @staticmethod
+    def zeros(size: int) -> Array:
+        """Host bytes at a multiple of 4,096."""
+        memory = np.zeros(size + PAGE, np.uint8)
+        start = -memory.ctypes.data % PAGE
+        return Array(memory.ctypes.data + start, memory.dtype, (size,), (1,), memory)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def aligned(self) -> bool:
+        steps = [stride for stride, extent in zip(self.strides, self.shape, strict=True) if extent > 1]
+        return all(address % self.dtype.itemsize == 0 for address in (self.pointer, *steps))
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """The address of its first byte, and of the one past its last."""
+        low, high = span_of(self.shape, self.strides, self.dtype.itemsize)
+        return self.pointer + low, self.pointer + high
+
+    def view(self, offset: int, dtype: np.dtype, shape: Sequence[int], strides: Sequence[int]) -> Array:
+        """Other elements of the same memory, starting `offset` bytes further."""
+        return replace(self, pointer=self.pointer + offset, dtype=dtype, shape=tuple(shape), strides=tuple(strides))
+
+    def head(self, rows: int) -> Array:
+        return replace(self, shape=(rows, *self.shape[1:]))
+
+    def member(self, name: str) -> Array:
+        """One member of a structured array. A member's own axes come last."""
+        assert self.dtype.fields is not None
+        member, offset = self.dtype.fields[name][:2]
+        inner = contiguous_strides(member.shape, member.base.itemsize)
+        return self.view(offset, member.base, self.shape + member.shape, self.strides + inner)
+
+    def on_host(self) -> np.ndarray:
+        """A NumPy view of these addresses. Only the host's memory may be read through it; any may be compared."""
+        interface = {
+            "version": 3,
+            "data": (self.pointer, not self.writable),
+            "typestr": self.dtype.str,
+            "shape": self.shape,
+            "strides": self.strides,
+        }
+        return np.asarray(SimpleNamespace(__array_interface__=interface, keep=self.keep))
+
+
+def contiguous_strides(shape: Sequence[int], itemsize: int) -> tuple[int, ...]:
+    return tuple(itemsize * math.prod(max(extent, 1) for extent in shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def span_of(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> tuple[int, int]:
+    """The bytes that an array covers, counted from its first element. An empty one covers none."""
+    if 0 in shape:
+        return 0, 0
+    reaches = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
+    return sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches) + itemsize
