@@ -32,6 +32,12 @@ from localmath.dialects.law.base import LawOperation, integers, values_of
 
 INDEX = IndexType()
 
+ATOMIC_KINDS = {
+    **{"addf": 0, "addi": 1, "andi": 2, "maximumf": 4, "maxsi": 6, "maxui": 7},
+    **{"minimumf": 8, "minsi": 10, "minui": 11, "muli": 13, "ori": 14, "xori": 15},
+}
+"""MLIR's number for each kind of `memref.atomic_rmw` in use, by its `arith` op. Operands have 32 or 64 bits."""
+
 
 def _word(number: int | None) -> IntegerAttr | None:
     return None if number is None else IntegerAttr(number, i64)

@@ -1,0 +1,47 @@
+"""A compiled law, loaded into this process."""
+
+import _ctypes
+import ctypes
+import os
+import weakref
+from pathlib import Path
+
+Poll = ctypes.CFUNCTYPE(ctypes.c_int)
+_PAUSE_HARD = 2
+_openmp_runtimes: dict[int | None, ctypes.CDLL] = {}
+
+
+class Arguments(ctypes.Structure):
+    """`lm_arguments` in host.h."""
+
+    _fields_ = (
+        ("buffers", ctypes.POINTER(ctypes.c_void_p)),
+        ("poll", Poll),
+        ("seconds", ctypes.POINTER(ctypes.c_double)),
+    )
+
+
+class Library:
+    """`setup` and `run` take `byref(Arguments)` and return the status word OK. The code is unloaded with this object."""
+
+    def __init__(self, directory: Path) -> None:
+        library = ctypes.CDLL(str(directory / "law.so"))
+        self.setup, self.run = library.lm_setup, library.lm_run
+        self.threaded = bool(ctypes.c_int.in_dll(library, "lm_has_openmp").value)
+        pause = getattr(library, "omp_pause_resource_all", None)
+        address = pause and ctypes.cast(pause, ctypes.c_void_p).value
+        if pause is not None and address not in _openmp_runtimes:
+            # OpenMP's idle threads wait inside its library, so the first law that needs it keeps it loaded.
+            _openmp_runtimes[address] = library
+        else:
+            weakref.finalize(self, _ctypes.dlclose, library._handle).atexit = False
+
+
+def _stop_threads_before_fork() -> None:
+    """A child would wait for ever on libgomp's threads, which a fork does not copy. LLVM's runtime looks after itself."""
+    for library in _openmp_runtimes.values():
+        if not hasattr(library, "__kmpc_fork_call"):
+            library.omp_pause_resource_all(_PAUSE_HARD)
+
+
+os.register_at_fork(before=_stop_threads_before_fork)

@@ -1,0 +1,68 @@
+/* Scalars. A law's integers are unsigned here, so that they wrap; an operation that needs a sign casts. */
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef unsigned long long u64;
+typedef signed char i8;
+typedef short i16;
+typedef int i32;
+typedef long long i64;
+typedef float f32;
+typedef double f64;
+
+/* Division and shifts, defined for every operand. */
+#define LM_INTEGER(U, I, BITS)                                                                              \
+  typedef struct __attribute__((packed)) { U value; } lm_unaligned_##U;                                     \
+  LM_INLINE U lm_divui_##U(U a, U b) { return b ? a / b : 0; }                                              \
+  LM_INLINE U lm_remui_##U(U a, U b) { return b ? a % b : 0; }                                              \
+  LM_INLINE U lm_divsi_##U(U a, U b) { return b == 0 ? 0 : (I)b == -1 ? (U)(0u - a) : (U)((I)a / (I)b); }   \
+  LM_INLINE U lm_remsi_##U(U a, U b) { return b == 0 || (I)b == -1 ? 0 : (U)((I)a % (I)b); }                \
+  LM_INLINE U lm_floordivsi_##U(U a, U b) {                                                                 \
+    return (U)(lm_divsi_##U(a, b) - (lm_remsi_##U(a, b) != 0 && ((I)a < 0) != ((I)b < 0)));                 \
+  }                                                                                                         \
+  LM_INLINE U lm_shli_##U(U a, U b) { return b < BITS ? (U)((a + 0u) << b) : 0; }                           \
+  LM_INLINE U lm_shrui_##U(U a, U b) { return b < BITS ? (U)(a >> b) : 0; }                                 \
+  LM_INLINE U lm_shrsi_##U(U a, U b) { return (U)((I)a >> (b < BITS ? b : BITS - 1)); }                     \
+  LM_INLINE U lm_minui_##U(U a, U b) { return a < b ? a : b; }                                              \
+  LM_INLINE U lm_maxui_##U(U a, U b) { return a > b ? a : b; }                                              \
+  LM_INLINE U lm_minsi_##U(U a, U b) { return (I)a < (I)b ? a : b; }                                        \
+  LM_INLINE U lm_maxsi_##U(U a, U b) { return (I)a > (I)b ? a : b; }                                        \
+  LM_INLINE U lm_ctpop_##U(U a) { return (U)LM_POPCOUNT(a); }                                               \
+  LM_INLINE U lm_ctlz_##U(U a) { return a ? (U)(LM_LEADING_ZEROS(a) - (64 - BITS)) : BITS; }
+LM_INTEGER(u8, i8, 8)
+LM_INTEGER(u16, i16, 16)
+LM_INTEGER(u32, i32, 32)
+LM_INTEGER(u64, i64, 64)
+
+/* Float to integer: truncates and saturates, and NaN gives 0. LIMIT is the first power of two that does not fit. */
+#define LM_SATURATE(F, U, I, LIMIT)                                                                         \
+  LM_INLINE U lm_fptosi_##F##_##U(F x) {                                                                    \
+    const U highest = (U)-1 >> 1, inside = (U)(I)(x >= -(F)LIMIT / 2 && x < (F)LIMIT / 2 ? x : 0);          \
+    return x >= (F)LIMIT / 2 ? highest : x < -(F)LIMIT / 2 ? (U)~highest : inside;                          \
+  }                                                                                                         \
+  LM_INLINE U lm_fptoui_##F##_##U(F x) {                                                                    \
+    const U inside = (U)(x > 0 && x < (F)LIMIT ? x : 0);                                                    \
+    return x >= (F)LIMIT ? (U)-1 : inside;                                                                  \
+  }
+
+/* The least and the greatest of two floats give NaN if either is NaN, and order -0.0 below 0.0. */
+#define LM_FLOAT(F, U)                                                                                      \
+  typedef struct __attribute__((packed)) { F value; } lm_unaligned_##F;                                     \
+  LM_INLINE U lm_bits_##F(F x) { union { F f; U u; } both; both.f = x; return both.u; }                     \
+  LM_INLINE F lm_bits_##U(U x) { union { F f; U u; } both; both.u = x; return both.f; }                     \
+  LM_INLINE F lm_minimumf_##F(F a, F b) {                                                                   \
+    return lm_bits_##U(lm_bits_##F(a < b ? a : b) | lm_bits_##F(b < a ? b : a));                            \
+  }                                                                                                         \
+  LM_INLINE F lm_maximumf_##F(F a, F b) { return -lm_minimumf_##F(-a, -b); }                                \
+  LM_SATURATE(F, u8, i8, 256.0)                                                                             \
+  LM_SATURATE(F, u16, i16, 65536.0)                                                                         \
+  LM_SATURATE(F, u32, i32, 4294967296.0)                                                                    \
+  LM_SATURATE(F, u64, i64, 18446744073709551616.0)
+LM_FLOAT(f32, u32)
+LM_FLOAT(f64, u64)
+
+/* Indices. A divisor is positive. */
+LM_INLINE i64 lm_min(i64 a, i64 b) { return a < b ? a : b; }
+LM_INLINE i64 lm_max(i64 a, i64 b) { return a > b ? a : b; }
+LM_INLINE i64 lm_floordiv(i64 a, i64 b) { return a < 0 ? ~(i64)((u64)~a / (u64)b) : (i64)((u64)a / (u64)b); }
+LM_INLINE i64 lm_mod(i64 a, i64 b) { return a - lm_floordiv(a, b) * b; }

@@ -1,0 +1,80 @@
+"""The compiler's table of contents. Passes are imported when they are asked for, so that a cached law pays for none."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import importlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+_HOMES = {
+    "law-verify": "verify.LawVerify",
+    "law-footprint": "footprint.LawFootprint",
+    "law-schedule": "schedule.LawSchedule",
+    "law-lower": "lower.LawLower",
+    "plan-to-loops": "loops.PlanToLoops",
+    "expand-math": "elementary.ExpandMath",
+    "lower-to-cpu": "pipelines.LowerToCpu",
+    "lower-to-cuda": "pipelines.LowerToCuda",
+}
+
+
+def _load(name: str) -> Any:
+    module, _, class_name = _HOMES[name].partition(".")
+    return getattr(importlib.import_module(f"localmath.passes.{module}"), class_name)
+
+
+PASSES: dict[str, Callable[[], type[ModulePass]]] = {name: functools.partial(_load, name) for name in _HOMES}
+
+
+def pipeline(target: str, threads: int = 1, fastmath: bool = False, **tuning: int) -> list[ModulePass]:
+    """From a law to the loop level. `tuning` holds the other options of law-schedule."""
+    return [
+        _load("law-verify")(),
+        _load("law-footprint")(),
+        _load("law-schedule")(target=target, threads=threads, fastmath=fastmath, **tuning),
+        _load("law-lower")(),
+        _load("plan-to-loops")(),
+        # Last, so that a function is expanded once, however many kernels evaluate its stage.
+        _load("expand-math")(),
+    ]
+
+
+@dataclass(frozen=True)
+class _WholePipeline(ModulePass):
+    target: ClassVar[str]
+    threads: int = 1
+    fastmath: bool = False
+    grain: int | None = None
+    chunk: int | None = None
+    cache: int | None = None
+
+    def passes(self) -> list[ModulePass]:
+        options = {name: value for name, value in dataclasses.asdict(self).items() if value is not None}
+        return pipeline(self.target, **options)
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for step in self.passes():
+            step.apply(ctx, op)
+
+
+@dataclass(frozen=True)
+class LowerToCpu(_WholePipeline):
+    """Runs every pass from a law to loops for the CPU, with the options of law-schedule."""
+
+    name = "lower-to-cpu"
+    target = "cpu"
+
+
+@dataclass(frozen=True)
+class LowerToCuda(_WholePipeline):
+    """Runs every pass from a law to loops for a GPU, with the options of law-schedule."""
+
+    name = "lower-to-cuda"
+    target = "cuda"
