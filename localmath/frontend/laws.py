@@ -1,0 +1,206 @@
+"""Laws, and the ways to join them and to read them from text."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, SSAValue
+
+from localmath.diagnostics import SourceOrigin
+from localmath.dialects import law as ops
+from localmath.dialects.locations import to_location
+from localmath.frontend.declarations import Declarations, descriptors_of, join_parameters
+from localmath.frontend.descriptors import Descriptor, Field, Parameter
+from localmath.frontend.errors import brief, caller_origin, refusal, require, require_instance, whole_number
+
+if TYPE_CHECKING:
+    from localmath.frontend.explicit import Stage
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """A verified module."""
+
+    module: ModuleOp
+    descriptors: dict[str, Descriptor]
+
+
+@dataclass(frozen=True)
+class _Repeat:
+    body: Law
+    times: int | Descriptor
+    until: Field | None
+    origin: SourceOrigin | None
+
+
+def verify_structure(module: ModuleOp) -> None:
+    module.verify()
+
+
+class Law:
+    """Stages in order, as an xDSL module. `lm.Law(stage, ...)` makes one from explicit stages."""
+
+    _parts: tuple[_Piece | _Repeat | Law, ...]
+    _parameters: dict[str, Parameter]
+    _depth: int
+
+    def __init__(self, *stages: Stage) -> None:
+        from localmath.frontend.explicit import Stage
+
+        for stage in stages:
+            require_instance(stage, Stage, "lm.Law takes explicit stages; lm.sequence joins laws")
+        self._join([Law.assembled(*stage.build()) for stage in stages])
+
+    @classmethod
+    def assembled(cls, module: ModuleOp, descriptors: dict[str, Descriptor] | None = None) -> Law:
+        """Verify a module and take it over."""
+        verify_structure(module)
+        return cls._of(_Piece(module, descriptors_of(module) if descriptors is None else descriptors))
+
+    @classmethod
+    def from_module(cls, module: ModuleOp) -> Law:
+        """The law in a copy of a module of the law dialect, such as one that a domain's own passes have lowered."""
+        require_instance(module, ModuleOp, "a law is made from a builtin.module")
+        return cls.assembled(module.clone())
+
+    @classmethod
+    def _of(cls, *parts: _Piece | _Repeat | Law) -> Law:
+        law = cls.__new__(cls)
+        law._join(list(parts))
+        return law
+
+    def _join(self, parts: list[Any]) -> None:
+        self._parts, self._parameters = tuple(parts), {}
+        for part in parts:
+            for parameter in _parameters_in(part):
+                known = self._parameters.get(parameter.name, parameter)
+                self._parameters[parameter.name] = join_parameters(known, parameter)
+        self._depth = max((_depth_of(part) for part in parts), default=0)
+
+    def _leaves(self) -> Iterator[_Piece | _Repeat]:
+        pending = list(reversed(self._parts))
+        while pending:
+            part = pending.pop()
+            if isinstance(part, Law):
+                pending += reversed(part._parts)
+            else:
+                yield part
+
+    @cached_property
+    def _whole(self) -> _Piece:
+        """Joined only when it is asked for, so that building a law stage by stage takes linear time."""
+        leaves = list(self._leaves())
+        if len(leaves) == 1 and isinstance(leaves[0], _Piece):
+            return leaves[0]
+        scope, steps = Declarations(), Block()
+        self._copy_steps(scope, steps)
+        return _Piece(*scope.finish([steps.detach_op(op) for op in list(steps.ops)]))
+
+    def _copy_steps(self, scope: Declarations, block: Block) -> None:
+        for part in self._leaves():
+            if isinstance(part, _Repeat):
+                times = part.times if isinstance(part.times, int) else scope.handle(part.times)
+                loop = ops.RepeatOp(times, None if part.until is None else scope.handle(part.until))
+                loop.location = to_location(part.origin)
+                part.body._copy_steps(scope, loop.body.block)
+                block.add_op(loop)
+                continue
+            handles: dict[SSAValue, SSAValue] = {
+                op.handle: scope.handle(part.descriptors[name]) for name, op in ops.declarations(part.module).items()
+            }
+            block.add_ops(op.clone(handles) for op in part.module.ops if not isinstance(op, ops.Declaration))
+
+    @property
+    def module(self) -> ModuleOp:
+        """The xDSL module. Clone it before changing it."""
+        return self._whole.module
+
+    @property
+    def descriptors(self) -> Mapping[str, Descriptor]:
+        """Each descriptor by the name of its declaration."""
+        return MappingProxyType(self._whole.descriptors)
+
+    def to_mlir(self, locations: bool = True) -> str:
+        """The law as text, which `lm.parse` reads. With `locations`, failures still point at the original source."""
+        from localmath.dialects.text import to_text
+
+        return to_text(self.module, locations)
+
+    def __call__(self, *arguments: object, **parameters: object) -> None:
+        hint = "run it with `lm.prepare(law, bindings).run()`; a helper that a stage calls needs no decorator"
+        raise refusal("unsupported_syntax", "a law cannot be called", hint=hint)
+
+    def __repr__(self) -> str:
+        return f"Law({_outline(self.module)})"
+
+
+def _outline(parent: ModuleOp | ops.RepeatOp) -> str:
+    shown = []
+    for op in parent.body.ops:
+        if isinstance(op, ops.StageOp):
+            shown.append(op.label.data)
+        elif isinstance(op, ops.RepeatOp):
+            times: Any = op.rounds if op.times is None else op.times.owner.label.data  # type: ignore[union-attr]
+            shown.append(f"repeat[{times}]({_outline(op)})")
+    return ", ".join(shown if len(shown) <= 8 else [*shown[:6], f"... {len(shown) - 7} more", shown[-1]])
+
+
+def _parameters_in(part: _Piece | _Repeat | Law) -> list[Parameter]:
+    if isinstance(part, Law):
+        return list(part._parameters.values())
+    found = part.descriptors.values() if isinstance(part, _Piece) else [part.times, *_parameters_in(part.body)]
+    return [descriptor for descriptor in found if isinstance(descriptor, Parameter)]
+
+
+def _depth_of(part: _Piece | _Repeat | Law) -> int:
+    return part._depth if isinstance(part, Law) else part.body._depth + 1 if isinstance(part, _Repeat) else 0
+
+
+def require_single(source: Any, kinds: str, what: str) -> None:
+    """A control's value comes from a parameter or from a field of one element."""
+    expected = f"{'a bool' if kinds == 'b' else 'an integer'} lm.Parameter, or such a field of one element"
+    single = isinstance(source, Parameter) or (isinstance(source, Field) and source.space.size == 1)
+    require(single and source.dtype.kind in kinds, f"this cannot be {what}", expected=expected, actual=brief(source))
+
+
+def sequence(*laws: Law) -> Law:
+    """The laws one after another. A later stage sees an earlier one's results."""
+    for law in laws:
+        require_instance(law, Law, "lm.sequence takes laws; wrap an explicit stage in lm.Law")
+    return Law._of(*laws)
+
+
+def repeat(law: Law, times: int | Parameter | Field, until: Field | None = None) -> Law:
+    """Run a law `times` times without returning to Python, and stop after a round that leaves `until` true."""
+    from localmath.dialects import limits
+
+    require_instance(law, Law, "lm.repeat takes a law")
+    if isinstance(times, Descriptor):
+        require_single(times, "iu", "a number of rounds")
+    else:
+        times = whole_number(times, "the number of rounds", 0, 2**63 - 1)
+    if until is not None:
+        require_instance(until, Field, "`until` is a bool field of one element")
+        require_single(until, "b", "`until`")
+    if law._depth >= limits.NESTING // 2:
+        raise refusal("limit", f"repeats nest at most {limits.NESTING // 2} deep")
+    return Law._of(_Repeat(law, times, until, caller_origin()))
+
+
+def parse(text: str | bytes, file: str | os.PathLike[str] = "<law>") -> Law:
+    """The law in a text. `file` names it in errors. Its descriptors are `law.descriptors[name]`."""
+    from localmath.dialects.text import from_text
+
+    require_instance(text, str | bytes, "lm.parse takes the text of a law")
+    if isinstance(text, bytes):
+        try:
+            text = text.decode()
+        except UnicodeDecodeError as error:
+            raise refusal("syntax", f"the text is not UTF-8: {error.reason}", hint="save it as UTF-8") from None
+    return Law.assembled(from_text(text.removeprefix("\ufeff").replace("\r\n", "\n"), os.fspath(file)))
