@@ -1,0 +1,213 @@
+"""The publication laws. Each gathers a stage's writes as they run, and changes storage only when told to commit."""
+
+from __future__ import annotations
+
+import functools
+from abc import ABC, abstractmethod
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from itertools import accumulate, count
+from typing import Any
+
+import numpy as np
+from xdsl.ir import Block
+
+from localmath.backends.reference.storage import Element, Snapshot, as_number
+from localmath.diagnostics import LocalMathError
+from localmath.dialects import law
+from localmath.dialects.locations import error_at
+
+TREE_BLOCK = 1024
+
+Compile = Callable[[Block], Callable[..., Element]]
+Writer = Callable[[int, int, Element, Element], None]
+"""Takes the item, the flat site, the element and the keys of one write."""
+
+_clock = count()
+"""Orders conflicts across ports."""
+
+
+def rank(keys: Sequence[Any], dtypes: Sequence[np.dtype]) -> tuple[tuple[bool, Any], ...]:
+    """Keys in a form that sorts as numbers do, with NaN last."""
+    numbers = map(as_number, keys, dtypes)
+    return tuple((True, 0) if number != number else (False, number) for number in numbers)
+
+
+class Publication(ABC):
+    def __init__(self, port: law.Port, snapshot: Snapshot, compile_block: Compile) -> None:
+        self.port, self.store, self.snapshot = port, port.store, snapshot
+        self.name, self.key_dtypes = self.store.label.data, port.key_dtypes
+        self.blank = None if port.blank is None else compile_block(port.blank)
+        self.reset()
+
+    def reset(self) -> None:
+        self.elements: dict[int, Element] = {}
+
+    def writer(self, op: law.PublishOp) -> Writer:
+        return functools.partial(self.write, op)
+
+    @abstractmethod
+    def write(self, op: law.PublishOp, item: int, site: int, element: Element, keys: Element) -> None: ...
+
+    def commit(self) -> None:
+        blanks = {} if self.blank is None else dict.fromkeys(range(self.store.size), self.blank())
+        self.snapshot.publish(self.store, blanks | self.elements)
+
+
+class Unique(Publication):
+    def __init__(self, port: law.UniqueOp, snapshot: Snapshot, compile_block: Compile) -> None:
+        super().__init__(port, snapshot, compile_block)
+        self.total = port.total is not None
+
+    def reset(self) -> None:
+        super().reset()
+        self.owners: dict[int, int] = {}
+        self.conflict: tuple[int, LocalMathError] | None = None
+
+    def writer(self, op: law.PublishOp) -> Writer:
+        site = op.site and op.site.owner
+        return functools.partial(self._write_own if isinstance(site, law.AtOp) and site.is_own else self.write, op)
+
+    def _write_own(self, op: law.PublishOp, item: int, site: int, element: Element, keys: Element) -> None:
+        if self.owners.get(site) == item:
+            del self.elements[site]
+        self.owners[site] = item
+        self.write(op, item, site, element, keys)
+
+    def write(self, op: law.PublishOp, item: int, site: int, element: Element, keys: Element) -> None:
+        if site in self.elements and self.conflict is None:
+            message = f"a destination in '{self.name}' is written twice"
+            self.conflict = next(_clock), error_at(op, "conflict", message, item=item, actual=site)
+        self.elements[site] = element
+
+    def check_coverage(self) -> None:
+        if self.total and len(self.elements) < self.store.size:
+            missing = next(site for site in count() if site not in self.elements)
+            raise error_at(self.port, "coverage", f"a destination in '{self.name}' is not written", item=missing)
+
+
+class Reduce(Publication):
+    """In canonical order, which is also one of the orders that "relaxed" allows."""
+
+    def __init__(self, port: law.ReduceOp, snapshot: Snapshot, compile_block: Compile) -> None:
+        super().__init__(port, snapshot, compile_block)
+        self.combine = compile_block(port.combine.block)
+
+    def fold(self, site: int, element: Element) -> None:
+        total = self.elements.get(site)
+        if total is None:
+            total = self.blank() if self.blank else tuple(column[site] for column in self.snapshot[self.name])
+        self.elements[site] = self.combine(*total, *element)
+
+    def write(self, op: law.PublishOp, item: int, site: int, element: Element, keys: Element) -> None:
+        self.fold(site, element)
+
+
+class TreeReduce(Reduce):
+    def reset(self) -> None:
+        super().reset()
+        self.leaves: dict[int, dict[int, Element]] = defaultdict(dict)
+
+    def write(self, op: law.PublishOp, item: int, site: int, element: Element, keys: Element) -> None:
+        leaves = self.leaves[site]
+        leaves[item] = self.combine(*leaves[item], *element) if item in leaves else element
+
+    def commit(self) -> None:
+        for site, level in self.leaves.items():
+            while len(level) > 1:
+                level = self._combine_blocks(level)
+            self.fold(site, *level.values())
+        super().commit()
+
+    def _combine_blocks(self, level: dict[int, Element]) -> dict[int, Element]:
+        half = TREE_BLOCK // 2
+        while half:
+            for upper in [position for position in level if position % TREE_BLOCK >= half]:
+                lower, element = upper - half, level.pop(upper)
+                level[lower] = self.combine(*level[lower], *element) if lower in level else element
+            half //= 2
+        return {position // TREE_BLOCK: element for position, element in level.items()}
+
+
+class Resolve(Publication):
+    def __init__(self, port: law.ResolveOp, snapshot: Snapshot, compile_block: Compile) -> None:
+        super().__init__(port, snapshot, compile_block)
+        self.scores, self.sign = len(port.scores), -1 if port.highest else 1
+
+    def reset(self) -> None:
+        super().reset()
+        self.best: dict[int, tuple] = {}
+
+    def write(self, op: law.PublishOp, item: int, site: int, element: Element, keys: Element) -> None:
+        ranks = rank(keys, self.key_dtypes)
+        scores, ties = ranks[: self.scores], ranks[self.scores :]
+        if any(is_nan for is_nan, _ in scores):
+            raise error_at(op, "invalid_score", f"a score for '{self.name}' is NaN")
+        standing = [self.sign * score for _, score in scores], ties
+        if site not in self.best or standing < self.best[site]:
+            self.best[site], self.elements[site] = standing, element
+
+
+class Collect(Publication):
+    def reset(self) -> None:
+        super().reset()
+        self.records: list[tuple[int, tuple, int, int, Element]] = []
+        self.appends: Counter[int] = Counter()
+
+    def write(self, op: law.PublishOp, item: int, site: int, element: Element, keys: Element) -> None:
+        self.records.append((site, rank(keys, self.key_dtypes), item, self.appends[item], element))
+        self.appends[item] += 1
+
+    def check_capacity(self) -> None:
+        if len(self.records) > self.store.size:
+            facts = {"expected": f"at most {self.store.size}", "actual": len(self.records)}
+            raise error_at(self.port, "overflow", f"'{self.name}' gets more records than its capacity", **facts)
+
+    def commit(self) -> None:
+        state, live = self.snapshot.collection(self.store), len(self.records)
+        groups, _, items, lanes, elements = zip(*sorted(self.records), strict=True) if live else [()] * 5
+        self.snapshot.publish(self.store, dict(enumerate(elements)))
+        sizes = Counter(groups)
+        state.starts[:] = [0, *accumulate(sizes[group] for group in range(len(state.starts) - 1))]
+        state.count[0] = live
+        if state.source_item is not None and state.source_lane is not None:
+            state.source_item[:live], state.source_lane[:live] = items, lanes
+
+
+class State(Publication):
+    """Writes into the snapshot, where later reads find them."""
+
+    def __init__(self, port: law.StateOp, snapshot: Snapshot, compile_block: Compile) -> None:
+        super().__init__(port, snapshot, compile_block)
+        self.source = port.source.label.data
+
+    def initial(self) -> list[list[Any]]:
+        return [column.copy() for column in self.snapshot[self.source]]
+
+    def write(self, op: law.PublishOp, item: int, site: int, element: Element, keys: Element) -> None:
+        for column, scalar in zip(self.snapshot[self.name], element, strict=True):
+            column[site] = scalar
+
+    def commit(self) -> None:
+        self.snapshot.publish(self.store, dict(enumerate(zip(*self.snapshot[self.name], strict=True))))
+
+
+def publication_of(port: law.Port, snapshot: Snapshot, compile_block: Compile) -> Publication:
+    if isinstance(port, law.ReduceOp) and port.order == "tree":
+        return TreeReduce(port, snapshot, compile_block)
+    kinds: dict[str, Any] = {"unique": Unique, "reduce": Reduce, "resolve": Resolve, "collect": Collect, "state": State}
+    return kinds[port.law](port, snapshot, compile_block)
+
+
+def settle(publications: Sequence[Publication]) -> None:
+    """Raises the first failure among a stage's publications, or else commits them all."""
+    uniques = [publication for publication in publications if isinstance(publication, Unique)]
+    if conflicts := [unique.conflict for unique in uniques if unique.conflict]:
+        raise min(conflicts)[1]
+    for publication in publications:
+        if isinstance(publication, Collect):
+            publication.check_capacity()
+    for unique in uniques:
+        unique.check_coverage()
+    for publication in publications:
+        publication.commit()
