@@ -1,0 +1,1 @@
+"""What passes need to know about a law. Nothing here changes the IR."""

@@ -1,0 +1,245 @@
+"""Interval analysis of a stage's integers, which proves checks needless.
+
+An interval bounds a value read as signed. What a branch or an earlier check has established narrows it.
+"""
+
+from collections import ChainMap
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from xdsl.dialects import arith, scf
+from xdsl.dialects.builtin import IntegerType, i1
+from xdsl.ir import Block, Operation, SSAValue
+
+from localmath.dialects import law
+from localmath.dialects.scalars import constant_value, width
+from localmath.passes.analysis import topology
+
+Interval = tuple[int, int]
+
+_DEEPEST = 6
+_OPPOSITE = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "le": "gt", "gt": "le"}
+
+
+def proved_ops(stage: law.StageOp) -> set[Operation]:
+    """The sites, slots, loops and checks that cannot fail once everything before them has passed."""
+    analysis = _Ranges(stage)
+    analysis.visit(stage.body.block)
+    return analysis.proved
+
+
+def _whole(value: SSAValue) -> Interval:
+    half = 1 << (width(value.type) - 1)
+    return -half, half - 1
+
+
+def _is_number(value: SSAValue) -> bool:
+    return isinstance(value.type, IntegerType) and value.type != i1
+
+
+def _hull(first: Interval, second: Interval) -> Interval:
+    return min(first[0], second[0]), max(first[1], second[1])
+
+
+class _Ranges:
+    def __init__(self, stage: law.StageOp) -> None:
+        self.stage = stage
+        self.proved: set[Operation] = set()
+        self.known: ChainMap[SSAValue, Interval] = ChainMap({stage.item: (0, stage.domain.size - 1)})
+        self.known.update({binder: (low, high - 1) for binder, (low, high) in zip(stage.binders, stage.box, strict=True)})
+
+    def of(self, value: SSAValue, depth: int = 0) -> Interval:
+        """A value computed before a fact was learnt gains from it too, if it is a short step from its operands."""
+        low, high = self.known.get(value) or _whole(value)
+        op = value.owner
+        if depth < _DEEPEST and isinstance(op, arith.ExtSIOp | arith.ExtUIOp | arith.AddiOp | arith.SubiOp):
+            if len(op.operands) == 1 or constant_value(op.operands[1]) is not None:
+                fresh = self.compute(op, depth + 1)
+                return max(low, fresh[0]), min(high, fresh[1])
+        return low, high
+
+    @contextmanager
+    def assuming(self, condition: SSAValue | None, holds: bool = True) -> Iterator[None]:
+        self.known = self.known.new_child()
+        if condition is not None:
+            self.assume(condition, holds)
+        yield
+        self.known = self.known.parents
+
+    def assume(self, condition: SSAValue, holds: bool, depth: int = 0) -> None:
+        op = condition.owner
+        if depth > _DEEPEST:
+            return
+        if isinstance(op, arith.AndIOp if holds else arith.OrIOp):
+            for side in op.operands:
+                self.assume(side, holds, depth + 1)
+        elif isinstance(op, arith.XOrIOp) and constant_value(op.rhs) == 1:
+            self.assume(op.lhs, not holds, depth + 1)
+        elif isinstance(op, arith.SelectOp) and constant_value(op.rhs if holds else op.lhs) == int(not holds):
+            self.assume(op.cond, holds, depth + 1)
+            self.assume(op.lhs if holds else op.rhs, holds, depth + 1)
+        elif isinstance(op, arith.CmpiOp) and _is_number(op.lhs):
+            predicate = arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]
+            relation = predicate[-2:] if holds else _OPPOSITE[predicate[-2:]]
+            small, large = (op.rhs, op.lhs) if relation[0] == "g" else (op.lhs, op.rhs)
+            self.order(small, large, relation, unsigned=predicate[0] == "u")
+
+    def order(self, small: SSAValue, large: SSAValue, relation: str, unsigned: bool) -> None:
+        below, above = self.of(small), self.of(large)
+        gap = int(relation in ("lt", "gt"))
+        if relation == "eq":
+            self.narrow(small, above)
+            self.narrow(large, below)
+        elif relation == "ne":
+            if above[0] == above[1]:
+                self.narrow(small, (below[0] + (below[0] == above[0]), below[1] - (below[1] == above[0])))
+        elif not unsigned:
+            self.narrow(small, (below[0], above[1] - gap))
+            self.narrow(large, (below[0] + gap, above[1]))
+        elif above[0] >= 0:
+            self.narrow(small, (0, above[1] - gap))
+
+    def narrow(self, value: SSAValue, bounds: Interval, depth: int = 0) -> None:
+        low, high = self.of(value)
+        low, high = self.known[value] = max(low, bounds[0]), min(high, bounds[1])
+        op = value.owner
+        if depth < _DEEPEST and isinstance(op, arith.ExtSIOp) and _is_number(op.input):
+            self.narrow(op.input, (low, high), depth + 1)
+        elif depth < _DEEPEST and isinstance(op, arith.AddiOp | arith.SubiOp):
+            step = constant_value(op.rhs)
+            if step is not None:
+                step = int(step if isinstance(op, arith.AddiOp) else -step)
+                if _whole(value)[0] <= low - step and high - step <= _whole(value)[1]:
+                    self.narrow(op.lhs, (low - step, high - step), depth + 1)
+
+    def is_true(self, condition: SSAValue, depth: int = 0) -> bool:
+        op = condition.owner
+        if isinstance(op, arith.AndIOp):
+            return depth < _DEEPEST and all(self.is_true(side, depth + 1) for side in op.operands)
+        if isinstance(op, arith.CmpiOp) and _is_number(op.lhs):
+            predicate = arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]
+            small, large = map(self.of, op.operands[:: -1 if predicate[-2] == "g" else 1])
+            if predicate in ("eq", "ne") or (predicate[0] == "u" and min(small[0], large[0]) < 0):
+                return False
+            return small[1] + (predicate[-1] == "t") <= large[0]
+        return constant_value(condition) == 1
+
+    def visit(self, block: Block) -> None:
+        for op in block.ops:
+            match op:
+                case scf.IfOp():
+                    self.visit_if(op)
+                case law.LoopOp():
+                    (first, _), (_, end) = self.of(op.begin), self.of(op.end)
+                    self.prove(op, end - first <= op.maximum)
+                    with self.assuming(None):
+                        self.known[op.body.block.args[0]] = first, min(end, self.of(op.begin)[1] + op.maximum) - 1
+                        self.visit(op.body.block)
+                case law.AtOp() if isinstance(op.place, law.CollectionOp):
+                    self.prove(op, self.is_live_record(op))
+                case law.AtOp():
+                    axes = enumerate(zip(op.coordinates, op.offsets, op.extents, strict=True))
+                    inside = [n > 0 if k in op.wrapped else self.bound(x, -step, n - step) for k, (x, step, n) in axes]
+                    self.prove(op, all(inside))
+                case law.SlotOp():
+                    self.prove(op, self.bound(op.position, 0, op.extent))
+                case law.CheckOp():
+                    self.prove(op, self.is_true(op.condition))
+                    self.assume(op.condition, True)
+                case _:
+                    self.known.update({result: self.compute(op) for result in op.results if _is_number(result)})
+
+    def prove(self, op: Operation, holds: bool) -> None:
+        if holds:
+            self.proved.add(op)
+
+    def bound(self, value: SSAValue, begin: int, end: int) -> bool:
+        """Whether the value was known to lie in the range; from here on it is."""
+        low, high = self.of(value)
+        inside = begin <= low and high < end
+        if not inside:
+            self.narrow(value, (begin, end - 1))
+        return inside
+
+    def is_live_record(self, site: law.AtOp) -> bool:
+        if any(site.offsets):
+            return False
+        if site.is_own:
+            return self.stage.domain is site.place
+        block = site.coordinates[0].owner
+        loop = block.parent_op() if isinstance(block, Block) else None
+        if not isinstance(loop, law.LoopOp) or site.coordinates[0] is not loop.body.block.args[0]:
+            return False
+        end = loop.end.owner
+        within = isinstance(end, law.GroupOp | law.CountOp) and end.collection is site.place
+        return within and self.of(loop.begin)[0] >= 0
+
+    def visit_if(self, op: scf.IfOp) -> None:
+        arms = []
+        for region, holds in zip(op.regions, (True, False), strict=True):
+            if region.first_block is not None:
+                with self.assuming(op.cond, holds):
+                    self.visit(region.block)
+                    yielded = region.block.last_op.operands if region.block.last_op else ()
+                    arms.append([self.of(value) if _is_number(value) else (0, 0) for value in yielded])
+        for position, result in enumerate(op.results):
+            if _is_number(result):
+                self.known[result] = _hull(arms[0][position], arms[1][position])
+
+    def compute(self, op: Operation, depth: int = 0) -> Interval:
+        whole = _whole(op.results[0])
+        found = self.estimate(op, depth)
+        return found if found and whole[0] <= found[0] and found[1] <= whole[1] else whole
+
+    def estimate(self, op: Operation, depth: int) -> Interval | None:
+        match op:
+            case arith.ConstantOp():
+                number = int(constant_value(op.result) or 0)
+                return number, number
+            case law.LaneOp():
+                first, last = self.of(op.lane)
+                present = topology.is_total(op.relation) and first >= 0 and last < op.relation.degree
+                return 0 if present else -(2**32), op.relation.codomain.size - 1
+            case law.LanesOp():
+                return 0, op.relation.degree
+            case law.CollectionRead():
+                return (-1, op.collection.size - 1) if isinstance(op, law.PositionOp) else (0, op.collection.size)
+            case arith.SelectOp():
+                with self.assuming(op.cond):
+                    chosen = self.of(op.lhs)
+                with self.assuming(op.cond, False):
+                    return _hull(chosen, self.of(op.rhs))
+            case arith.ExtUIOp():
+                inner = self.of(op.input, depth) if _is_number(op.input) else (-1, 0)
+                return inner if inner[0] >= 0 else (0, 2 ** width(op.input.type) - 1)
+            case arith.ExtSIOp() | arith.TruncIOp() if _is_number(op.input):
+                return self.of(op.input, depth)
+        if len(op.operands) == 2 and all(map(_is_number, op.operands)) and op.name.startswith("arith."):
+            return _binary(op.name.removeprefix("arith."), *(self.of(value, depth) for value in op.operands))
+        return None
+
+
+def _binary(name: str, left: Interval, right: Interval) -> Interval | None:
+    (a, b), (c, d) = left, right
+    match name:
+        case "addi":
+            return a + c, b + d
+        case "subi":
+            return a - d, b - c
+        case "muli":
+            return min(a * c, a * d, b * c, b * d), max(a * c, a * d, b * c, b * d)
+        case "minsi":
+            return min(a, c), min(b, d)
+        case "maxsi":
+            return max(a, c), max(b, d)
+        case "andi" | "minui" if a >= 0 or c >= 0:
+            return 0, min(high for low, high in (left, right) if low >= 0)
+        case "remui" if c > 0:
+            return 0, d - 1
+        case "remsi" if c > 0:
+            return (0 if a >= 0 else 1 - d), d - 1
+        case "floordivsi" | "divsi" | "divui" if c > 0 and (a >= 0 or name == "floordivsi"):
+            return min(a // c, a // d), max(b // c, b // d)
+        case "shrsi" | "shrui" if 0 <= c == d < 64 and (a >= 0 or name == "shrsi"):
+            return a >> c, b >> c
+    return None

@@ -1,0 +1,163 @@
+"""Sites that are a static function of the item."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.dialects import arith
+from xdsl.ir import Operation, SSAValue
+
+from localmath.dialects import law, limits
+from localmath.dialects.scalars import constant_value
+from localmath.passes.analysis import topology
+
+Box = tuple[tuple[int, int], ...]
+
+
+def is_proved(op: Operation) -> bool:
+    """Whether law-footprint found that the op cannot fail."""
+    return "proved" in op.attributes
+
+
+def volume(box: Box) -> int:
+    return math.prod(max(0, high - low) for low, high in box)
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One coordinate: a binder (None: zero) plus an offset, which `wraps` if that can leave the extent."""
+
+    binder: int | None
+    offset: int
+    wraps: bool = False
+
+
+@dataclass(frozen=True)
+class StaticSite:
+    """Where the items of `box` go in a space of `shape`."""
+
+    axes: tuple[Axis, ...]
+    shape: tuple[int, ...]
+    box: Box
+
+    @property
+    def image(self) -> Box:
+        """The box around the sites, before any wrap or check."""
+        spans = [(0, 1) if axis.binder is None else self.box[axis.binder] for axis in self.axes]
+        return tuple((low + axis.offset, high + axis.offset) for axis, (low, high) in zip(self.axes, spans, strict=True))
+
+    @property
+    def is_inside(self) -> bool:
+        axes = zip(self.axes, self.image, self.shape, strict=True)
+        return all(axis.wraps or (low >= 0 and high <= extent) for axis, (low, high), extent in axes)
+
+    @property
+    def is_injective(self) -> bool:
+        axes = zip(self.axes, self.image, self.shape, strict=True)
+        told = {axis.binder for axis, (low, high), extent in axes if not axis.wraps or high - low <= extent}
+        return all(binder in told or high - low <= 1 for binder, (low, high) in enumerate(self.box))
+
+    @property
+    def is_stencil(self) -> bool:
+        """Whether each coordinate follows the binder of its own axis."""
+        return [axis.binder for axis in self.axes] == list(range(len(self.box)))
+
+    @property
+    def offsets(self) -> tuple[int, ...]:
+        return tuple(axis.offset for axis in self.axes)
+
+    @property
+    def is_own(self) -> bool:
+        return self.is_stencil and not any(axis.offset or axis.wraps for axis in self.axes)
+
+    @property
+    def reach(self) -> Box:
+        """A box that holds every site inside the space."""
+        axes = zip(self.axes, self.image, self.shape, strict=True)
+        return tuple((0, n) if axis.wraps else (max(low, 0), min(high, n)) for axis, (low, high), n in axes)
+
+    @property
+    def fills_reach(self) -> bool:
+        binders = [axis.binder for axis in self.axes if axis.binder is not None]
+        axes = zip(self.axes, self.image, self.shape, strict=True)
+        whole_turns = all(not axis.wraps or high - low >= extent for axis, (low, high), extent in axes)
+        return volume(self.box) > 0 and whole_turns and len(set(binders)) == len(binders)
+
+    @property
+    def covers(self) -> bool:
+        return self.fills_reach and volume(self.reach) == math.prod(self.shape)
+
+
+def own_site(stage: law.StageOp) -> StaticSite:
+    return StaticSite(tuple(Axis(axis, 0) for axis in range(len(stage.box))), stage.domain.shape, stage.box)
+
+
+def split_offset(value: SSAValue) -> tuple[SSAValue, int]:
+    """A value as another plus a small constant."""
+    op = value.owner
+    if isinstance(op, arith.AddiOp | arith.SubiOp):
+        step = constant_value(op.rhs)
+        if step is not None and abs(step) <= limits.ITEMS:
+            return op.lhs, int(step if isinstance(op, arith.AddiOp) else -step)
+    return value, 0
+
+
+def static_site(site: law.AtOp) -> StaticSite | None:
+    stage = law.stage_of(site)
+    if site.place.size == 0:
+        return None
+    axes, wrapped = _lane_axes(site) or (_direct_axes(site, stage), site.wrapped)
+    if axes is None:
+        return None
+    plain = StaticSite(tuple(axes), site.shape, stage.box)
+    for k in wrapped:
+        (low, high), extent = plain.image[k], site.shape[k]
+        turns = (low + high - 1) // 2 // extent * extent
+        axes[k] = Axis(axes[k].binder, axes[k].offset - turns, low < turns or high > turns + extent)
+    return StaticSite(tuple(axes), site.shape, stage.box)
+
+
+def _direct_axes(site: law.AtOp, stage: law.StageOp) -> list[Axis] | None:
+    binders = {binder: axis for axis, binder in enumerate(stage.binders)}
+    if len(stage.binders) == 1:
+        binders[stage.item] = 0
+    if site.is_own and site.shape == stage.domain.shape:
+        return list(own_site(stage).axes)
+    axes = []
+    for coordinate, offset in zip(site.coordinates, site.offsets, strict=True):
+        base, step = split_offset(coordinate)
+        number = constant_value(base)
+        if base not in binders and (number is None or abs(number) > limits.ITEMS):
+            return None
+        axes.append(Axis(binders.get(base), offset + step + int(number or 0)))
+    if len(axes) == len(site.shape):
+        return axes
+    if axes[0].binder is not None or site.wrapped or not 0 <= axes[0].offset < site.place.size:
+        return None
+    return [Axis(None, int(coordinate)) for coordinate in np.unravel_index(axes[0].offset, site.shape)]
+
+
+def _lane_axes(site: law.AtOp) -> tuple[list[Axis], tuple[int, ...]] | None:
+    """A present lane of a stencil relation is its item's site plus an offset."""
+    lane = site.coordinates[0].owner
+    if not isinstance(lane, law.LaneOp) or len(site.coordinates) != 1 or any(site.offsets) or site.wrapped:
+        return None
+    form, number = topology.stencil(lane.relation), constant_value(lane.lane)
+    if form is None or number is None or not 0 <= number < lane.relation.degree or not is_proved(site):
+        return None
+    start = lane.site.owner
+    assert isinstance(start, law.AtOp)
+    if isinstance(start.coordinates[0].owner, law.LaneOp) or site.shape != lane.relation.codomain.shape:
+        return None
+    base = static_site(start)
+    if base is None or any(axis.wraps for axis in base.axes):
+        return None
+    offsets = form[0][int(number)]
+    return [Axis(axis.binder, axis.offset + step) for axis, step in zip(base.axes, offsets, strict=True)], form[1]
+
+
+def site_of(op: law.ReadOp | law.PublishOp) -> StaticSite | None:
+    site = op.site and op.site.owner
+    return static_site(site) if isinstance(site, law.AtOp) else None

@@ -1,0 +1,134 @@
+"""What a port's writes can and must do."""
+
+from collections.abc import Collection, Sequence
+
+from xdsl.dialects import scf
+from xdsl.ir import Block, Operation
+
+from localmath.dialects import law
+from localmath.dialects.scalars import constant_value
+from localmath.passes.analysis.sites import Box, StaticSite, site_of, volume
+
+EXACT_IN_ANY_ORDER = frozenset(
+    ["addi", "muli", "andi", "ori", "xori", "minsi", "maxsi", "minui", "maxui", "minimumf", "maximumf"]
+)
+
+
+def write_counts(publishes: Collection[law.PublishOp]) -> tuple[int, int]:
+    """The least and the most of these writes that one item runs."""
+    holding: dict[Block, dict[Operation, None]] = {}
+    for publish in publishes:
+        op: Operation | None = publish
+        while op is not None and op.parent is not None and not isinstance(op, law.StageOp):
+            holding.setdefault(op.parent, {})[op] = None
+            op = op.parent_op()
+
+    def in_block(block: Block | None) -> tuple[int, int]:
+        counts = [in_op(op) for op in holding.get(block, ())] if block else []
+        return sum(least for least, _ in counts), sum(most for _, most in counts)
+
+    def in_op(op: Operation) -> tuple[int, int]:
+        if isinstance(op, scf.IfOp):
+            arms = [in_block(region.first_block) for region in op.regions]
+            return min(least for least, _ in arms), max(most for _, most in arms)
+        if isinstance(op, law.LoopOp):
+            least, most = in_block(op.body.block)
+            begin, end = constant_value(op.begin), constant_value(op.end)
+            rounds = 0 if begin is None or end is None else max(0, int(end - begin))
+            return least * (rounds if op.next.proceed is None else min(rounds, 1)), most * op.maximum
+        return 1, 1
+
+    return next((in_block(law.stage_of(publish).body.block) for publish in publishes), (0, 0))
+
+
+def most_writes(port: law.Port) -> int:
+    return write_counts(port.publishes)[1]
+
+
+def is_own_write(publish: law.PublishOp) -> bool:
+    return publish.site is not None and isinstance(publish.site.owner, law.AtOp) and publish.site.owner.is_own
+
+
+def common_site(port: law.Port) -> StaticSite | None:
+    """The one static site of all the port's writes."""
+    sites = {site_of(publish) for publish in port.publishes}
+    return sites.pop() if len(sites) == 1 else None
+
+
+def private_site(port: law.Port) -> StaticSite | None:
+    """The site, if each item writes only to one of its own and cannot conflict with itself."""
+    site = None if isinstance(port, law.CollectOp | law.StateOp) else common_site(port)
+    if site is None or not site.is_injective:
+        return None
+    if isinstance(port, law.UniqueOp) and not all(map(is_own_write, port.publishes)) and most_writes(port) > 1:
+        return None
+    return site
+
+
+def can_conflict(port: law.Port) -> bool:
+    return isinstance(port, law.UniqueOp) and bool(port.publishes) and private_site(port) is None
+
+
+def can_overflow(port: law.Port) -> bool:
+    return isinstance(port, law.CollectOp) and most_writes(port) * volume(law.stage_of(port).box) > port.store.size
+
+
+def can_miss(port: law.Port) -> bool:
+    return isinstance(port, law.UniqueOp) and bool(port.total) and not is_covered(whole(port.store), certain_writes(port))
+
+
+def whole(store: law.Store) -> Box:
+    return tuple((0, extent) for extent in store.shape)
+
+
+def certain_writes(port: law.Port) -> list[Box]:
+    """Boxes of destinations that are written whenever the stage runs and succeeds."""
+    stage = law.stage_of(port)
+    if not stage.runs_every_item:
+        return []
+    by_site: dict[StaticSite | None, list[law.PublishOp]] = {}
+    for publish in port.publishes:
+        by_site.setdefault(site_of(publish), []).append(publish)
+    boxes = [site.reach for site, ops in by_site.items() if site and site.fills_reach and write_counts(ops)[0]]
+    flat = [publish for publish in by_site.get(None, ()) if is_own_write(publish)]
+    if volume(stage.box) == stage.domain.size == port.store.size and write_counts(flat)[0]:
+        boxes.append(whole(port.store))
+    return boxes
+
+
+def is_covered(box: Box, by: Sequence[Box]) -> bool:
+    rest = [box] if volume(box) else []
+    for hole in by:
+        rest = [piece for part in rest for piece in _subtract(part, hole)]
+    return not rest
+
+
+def _subtract(box: Box, hole: Box) -> list[Box]:
+    inner = tuple((max(a, c), min(b, d)) for (a, b), (c, d) in zip(box, hole, strict=True))
+    if not volume(inner):
+        return [box]
+    pieces = [
+        (*inner[:axis], side, *box[axis + 1 :])
+        for axis, ((low, high), (start, stop)) in enumerate(zip(box, inner, strict=True))
+        for side in ((low, start), (stop, high))
+    ]
+    return [piece for piece in pieces if volume(piece)]
+
+
+def fold_kinds(port: law.ReduceOp) -> list[str] | None:
+    """For each scalar, the one `arith` op that combines its total with its write; None for any other operation."""
+    block, kinds = port.combine.block, []
+    assert block.last_op is not None
+    count = len(block.last_op.operands)
+    for position, result in enumerate(block.last_op.operands):
+        op, pair = result.owner, {block.args[position], block.args[count + position]}
+        if not isinstance(op, Operation) or len(op.operands) != 2 or set(op.operands) != pair:
+            return None
+        kinds.append(op.name.removeprefix("arith."))
+    return kinds if all(kind in EXACT_IN_ANY_ORDER or kind == "addf" for kind in kinds) else None
+
+
+def is_order_free(port: law.Port) -> bool:
+    if not isinstance(port, law.ReduceOp) or (kinds := fold_kinds(port)) is None:
+        return False
+    return port.order == "relaxed" or EXACT_IN_ANY_ORDER.issuperset(kinds)

@@ -1,0 +1,36 @@
+"""law-verify."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from localmath.dialects import law
+from localmath.passes.verify.bindings import verify_bindings
+from localmath.passes.verify.flow import verify_flow
+from localmath.passes.verify.publications import verify_publications
+from localmath.passes.verify.structure import verify_ops
+
+
+@dataclass(frozen=True)
+class LawVerify(ModulePass):
+    """Refuses a law that is malformed, must conflict, or reads what nothing has produced or initialised."""
+
+    name = "law-verify"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        verify_law(op)
+
+
+def verify_structure(module: ModuleOp) -> None:
+    """All that holds of a law whatever it is later joined with or bound to."""
+    verify_ops(module)
+    for stage in law.stages_in(module):
+        verify_publications(stage)
+
+
+def verify_law(module: ModuleOp) -> None:
+    verify_structure(module)
+    verify_bindings(module)
+    verify_flow(module)

@@ -1,0 +1,94 @@
+"""Nothing is read before it has a value: a collection has its producer, and uninitialised storage is written first."""
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from localmath.dialects import law
+from localmath.dialects.facts import fact
+from localmath.dialects.locations import error_at
+from localmath.passes.analysis import writes
+from localmath.passes.analysis.sites import Box, site_of
+from localmath.passes.analysis.topology import fields_of
+from localmath.passes.analysis.usage import Usage, usage
+
+Written = dict[tuple[law.Store, Operation | None], list[Box]]
+"""The boxes of each field that are certain to be written: always (None), or when a gate parameter is true."""
+
+
+def verify_flow(module: ModuleOp) -> None:
+    flow = _Flow(module)
+    written = flow.steps(module, {})
+    for field in flow.blank:
+        used = field.handle.first_use is not None
+        if used and not _is_temporary(field) and not writes.is_covered(writes.whole(field), written.get((field, None), [])):
+            writer = next((use.operation for use in field.handle.uses if isinstance(use.operation, law.Port)), field)
+            message = f"the law may leave part of {field.label.data!r} unwritten, and it has no initial value"
+            raise error_at(writer, "uninitialized", message)
+
+
+def _is_temporary(field: law.Store) -> bool:
+    return fact(field, "storage", {}).get("kind") == "temporary"
+
+
+class _Flow:
+    def __init__(self, module: ModuleOp) -> None:
+        fields = (op for op in module.ops if isinstance(op, law.FieldOp))
+        self.blank = {f: None for f in fields if _is_temporary(f) or not fact(f, "storage", {}).get("initialized", True)}
+        self.produced: set[law.Store] = set()
+
+    def steps(self, parent: ModuleOp | law.RepeatOp, written: Written) -> Written:
+        for step in parent.body.ops:
+            if isinstance(step, law.StageOp):
+                written = self.stage(step, written)
+            elif isinstance(step, law.RepeatOp):
+                before, after = Usage(), Usage()
+                before.add(step.times)
+                after.add(step.until)
+                self.require(step, before, written)
+                round_written = self.steps(step, written)
+                self.require(step, after, round_written)
+                written = round_written if step.rounds else written
+        return written
+
+    def require(self, step: law.Step, used: Usage, written: Written, gate: Operation | None = None) -> None:
+        for store, sites in used.reads.items():
+            name = store.label.data
+            if isinstance(store, law.CollectionOp) and store not in self.produced:
+                raise error_at(step, "missing_producer", f"no earlier stage of the law appends to {name!r}")
+            if store in self.blank:
+                boxes = written.get((store, None), []) + written.get((store, gate), [])
+                if not all(writes.is_covered(site.reach if site else writes.whole(store), boxes) for site in sites):
+                    message = f"{name!r} has no initial value, and may be read where nothing has written it"
+                    raise error_at(step, "uninitialized", message)
+
+    def stage(self, stage: law.StageOp, written: Written) -> Written:
+        gate = stage.gate.owner if stage.gate else None
+        assert not gate or isinstance(gate, Operation)
+        used, ports = usage(stage), law.ports_of(stage)
+        for port in ports:
+            if isinstance(port, law.ReduceOp) and port.blank is None:
+                for publish in port.publishes:
+                    used.add(port.destination, site_of(publish))
+            if isinstance(port, law.StateOp) and port.source is not port.store and not _reads_snapshot(stage, port.store):
+                used.reads.pop(port.store, None)
+        self.require(stage, used, written, gate)
+        self.produced.update(port.store for port in ports)
+        if isinstance(gate, law.FieldOp):
+            return written
+        return written | {
+            (port.store, gate): written.get((port.store, gate), []) + _defined_by(port)
+            for port in ports
+            if port.store in self.blank
+        }
+
+
+def _reads_snapshot(stage: law.StageOp, state: law.Store) -> bool:
+    """Whether an ordered stage needs the value that a state field had before it."""
+    initials = [port.initial for port in law.ports_of(stage) if isinstance(port, law.StateOp)]
+    relations = usage(stage).relations
+    return state.handle in (*stage.operands, *initials) or any(state in fields_of(relation) for relation in relations)
+
+
+def _defined_by(port: law.Port) -> list[Box]:
+    total = isinstance(port, law.StateOp) or (isinstance(port, law.UniqueOp) and port.total)
+    return [writes.whole(port.store)] if total or port.blank is not None else writes.certain_writes(port)

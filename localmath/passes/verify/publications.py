@@ -1,0 +1,50 @@
+"""The rules of a stage's publication laws that can be decided from its text."""
+
+from localmath.dialects import law, limits
+from localmath.dialects.locations import error_at
+from localmath.passes.analysis import writes
+from localmath.passes.analysis.ranges import proved_ops
+from localmath.passes.analysis.sites import site_of, volume
+from localmath.passes.analysis.usage import checks
+
+RELAXED_KINDS = frozenset(["addf", "addi", "minimumf", "maximumf", "minsi", "maxsi", "minui", "maxui", "ori", "andi"])
+
+
+def verify_publications(stage: law.StageOp) -> None:
+    owned: set[law.Store] = set()
+    for port in law.ports_of(stage):
+        port.require(port.store not in owned, f"{port.store.label.data!r} already has a port in this stage")
+        owned.add(port.store)
+        if isinstance(port, law.ReduceOp):
+            _verify_order(port)
+    most = sum(map(writes.most_writes, law.ports_of(stage)))
+    if most > limits.TRIPS or most * stage.domain.size >= 2**62:
+        raise error_at(stage, "limit", f"an item makes at most {limits.TRIPS} writes, and a stage 2**62", actual=most)
+    _refuse_certain_conflict(stage)
+
+
+def _verify_order(port: law.ReduceOp) -> None:
+    name = port.store.label.data
+    if port.order == "relaxed" and not RELAXED_KINDS.issuperset(writes.fold_kinds(port) or ["other"]):
+        raise error_at(port, "invalid_order", f"the relaxed reduction into {name!r} is not an add, a min or a max")
+    if port.order == "tree" and port.publishes:
+        site = writes.common_site(port)
+        if site is None or any(axis.binder is not None for axis in site.axes) or not site.is_inside:
+            raise error_at(port, "invalid_order", f"the tree reduction into {name!r} has no single static destination")
+
+
+def _refuse_certain_conflict(stage: law.StageOp) -> None:
+    """Only where a run could end no other way: every item makes a write whose site ignores which item it is."""
+    if not stage.runs_every_item or stage.gate is not None:
+        return
+    for publish in stage.body.ops:
+        if isinstance(publish, law.PublishOp) and isinstance(publish.port, law.UniqueOp):
+            site = site_of(publish)
+            if site and volume(stage.box) and site.is_inside and not site.is_injective and _only_static_checks(stage):
+                message = f"several items write the same element of {publish.port.store.label.data!r}"
+                raise error_at(publish, "conflict", message)
+
+
+def _only_static_checks(stage: law.StageOp) -> bool:
+    proved = proved_ops(stage)
+    return all(check in proved for check in checks(stage))

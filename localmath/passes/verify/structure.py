@@ -1,0 +1,131 @@
+"""Each op is valid, stands where it may, and uses only values that are defined before it."""
+
+from xdsl.dialects import arith, scf
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+
+from localmath.diagnostics import LocalMathError
+from localmath.dialects import law, limits
+from localmath.dialects.facts import fact
+from localmath.dialects.locations import error_at
+from localmath.dialects.scalars import PURE_OPS, SCALAR_TYPES, constant_value, is_float, width
+
+_CONVERSIONS = ("arith.sitofp", "arith.uitofp", "arith.fptosi", "arith.fptoui")
+_WIDENS = {"arith.extsi": 1, "arith.extui": 1, "arith.extf": 1, "arith.trunci": -1, "arith.truncf": -1}
+
+
+def verify_ops(module: ModuleOp) -> None:
+    version = fact(module, "law.version")
+    if type(version) is not int or version != law.VERSION:
+        message = "the module has no `law.version`" if version is None else "this version of law text is unknown"
+        raise error_at(module, "version", message, expected=law.VERSION, actual=version)
+    _verify_alone(module)
+    _Walk().block(module.body.block, "module", set(), 0)
+    names: set[str] = set()
+    for op in module.ops:
+        if isinstance(op, law.Declaration):
+            op.require(op.label.data not in names, "another declaration has this name", actual=op.label.data)
+            names.add(op.label.data)
+
+
+def _verify_alone(op: Operation) -> None:
+    try:
+        op.verify(verify_nested_ops=False)
+    except LocalMathError:
+        raise
+    except Exception as error:  # xDSL's verifiers raise several types
+        reason = " ".join(str(error.args[0] if error.args else error).split())
+        raise error_at(op, "invalid_ir", f"{op.name}: {reason}") from None
+
+
+def _belongs(op: Operation, place: str) -> bool:
+    if place == "module":
+        return isinstance(op, law.Declaration | law.Step)
+    if op.name in PURE_OPS or isinstance(op, scf.IfOp | scf.YieldOp):
+        return True
+    return isinstance(op, law.BodyOperation if place == "stage" else law.ValueOp | law.YieldOp)
+
+
+class _Walk:
+    def __init__(self) -> None:
+        self.ops = self.local_scalars = 0
+
+    def block(self, block: Block, place: str, visible: set[SSAValue], depth: int) -> None:
+        defined: list[SSAValue] = list(block.args)
+        visible.update(defined)
+        for op in block.ops:
+            self.op(op, place, visible, depth)
+            defined += op.results
+            visible.update(op.results)
+        visible.difference_update(defined)
+
+    def op(self, op: Operation, place: str, visible: set[SSAValue], depth: int) -> None:
+        self.ops += 1
+        if self.ops > limits.OPS or depth > limits.NESTING:
+            raise error_at(op, "limit", f"a law has at most {limits.OPS} ops, nested at most {limits.NESTING} deep")
+        if not _belongs(op, place):
+            raise error_at(op, "invalid_ir", f"{op.name} may not stand in a {place}")
+        if not visible.issuperset(op.operands):
+            raise error_at(op, "invalid_ir", f"{op.name} uses a value that is not defined before it, or not in reach")
+        if any(len(region.blocks) > 1 for region in op.regions):
+            raise error_at(op, "invalid_ir", f"{op.name} has a region of several blocks")
+        _verify_alone(op)
+        _verify_types(op)
+        self.count_locals(op)
+        if isinstance(op, law.Port):
+            place, visible = "port", {value for value in visible if isinstance(value.owner, law.ParameterOp)}
+        for region in op.regions:
+            for block in region.blocks:
+                self.block(block, "stage" if isinstance(op, law.StageOp) else place, visible, depth + 1)
+
+    def count_locals(self, op: Operation) -> None:
+        if isinstance(op, law.StageOp):
+            self.local_scalars = 0
+        elif isinstance(op, law.ArrayOp) and op.values is None:
+            self.local_scalars += op.size
+            if self.local_scalars > limits.LOCAL_ARRAY:
+                message = f"a stage's own arrays hold at most {limits.LOCAL_ARRAY} scalars"
+                raise error_at(op, "limit", message, actual=self.local_scalars)
+
+
+def _verify_types(op: Operation) -> None:
+    """What xDSL's own verifiers leave unchecked."""
+    values = [*op.operands, *op.results]
+    if isinstance(op, law.LoopOp):
+        values = list(op.initial)
+    elif op.name.startswith("law."):
+        return
+    if any(value.type not in SCALAR_TYPES for value in values):
+        raise error_at(op, "invalid_ir", f"{op.name}: a stage computes on i1, i8, i16, i32, i64, f32 and f64 only")
+    if not _is_well_formed(op):
+        raise error_at(op, "invalid_ir", f"{op.name}: its operands, results or regions do not fit together")
+
+
+def _is_well_formed(op: Operation) -> bool:
+    match op:
+        case arith.ConstantOp():
+            return constant_value(op.result) is not None
+        case arith.CmpiOp() | arith.CmpfOp():
+            floating = isinstance(op, arith.CmpfOp)
+            known = 0 <= op.predicate.value.data < (16 if floating else 10)
+            return known and op.lhs.type == op.rhs.type and is_float(op.lhs.type) == floating
+        case arith.SelectOp():
+            return op.lhs.type == op.rhs.type == op.result.type
+        case arith.BitcastOp():
+            return width(op.input.type) == width(op.result.type)
+        case scf.YieldOp():
+            return isinstance(op.parent_op(), scf.IfOp)
+        case scf.IfOp():
+            arms = [region.first_block for region in op.regions]
+            return arms[0] is not None and all(_yields(arm, op) for arm in arms)
+        case law.LoopOp():
+            return True
+    if op.name in _WIDENS:
+        return (width(op.results[0].type) - width(op.operands[0].type)) * _WIDENS[op.name] > 0
+    return op.name in _CONVERSIONS or all(value.type == op.results[0].type for value in op.operands)
+
+
+def _yields(arm: Block | None, op: scf.IfOp) -> bool:
+    if arm is None:
+        return not op.results
+    return not arm.args and isinstance(arm.last_op, scf.YieldOp) and arm.last_op.operand_types == op.result_types
