@@ -1,0 +1,84 @@
+"""CUDA text built for the host by a C++ compiler, and launched one thread at a time."""
+
+import _ctypes
+import ctypes
+import functools
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+
+from localmath.diagnostics import LocalMathError
+
+FLAGS = ("-std=c++17", "-O1", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-math-errno", "-fno-exceptions", "-w")
+# A fortified _longjmp refuses to change stacks. The C++ library is not used, and takes a while to link.
+LINKING = ("-U_FORTIFY_SOURCE", "-pipe", "-shared", "-fPIC", "-nodefaultlibs", "-lm", "-lc", "-lgcc")
+_KERNEL = re.compile(r'^extern "C" __global__ void(?: __launch_bounds__\(\w+\))?\s(\w+)\(([^)]*)\)', re.MULTILINE)
+_WAITS = re.compile(r"\b__(sync(threads|warp)|\w+_sync)\(")
+
+
+def kernels_in(source: str) -> dict[str, int]:
+    """How many arguments each kernel takes."""
+    return {name: 0 if text in ("", "void") else text.count(",") + 1 for name, text in _KERNEL.findall(source)}
+
+
+class HostCompiler:
+    """`CXX` (default `c++`) with the extra flags in `LOCALMATH_CXXFLAGS`."""
+
+    def __init__(self) -> None:
+        name, *arguments = _words_of("CXX") or [next(filter(shutil.which, ("c++", "g++", "clang++")), "c++")]
+        path = shutil.which(name)
+        if path is None:
+            raise LocalMathError("cuda_compiler", f"there is no C++ compiler named {name!r}")
+        self.command = [os.path.abspath(path), *arguments, *FLAGS, *_words_of("LOCALMATH_CXXFLAGS")]
+
+    @property
+    def identity(self) -> str:
+        binary = Path(self.command[0]).resolve()
+        status = binary.stat()
+        return f"{shlex.join(self.command)}\n{binary} {status.st_size} {status.st_mtime_ns}\n{os.uname().machine}"
+
+    def build(self, directory: Path) -> None:
+        """Makes law.so of law.cu. Kernels that never wait for each other's threads need no fibers."""
+        source = (directory / "law.cu").read_text(encoding="utf-8")
+        waits = _WAITS.search(source) is not None
+        headers = ("threads.h", "fibers.h") if waits else ("threads.h",)
+        lines = [*((Path(__file__).parent / "host" / name).read_text("utf-8") for name in headers), '#include "law.cu"']
+        for name, count in kernels_in(source).items():
+            arguments = ", ".join(f"word[{position}]" for position in range(count))
+            lines.append(f"LM_EMULATE({name}, {'lm_run_as_fibers' if waits else 'lm_run_in_turn'}, {arguments})")
+        command = [*self.command, "-x", "c++", "-", "-o", "law.so", *LINKING]
+        try:
+            result = subprocess.run(command, cwd=directory, input="\n".join(lines).encode(), capture_output=True)
+        except OSError as error:
+            raise LocalMathError("cuda_compiler", f"{command[0]} cannot be run: {error.strerror}") from None
+        if result.returncode:
+            log = result.stderr[:2000].decode(errors="replace").strip()
+            raise LocalMathError("cuda_compiler", f"{command[0]} could not compile the law", actual=log or None)
+
+
+def _words_of(variable: str) -> list[str]:
+    try:
+        return shlex.split(os.environ.get(variable, ""))
+    except ValueError as error:
+        raise LocalMathError("cuda_compiler", f"{variable} is not a command line: {error}") from None
+
+
+class HostModule:
+    """Built kernels, loaded into this process until this object is collected."""
+
+    def __init__(self, directory: Path) -> None:
+        # PyDLL keeps the interpreter's lock, and so the thread indices and the shared memory, to one launch at a time.
+        self.library = ctypes.PyDLL(str(directory / "law.so"))
+        weakref.finalize(self, _ctypes.dlclose, self.library._handle).atexit = False
+
+    def bind(self, kernel: str, grid: int, block: int, words: ctypes.Array, reverse: bool) -> Callable[[], bool]:
+        """A launch that reads its arguments from `words`. It gives false if only some threads reached a barrier."""
+        function = getattr(self.library, f"lm_emulate_{kernel}")
+        function.restype = ctypes.c_bool
+        launch = (ctypes.c_int64 * 4)(grid, block, reverse, ctypes.addressof(words))
+        return functools.partial(function, launch, words, ctypes.py_object(self))  # the last two are only kept alive
