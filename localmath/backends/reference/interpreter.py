@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -38,6 +39,7 @@ class Interpreter:
         self._snapshot.stores = {name: op for name, op in declarations.items() if isinstance(op, law.Store)}
         relations, topology = [op for op in module.ops if isinstance(op, law.Relation)], Topology(self._snapshot)
         self._stages = {op: Stage(op, relations, self._snapshot, topology) for op in law.stages_in(module)}
+        self.seconds = dict.fromkeys(self._stages, 0.0)
 
     def setup(self) -> None:
         """Validates and copies the topology that cannot change. Raises LocalMathError if it is bad."""
@@ -61,7 +63,9 @@ class Interpreter:
     def _run_steps(self, parent: ModuleOp | law.RepeatOp, poll: Poll | None) -> bool:
         for op in parent.body.ops:
             if isinstance(op, law.StageOp):
+                start = time.perf_counter()
                 self._stages[op].run()
+                self.seconds[op] += time.perf_counter() - start
             elif isinstance(op, law.RepeatOp) and not self._repeat(op, poll):
                 return False
         return True
