@@ -1,8 +1,11 @@
 """LocalMath: a stage means the plain serial loop, and every backend gives that loop's bits."""
 
-from localmath import frontend
+from localmath import frontend, runtime
 from localmath.diagnostics import LocalMathError, SourceOrigin
 from localmath.frontend import *  # noqa: F403
+from localmath.runtime import *  # noqa: F403
+from localmath.runtime.cuda_options import CUDA
 
-__all__ = ["LocalMathError", "SourceOrigin"]
+__all__ = ["CUDA", "LocalMathError", "SourceOrigin"]
 __all__ += frontend.__all__
+__all__ += runtime.__all__

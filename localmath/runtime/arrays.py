@@ -50,6 +50,8 @@ class Array:
     @staticmethod
     def zeros(size: int) -> Array:
         """Host bytes at a multiple of 4,096."""
+        if size >= 2**62:
+            raise MemoryError(f"{size:,} bytes")
         memory = np.zeros(size + PAGE, np.uint8)
         start = -memory.ctypes.data % PAGE
         return Array(memory.ctypes.data + start, memory.dtype, (size,), (1,), memory)
@@ -61,7 +63,7 @@ class Array:
     @property
     def aligned(self) -> bool:
         steps = [stride for stride, extent in zip(self.strides, self.shape, strict=True) if extent > 1]
-        return all(address % self.dtype.itemsize == 0 for address in (self.pointer, *steps))
+        return self.size == 0 or all(address % self.dtype.itemsize == 0 for address in (self.pointer, *steps))
 
     @property
     def span(self) -> tuple[int, int]:
@@ -72,6 +74,23 @@ class Array:
     def view(self, offset: int, dtype: np.dtype, shape: Sequence[int], strides: Sequence[int]) -> Array:
         """Other elements of the same memory, starting `offset` bytes further."""
         return replace(self, pointer=self.pointer + offset, dtype=dtype, shape=tuple(shape), strides=tuple(strides))
+
+    def reshaped(self, axes: int, leading: tuple[int, ...]) -> Array | None:
+        """With its first `axes` axes as `leading`, which holds as many items. None unless they are evenly spaced."""
+        pairs = [pair for pair in zip(self.shape[:axes], self.strides[:axes], strict=True) if pair[0] != 1]
+        step = pairs[-1][1] if pairs else self.dtype.itemsize
+        if self.size and tuple(stride for _, stride in pairs) != contiguous_strides([size for size, _ in pairs], step):
+            return None
+        return self.view(
+            0, self.dtype, leading + self.shape[axes:], contiguous_strides(leading, step) + self.strides[axes:]
+        )
+
+    def canonical(self) -> Array:
+        """With the strides that reach nothing made contiguous, so that equal layouts compile to equal code."""
+        plain = contiguous_strides(self.shape, self.dtype.itemsize)
+        matters = [self.size > 0 and extent > 1 for extent in self.shape]
+        strides = [own if used else other for used, own, other in zip(matters, self.strides, plain, strict=True)]
+        return replace(self, strides=tuple(strides))
 
     def head(self, rows: int) -> Array:
         return replace(self, shape=(rows, *self.shape[1:]))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from localmath.frontend.errors import brief, refusal
 from localmath.runtime.arrays import HOST, Array, Device, contiguous_strides
 
 _HOST_DEVICES = (1, 3)  # DLPack's plain and pinned host memory
@@ -56,6 +57,18 @@ def is_array(source: object) -> bool:
     # The class is asked first, since these attributes are properties that may raise.
     protocols = ("__dlpack__", "__cuda_array_interface__")
     return any(hasattr(holder, protocol) for holder in (type(source), source) for protocol in protocols)
+
+
+def borrowed(source: Any, name: str) -> Array:
+    """Describe the array that is bound to `name`, or refuse it."""
+    if not is_array(source):
+        expected = "an array with DLPack or the CUDA array interface"
+        hint = "wrap a list or a scalar in `lm.allocate(...)`"
+        raise refusal("storage", f"{name} is not bound to an array", expected=expected, actual=brief(source), hint=hint)
+    try:
+        return borrow(source)
+    except Exception as error:
+        raise refusal("storage", f"the array of {name} cannot be borrowed: {error}") from None
 
 
 def borrow(source: Any) -> Array:

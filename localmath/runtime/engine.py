@@ -24,6 +24,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from localmath.diagnostics import LocalMathError
 from localmath.dialects.manifest import ACTUAL, FAILURE, ITEM, Manifest
+from localmath.frontend.errors import brief, refusal
 from localmath.runtime.arrays import HOST, Array, Device
 
 Outcome = LocalMathError | Literal["done", "latched", "dependency"]
@@ -39,6 +40,16 @@ class Ticket(ABC):
     @abstractmethod
     def wait(self) -> Outcome:
         """Block until the submission has ended. It may be called again, and from several threads."""
+
+
+class Finished(Ticket):
+    """A submission that had ended by the time it was made."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+
+    def wait(self) -> Outcome:
+        return self.outcome
 
 
 Values = Mapping[str, np.generic | Ticket]
@@ -74,8 +85,8 @@ class Program(ABC):
         """Submit and wait. Also gives the seconds spent in each of the manifest's stages."""
 
 
-class Engine(ABC):
-    """A backend. The defaults are for one whose memory is the host's."""
+class Backend:
+    """A backend's memory. The defaults are for the host's."""
 
     name: str
     target: Literal["cpu", "cuda"] | None
@@ -86,21 +97,6 @@ class Engine(ABC):
     def threads(self, requested: int | None) -> int:
         """The `threads` of the pipeline."""
         return 1
-
-    @abstractmethod
-    def identity(self) -> str:
-        """Whatever shapes `build`'s files besides the law and this package: compiler, flags, processor."""
-
-    @abstractmethod
-    def build(self, module: ModuleOp, directory: Path) -> None:
-        """Write the lowered module's source and code into an empty folder, which is renamed afterwards."""
-
-    @abstractmethod
-    def load(self, directory: Path, manifest: Manifest, storage: Mapping[int, Array], latch: bool) -> Program:
-        """`storage` has each field, collection and table buffer, by its position in the manifest.
-
-        The program keeps those arrays alive. The folder may be deleted once this returns.
-        """
 
     def check(self, array: Array) -> bool:
         """Whether the code can use a borrowed array in place. The place to order work behind `array.stream`."""
@@ -123,11 +119,30 @@ class Engine(ABC):
         return array.on_host()
 
 
-def engine_for(backend: object) -> Engine:
+class Engine(Backend, ABC):
+    """A backend that compiles."""
+
+    @abstractmethod
+    def identity(self) -> str:
+        """Whatever shapes `build`'s files besides the law and this package: compiler, flags, processor."""
+
+    @abstractmethod
+    def build(self, module: ModuleOp, directory: Path) -> None:
+        """Write the lowered module's source and code into an empty folder, which is renamed afterwards."""
+
+    @abstractmethod
+    def load(self, directory: Path, manifest: Manifest, storage: Mapping[int, Array], latch: bool) -> Program:
+        """`storage` has each field, collection and table buffer, by its position in the manifest.
+
+        The program keeps those arrays alive. The folder may be deleted once this returns.
+        """
+
+
+def engine_for(backend: object) -> Backend:
     """The engine for a backend's name, or for an object with such a `name`, like `lm.CUDA(...)`."""
     name = backend if isinstance(backend, str) else getattr(backend, "name", None)
     if not isinstance(name, str) or name not in _ENGINE_MODULES:
-        raise LocalMathError("option", "this backend is unknown", expected=", ".join(BACKENDS), actual=repr(backend))
+        raise refusal("option", "this backend is unknown", expected=", ".join(BACKENDS), actual=brief(backend))
     return importlib.import_module(f"localmath.runtime.{_ENGINE_MODULES[name]}_engine").engine_for(backend)
 
 

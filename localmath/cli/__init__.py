@@ -1,0 +1,1 @@
+"""The commands `localmath` and `localmath-opt`."""

@@ -1,0 +1,39 @@
+"""How a command ends: a coded message on standard error and a nonzero status, never a traceback."""
+
+import io
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Callable
+
+from localmath.diagnostics import LocalMathError
+
+FAILED, MISUSED = 1, 2
+
+
+def report(error: LocalMathError) -> int:
+    # The runtime locates a refusal at its caller's line, which here would be a line of the launcher script.
+    if error.__dict__.get("provisional"):
+        error.origin = None
+    sys.stdout.flush()
+    print(f"error: {error}", file=sys.stderr, flush=True)
+    return MISUSED if error.key == "usage" else FAILED
+
+
+def guarded(command: Callable[[], int | None]) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *rest, **more: print(f"warning: {message}", file=sys.stderr)
+            status = command() or 0
+        sys.stdout.flush()
+        return status
+    except LocalMathError as error:
+        return report(error)
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it once more as it exits
+        return 128 + signal.SIGPIPE

@@ -1,0 +1,61 @@
+"""Running passes on a module: the pipeline, or a domain's own."""
+
+from __future__ import annotations
+
+import dataclasses
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from xdsl.dialects.builtin import ModuleOp
+
+from localmath.dialects.text import new_context
+from localmath.frontend.errors import brief, refusal
+
+if TYPE_CHECKING:
+    from xdsl.passes import ModulePass
+
+Observer = Callable[[str, ModuleOp], None]
+"""Called after each pass, with its name."""
+
+
+def lower(
+    module: ModuleOp,
+    target: str,
+    threads: int = 1,
+    fastmath: bool = False,
+    tuning: Mapping[str, Any] | None = None,
+    observe: Observer | None = None,
+) -> list[dict[str, Any]]:
+    """Lower a module in place to the loop level. Gives each pass's name and seconds."""
+    from localmath.passes.pipelines import PASSES, pipeline
+
+    options = {field.name for field in dataclasses.fields(PASSES["law-schedule"]())} - {"target", "threads", "fastmath"}
+    if unknown := sorted(set(tuning or {}) - options):
+        raise refusal("option", "a tuning key is unknown", expected=", ".join(sorted(options)), actual=unknown[0])
+    return run_passes(module, pipeline(target, threads, fastmath, **tuning or {}), observe)
+
+
+def run_passes(module: ModuleOp, passes: Iterable[ModulePass], observe: Observer | None = None) -> list[dict[str, Any]]:
+    context, times = new_context(), []
+    for step in passes:
+        start = time.perf_counter()
+        step.apply(context, module)
+        times.append({"name": step.name, "seconds": time.perf_counter() - start})
+        if observe is not None:
+            observe(step.name, module)
+    return times
+
+
+def domain_passes(passes: Any) -> list[ModulePass]:
+    """`passes=` as a list of instances."""
+    if isinstance(passes, tuple | list) and not passes:
+        return []
+    from xdsl.passes import ModulePass
+
+    listed = list(passes) if isinstance(passes, Iterable) and not isinstance(passes, str) else [passes]
+    steps = [step() if isinstance(step, type) and issubclass(step, ModulePass) else step for step in listed]
+    for step in steps:
+        if not isinstance(step, ModulePass):
+            raise refusal("option", "this is not a pass", expected="an xdsl.passes.ModulePass", actual=brief(step))
+    return steps

@@ -1,0 +1,209 @@
+"""A law that is compiled, has its storage, and runs."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from localmath.dialects.manifest import Manifest
+from localmath.frontend import Collection, Field, Law
+from localmath.frontend.errors import brief, refusal
+from localmath.runtime.arrays import Array
+from localmath.runtime.bindings import Allocation
+from localmath.runtime.bound import Bound, bind_unverified
+from localmath.runtime.contents import collection_values
+from localmath.runtime.engine import Finished, Program, Ticket, Values
+from localmath.runtime.fields import field_values
+from localmath.runtime.host_program import HostProgram
+from localmath.runtime.parameters import Signature
+from localmath.runtime.placement import Held, Storage
+from localmath.runtime.planning import Plan, plan
+from localmath.runtime.receipts import Leases, Receipt, error_of, raise_first, require_receipts, settle
+from localmath.runtime.tables import replacement_tables
+
+if TYPE_CHECKING:
+    from localmath.runtime.profiles import Profile
+
+
+class Prepared:
+    """Executing it compiles nothing and allocates nothing. Calls from several threads take turns."""
+
+    __iter__ = None
+    manifest: Manifest
+
+    def __init__(self, planned: Plan, lease_capacity: int, latch: bool) -> None:
+        self.law, self.compilation = planned.bound.law, planned.compilation
+        self.lease_capacity, self.latch = lease_capacity, latch
+        self._signature = Signature(self.compilation.module)
+        self._lock, self._numbers = threading.RLock(), itertools.count(1)
+        self._leases: Leases = {}
+
+        def buffers_for(manifest: Manifest) -> Mapping[int, Array]:
+            self.manifest, self._storage = manifest, Storage(planned.bound, self.compilation.engine, manifest)
+            return self._storage.buffers
+
+        program, self.report = self.compilation.load(buffers_for, latch)
+        self._start(program)
+
+    def _start(self, program: Program) -> None:
+        self._storage.refresh_mirrors()
+        raise_first([error_of(program.setup())])
+        self._program = program
+        self._launch = program.launch if isinstance(program, HostProgram) else None
+        cells = program.cells if isinstance(program, HostProgram) else {}
+        self._shortcuts = [
+            (name, cells.get(name, [None]), rule.plain, rule.lowest, rule.highest)
+            for name, rule in self._signature.rules.items()
+        ]
+
+    def run(self, /, **parameters: Any) -> None:
+        """Execute the law and wait for it."""
+        with self._lock:
+            # Small laws take under a microsecond, so plain values go straight to the code's cells.
+            if self._launch is not None and not self._leases and len(parameters) == len(self._shortcuts):
+                for name, cell, plain, lowest, highest in self._shortcuts:
+                    value: Any = parameters.get(name)
+                    if type(value) not in plain or not lowest <= value <= highest:
+                        break
+                    cell[0] = value
+                else:
+                    if (outcome := self._launch()) != "done":
+                        raise_first([error_of(outcome)])
+                    return
+            ticket = self._submit((), parameters)
+        raise_first([error_of(ticket.wait())])
+
+    def execute(self, /, *dependencies: Receipt, **parameters: Any) -> Receipt:
+        """Queue the law behind earlier executions. It publishes nothing unless every dependency succeeds."""
+        require_receipts(dependencies)
+        with self._lock:
+            return Receipt(self.law, next(self._numbers), self._submit(dependencies, parameters), self._leases)
+
+    def profile(self, /, **parameters: Any) -> Profile:
+        """Execute the law once, as `run` does, and give each stage's time and bandwidth."""
+        from localmath.runtime.profiles import profile_of
+
+        with self._lock:
+            outcome, seconds = self._program.profile(self._admit(parameters))
+        raise_first([error_of(outcome)])
+        return profile_of(self.compilation.module, self.manifest, seconds, parameters)
+
+    def _submit(self, dependencies: Sequence[Receipt], parameters: Mapping[str, Any]) -> Ticket:
+        values, program = self._admit(parameters), self._program
+        tickets = [receipt.ticket for receipt in dependencies]
+        if any(ticket.wait() != "done" for ticket in tickets if not program.can_follow(ticket)):
+            return Finished("dependency")
+        return program.submit(values, [ticket for ticket in tickets if program.can_follow(ticket)])
+
+    def _admit(self, parameters: Mapping[str, Any]) -> Values:
+        values = dict(self._signature.convert(parameters))
+        if not self.submission_capacity:
+            message = "every lease of this plan is held by a receipt that has not been waited for"
+            raise refusal("lease", message, expected=f"at most {self.lease_capacity}", actual=self.lease_capacity + 1)
+        for name, value in values.items():
+            if isinstance(value, Ticket) and not self._program.can_follow(value):
+                values[name] = self._signature.rules[name].convert(value.wait() == "done")
+        self._storage.refresh_mirrors()
+        return values
+
+    @property
+    def submission_capacity(self) -> int:
+        """How many more executions can be queued before one is waited for."""
+        return self.lease_capacity - len(self._leases)
+
+    @property
+    def workspace_bytes(self) -> int:
+        return self.manifest.workspace
+
+    def wait(self) -> None:
+        """Settle every receipt of this plan that has not been waited for, and raise the oldest failure."""
+        raise_first([settle(ticket, self._leases) for ticket in list(self._leases)])
+
+    def reset(self) -> None:
+        """Let a latched plan run again."""
+        with self._lock:
+            self._program.reset()
+
+    def __getitem__(self, descriptor: object) -> Any:
+        """The storage itself: what was borrowed, or a view of what the plan owns."""
+        with self._lock:
+            return self._storage.expose(self._storage.find(descriptor))
+
+    def numpy(self, descriptor: object) -> Any:
+        """A host copy of a field, of a collection's live records, or of a relation's tables."""
+        with self._lock:
+            return self._storage.copy(self._storage.find(descriptor))
+
+    def set(self, descriptor: object, value: Any) -> None:
+        """Write values into a field, a collection or a relation. They convert as in `lm.allocate`."""
+        value = value.values if isinstance(value, Allocation) else value
+        with self._lock:
+            held = self._storage.find(descriptor)
+            if isinstance(held.descriptor, Field):
+                self._storage.write(held, field_values(held.descriptor, value, held.name))
+            elif isinstance(held.descriptor, Collection):
+                self._storage.write(held, collection_values(held.descriptor, value, held.name))
+            else:
+                self._set_tables(held, value)
+
+    def _set_tables(self, held: Held, value: Any) -> None:
+        storage = self._storage
+        tables = replacement_tables(held.descriptor, value, held.arrays, held.name)
+        if "generation" in held.arrays:
+            generation = storage.read(held, "generation")
+            generation[held.slot : held.slot + 1] += 1
+            storage.write(held, tables | {"generation": generation})
+            return
+        if self.latch:
+            hint = "bind the relation to an `lm.MutableRelationStorage`, or prepare the law again"
+            raise refusal("storage", f"{held.name} is immutable in a plan with a latch", hint=hint)
+        # Setup derives data from the tables, so they get a new program. The old one serves on if they are bad.
+        before = {part: storage.read(held, part) for part in tables}
+        storage.write(held, tables)
+        try:
+            self._start(self.compilation.load(lambda manifest: storage.buffers, self.latch)[0])
+        except BaseException:
+            storage.write(held, before)
+            raise
+
+    def __repr__(self) -> str:
+        return f"Prepared({self.compilation.summary()}, workspace={self.workspace_bytes:,} bytes)"
+
+
+def prepare(
+    law: Law | Bound | Plan,
+    bindings: Mapping[Any, Any] | None = None,
+    backend: Any = None,
+    threads: int | None = None,
+    lease_capacity: int = 1,
+    latch: bool = False,
+    **options: Any,
+) -> Prepared:
+    """Bind, plan, compile and allocate; or finish what `lm.bind` or `lm.plan` began. The default backend is "cpu".
+
+    The other options are those of `lm.plan`: `fastmath`, `passes` and `tuning`.
+    """
+    if unknown := set(options) - {"fastmath", "passes", "tuning"}:
+        expected = "backend, threads, lease_capacity, latch, fastmath, passes, tuning"
+        raise refusal("option", "`lm.prepare` has no such option", expected=expected, actual=min(unknown))
+    if isinstance(law, Bound | Plan) and bindings is not None:
+        raise refusal("option", "this law is already bound", hint="give the bindings once, and `backend=` by name")
+    if isinstance(law, Plan):
+        if backend is not None or threads is not None or options:
+            raise refusal("option", "this law is already planned", hint="give the backend and its options to `lm.plan`")
+        return law.prepare(lease_capacity, latch)
+    bound = law if isinstance(law, Bound) else bind_unverified(law, {} if bindings is None else bindings)
+    return plan(bound, "cpu" if backend is None else backend, threads, **options).prepare(lease_capacity, latch)
+
+
+def storage(prepared: Prepared, descriptor: object) -> Any:
+    """`prepared[descriptor]`."""
+    return require_prepared(prepared)[descriptor]
+
+
+def require_prepared(prepared: object) -> Prepared:
+    if not isinstance(prepared, Prepared):
+        raise refusal("option", "this is not a prepared plan", expected="lm.prepare(...)", actual=brief(prepared))
+    return prepared

@@ -1,0 +1,72 @@
+"""Fixtures for every test. LM_BACKENDS chooses the backends, such as `LM_BACKENDS=cuda pytest` on a GPU."""
+
+import contextlib
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+import localmath as lm
+
+BACKENDS = os.environ.get("LM_BACKENDS", "reference,cpu,cuda-emulated").split(",")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def environment(tmp_path_factory):
+    """A cache of the run's own, IR verified after every pass, and this Python's commands first on the path."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LOCALMATH_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("LOCALMATH_VERIFY", "1")
+        patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+        patch.setenv("MPLBACKEND", "Agg")
+        yield
+
+
+@pytest.fixture
+def cache_folder(tmp_path, monkeypatch):
+    """An empty cache for one test."""
+    monkeypatch.setenv("LOCALMATH_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(params=BACKENDS)
+def backend(request):
+    return request.param
+
+
+@pytest.fixture
+def prepare(backend):
+    """`prepare(law, values, **options)` on owned storage. A value is initial values, None, or a ready binding."""
+    ready = lm.MutableRelationStorage | type(lm.allocate()) | type(lm.temporary())
+
+    def prepare(law, values, **options):
+        bindings = {key: value if isinstance(value, ready) else lm.allocate(value) for key, value in values.items()}
+        return lm.prepare(law, bindings, backend=backend, **options)
+
+    return prepare
+
+
+@pytest.fixture
+def run(prepare):
+    """`run(law, values, **parameters)` executes once and gives `prepared.numpy`."""
+
+    def run(law, values, /, **parameters):
+        prepared = prepare(law, values)
+        prepared.run(**parameters)
+        return prepared.numpy
+
+    return run
+
+
+@pytest.fixture
+def fails():
+    """`with fails(contract) as caught:` expects a LocalMathError with that contract, which is `caught.value`."""
+
+    @contextlib.contextmanager
+    def fails(contract, match=None):
+        with pytest.raises(lm.LocalMathError, match=match) as caught:
+            yield caught
+        assert caught.value.contract == contract, str(caught.value)
+
+    return fails
