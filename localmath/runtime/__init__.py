@@ -3,6 +3,7 @@
 from localmath.runtime.bindings import MutableRelationStorage, allocate, temporary
 from localmath.runtime.bound import Bound, bind
 from localmath.runtime.contents import Contents
+from localmath.runtime.inspection import compilation_report, inspect
 from localmath.runtime.planning import Plan, plan
 from localmath.runtime.prepared import Prepared, prepare, storage
 from localmath.runtime.receipts import Receipt, waitall
@@ -16,6 +17,8 @@ __all__ = [
     "Receipt",
     "allocate",
     "bind",
+    "compilation_report",
+    "inspect",
     "plan",
     "prepare",
     "storage",

@@ -1,0 +1,49 @@
+"""`localmath doctor`: runs a small law on each backend."""
+
+import platform
+import warnings
+from argparse import Namespace
+from importlib.metadata import version
+
+import numpy as np
+
+from localmath import frontend
+from localmath.cli.caching import summary
+from localmath.diagnostics import LocalMathError
+from localmath.runtime import allocate, prepare
+from localmath.runtime.cpu_engine import default_threads
+from localmath.runtime.engine import BACKENDS
+
+
+def command(options: Namespace) -> None:
+    packages = ", ".join(f"{name} {version(name)}" for name in ("localmath", "xdsl", "numpy"))
+    print(f"{packages}, Python {platform.python_version()} on {platform.system()} {platform.machine()}")
+    print(f"threads: {default_threads()}\ncache: {summary()}\n")
+    for backend in BACKENDS:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            verdict, *details = _examine(backend)
+        notes = [*details, *(str(warning.message) for warning in caught)]
+        print("\n    ".join([f"{backend}: {verdict}", *notes]), flush=True)
+
+
+def _examine(backend: str) -> list[str]:
+    cells = frontend.Space(256)
+    squares = frontend.Field(cells, np.int64, name="squares")
+
+    @frontend.law(cells)
+    def square(i: int) -> None:
+        squares[i] = i * i
+
+    try:
+        # Threads are forced, so that a compiler without OpenMP shows.
+        prepared = prepare(square, {squares: allocate()}, backend, threads=2, tuning={"grain": 1})
+        prepared.run()
+    except LocalMathError as error:
+        return [
+            f"does not work: {error.message} ({error.code})",
+            *([str(error.actual)] if error.actual else []),
+            f"hint: {error.hint}",
+        ]
+    right = np.array_equal(prepared.numpy(squares), np.arange(cells.size) ** 2)
+    return ["works" if right else "does not work: it gives wrong results"]

@@ -1,0 +1,37 @@
+"""`localmath compile`: a law as source and a header, for programs without Python."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from argparse import Namespace
+from pathlib import Path
+
+from localmath.cli.export.c_text import identifier
+from localmath.cli.export.device import device_files
+from localmath.cli.export.host import host_files
+from localmath.cli.files import read_law, write_text
+from localmath.cli.models import lowered, with_storage
+from localmath.diagnostics import LocalMathError
+from localmath.dialects.manifest import Manifest
+
+
+def command(options: Namespace) -> None:
+    name = (
+        identifier("law" if options.file == "-" else Path(options.file).stem) if options.name is None else options.name
+    )
+    if options.name is not None and identifier(name) != name:
+        raise LocalMathError("usage", "--name is not a free C name", actual=repr(name), hint=f"try {identifier(name)}")
+    law = with_storage(read_law(options.file).module, options.temporary)
+    module = lowered(law, "cpu" if options.target == "c" else "cuda", options)
+    files = host_files(name, law, module) if options.target == "c" else device_files(name, module, options.architecture)
+    files[f"{name}.json"] = json.dumps(dataclasses.asdict(Manifest.of(module)), indent=1) + "\n"
+
+    folder = Path(options.out)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise LocalMathError("file", f"the folder {folder} cannot be made: {error.strerror}") from None
+    for file, text in files.items():
+        write_text(folder / file, text)
+        print(folder / file)

@@ -1,0 +1,51 @@
+"""What the commands share about a law from a file: its names, and its lowering without any arrays."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Collection
+
+from xdsl.dialects.builtin import ModuleOp
+
+from localmath.diagnostics import LocalMathError
+from localmath.dialects import law
+from localmath.dialects.facts import fact, set_fact
+from localmath.runtime.cpu_engine import default_threads
+from localmath.runtime.lowering import lower
+from localmath.runtime.planning import MOST_THREADS, count_option
+
+
+def require_name(name: str, known: Collection[str], flag: str) -> None:
+    if name not in known:
+        hint = "`localmath inspect FILE` lists the law's names"
+        raise LocalMathError("usage", f"{flag} cannot take {name!r}", expected=", ".join(known) or "nothing", hint=hint)
+
+
+def with_storage(module: ModuleOp, temporaries: Collection[str]) -> ModuleOp:
+    """A copy in which the caller holds every field but the temporaries."""
+    module = module.clone()
+    fields = {name: op for name, op in law.declarations(module).items() if isinstance(op, law.FieldOp)}
+    for name in temporaries:
+        require_name(name, fields, "--temporary")
+    for name, op in fields.items():
+        if name in temporaries:
+            set_fact(op, "storage", {"kind": "temporary"})
+        elif _kind(op) == "owned":
+            set_fact(op, "storage", None)
+    return module
+
+
+def temporaries_in(module: ModuleOp) -> list[str]:
+    return [name for name, op in law.declarations(module).items() if _kind(op) == "temporary"]
+
+
+def lowered(module: ModuleOp, target: str, options: Namespace) -> ModuleOp:
+    threads = default_threads() if options.threads is None else count_option("threads", options.threads, MOST_THREADS)
+    module = module.clone()
+    lower(module, target, threads if target == "cpu" else 1, options.fastmath)
+    return module
+
+
+def _kind(op: law.Declaration) -> str | None:
+    storage = fact(op, "storage")
+    return storage.get("kind") if isinstance(storage, dict) else None

@@ -1,0 +1,216 @@
+"""`lm.inspect` and `lm.compilation_report`: the facts in the IR and the manifest, as plain data. Nothing is run."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from localmath.dialects import law as ops
+from localmath.dialects.facts import fact
+from localmath.dialects.locations import origin_of
+from localmath.dialects.manifest import Manifest
+from localmath.frontend import Law
+from localmath.frontend.errors import brief, refusal
+from localmath.runtime.bound import Bound
+from localmath.runtime.planning import Plan
+from localmath.runtime.prepared import Prepared, require_prepared
+from localmath.runtime.receipts import Receipt
+
+Data = dict[str, Any]
+_EXACT_FUNCTIONS = {"absf", "copysign", "sqrt", "fma", "floor", "ceil", "trunc", "roundeven", "ctpop", "ctlz"}
+_NEEDS = {
+    "reads": {"stencil": "halo", "static": "broadcast", "indirect": "gather"},
+    "writes": {"stencil": "halo", "static": "global", "indirect": "scatter"},
+}
+
+
+def inspect(subject: Law | Bound | Plan | Prepared | Receipt, level: str | None = None) -> Data:
+    """Plain data, fit for JSON: a summary, or the level "relations", "numerics", "memory" or "kernels"."""
+    if level is not None and (not isinstance(level, str) or level not in LEVELS):
+        raise refusal("option", "this level is unknown", expected=", ".join(LEVELS), actual=brief(level))
+    match subject:
+        case Law() | Bound():
+            return {"kind": type(subject).__name__.lower(), **describe(subject.module, None, level)}
+        case Plan():
+            facts = describe(subject.compilation.module, subject.compilation.manifest, level)
+            return {"kind": "plan", "backend": subject.compilation.engine.name, **facts}
+        case Prepared():
+            leases = {name: getattr(subject, name) for name in ("lease_capacity", "submission_capacity", "latch")}
+            facts = describe(subject.compilation.module, subject.manifest, level)
+            return {"kind": "prepared", "backend": subject.compilation.engine.name, **leases, **facts}
+        case Receipt():
+            facts = {} if level is None else describe(subject.law.module, None, level)
+            return {"kind": "receipt", **_receipt(subject), **facts}
+    expected = "a law, a bound law, a plan, a prepared plan or a receipt"
+    raise refusal("option", "this cannot be inspected", expected=expected, actual=brief(subject))
+
+
+def compilation_report(prepared: Prepared, levels: bool = False) -> Data:
+    """The passes that ran, the files that they led to, and the use of the cache. `levels` adds the IR after each pass."""
+    compilation = require_prepared(prepared).compilation
+    report = inspect(prepared) | copy.deepcopy(prepared.report | {"domain_passes": compilation.domain_passes})
+    return report | ({"levels": compilation.levels()} if levels else {})
+
+
+def describe(module: ModuleOp, manifest: Manifest | None, level: str | None) -> Data:
+    from localmath.passes.footprint import annotate
+
+    module = module.clone()
+    annotate(module)
+    return (_summary if level is None else LEVELS[level])(module, manifest)
+
+
+def _summary(module: ModuleOp, manifest: Manifest | None) -> Data:
+    def each(kind: type, facts: Callable[[Any], Data]) -> list[Data]:
+        return [{"name": op.label.data, **facts(op)} for op in module.ops if isinstance(op, kind)]  # type: ignore[attr-defined]
+
+    summary = {
+        "spaces": each(ops.SpaceOp, lambda op: {"shape": list(op.shape)}),
+        "fields": each(ops.FieldOp, lambda op: {"space": op.space.label.data, **_store(op)}),
+        "collections": each(ops.CollectionOp, lambda op: {"groups": _name(op.grouped_by), **_store(op)}),
+        "relations": each(ops.Relation, _relation),
+        "parameters": each(ops.ParameterOp, lambda op: {"dtype": op.dtype.name, "bounds": _bounds(op)}),
+        "steps": _steps(module),
+        "stages": [_stage(stage) | fact(stage, "footprint") for stage in ops.stages_in(module)],
+    }
+    if manifest is None:
+        return summary
+    options = {"threads": manifest.threads, "fastmath": manifest.fastmath, "workspace_bytes": manifest.workspace}
+    return summary | options | {"schedule": copy.deepcopy(manifest.stages)}
+
+
+def _relations(module: ModuleOp, manifest: Manifest | None) -> Data:
+    relations = [{"name": op.label.data, **_relation(op)} for op in module.ops if isinstance(op, ops.Relation)]
+    stages = []
+    for stage in ops.stages_in(module):
+        footprint = fact(stage, "footprint")
+        accesses = {key: footprint[key] for key in ("reads", "writes", "relations")}
+        stages.append({"name": stage.label.data, **accesses, "communication": _communication(footprint)})
+    return {"relations": relations, "stages": stages}
+
+
+def _numerics(module: ModuleOp, manifest: Manifest | None) -> Data:
+    from localmath.passes.elementary import EXPANDED
+
+    stages, fastmath = [], manifest is not None and manifest.fastmath
+    for stage in ops.stages_in(module):
+        functions = sorted({op.name for op in stage.walk() if op.name.startswith("math.")})
+        library = [name for name in functions if name not in EXPANDED and name[5:] not in _EXACT_FUNCTIONS]
+        publications = [_publication(port) for port in ops.ports_of(stage)]
+        relaxed = any(port["order"] == "relaxed" for port in publications)
+        facts = {"functions": [name[5:] for name in functions], "library_functions": [name[5:] for name in library]}
+        facts_of_bits = {"deterministic": not relaxed, "portable_bits": not (relaxed or library or fastmath)}
+        stages.append({"name": stage.label.data, "publications": publications, **facts, **facts_of_bits})
+    return {"fastmath": fastmath, "portable_bits": all(stage["portable_bits"] for stage in stages), "stages": stages}
+
+
+def _memory(module: ModuleOp, manifest: Manifest | None) -> Data:
+    stores = [{"name": op.label.data, **_store(op)} for op in module.ops if isinstance(op, ops.Store)]
+    if manifest is None:
+        return {"stores": stores}
+    buffers = [
+        dataclasses.asdict(buffer) | {"bytes": math.prod(buffer.shape) * np.dtype(buffer.dtype).itemsize}
+        for buffer in manifest.buffers
+    ]
+    return {"stores": stores, "buffers": buffers, "workspace_bytes": manifest.workspace}
+
+
+def _kernels(module: ModuleOp, manifest: Manifest | None) -> Data:
+    if manifest is None:
+        return {"stages": [{"name": stage.label.data} for stage in ops.stages_in(module)]}
+    return {"target": manifest.target, "threads": manifest.threads, "stages": copy.deepcopy(manifest.stages)}
+
+
+LEVELS = {"relations": _relations, "numerics": _numerics, "memory": _memory, "kernels": _kernels}
+
+
+def _name(handle: SSAValue | None) -> str | None:
+    return handle.owner.label.data if handle is not None and isinstance(handle.owner, ops.Declaration) else None
+
+
+def _store(op: ops.Store) -> Data:
+    storage = "owned" if isinstance(op, ops.CollectionOp) else fact(op, "storage", {}).get("kind")
+    element = _element(op.dtype)
+    return {"dtype": element, "shape": list(op.shape), "bytes": op.size * op.dtype.itemsize, "storage": storage}
+
+
+def _element(dtype: np.dtype) -> str:
+    base = dtype.base
+    text = (
+        base.name if base.names is None else f"{{{', '.join(f'{key}: {_element(base[key])}' for key in base.names)}}}"
+    )
+    return text + (str(list(dtype.shape)) if dtype.shape else "")
+
+
+def _bounds(op: ops.ParameterOp) -> list[float | None]:
+    return [None if isinstance(bound, float) and not math.isfinite(bound) else bound for bound in op.bounds]
+
+
+def _relation(op: ops.Relation) -> Data:
+    return {
+        "kind": op.name.removeprefix("law."),
+        "domain": op.domain.label.data,
+        "codomain": op.codomain.label.data,
+        "degree": op.degree,
+        "from": [part.label.data for part in [*op.parts, *op.fields]],
+        "stored": op.is_stored,
+        "mutable": bool(fact(op, "storage", {}).get("mutable")),
+        "proofs": fact(op, "proofs"),
+    }
+
+
+def _steps(parent: ModuleOp | ops.RepeatOp) -> list[Any]:
+    return [
+        op.label.data
+        if isinstance(op, ops.StageOp)
+        else {"repeat": _name(op.times) or op.rounds, "until": _name(op.until), "steps": _steps(op)}
+        for op in parent.body.ops
+        if isinstance(op, ops.StageOp | ops.RepeatOp)
+    ]
+
+
+def _stage(stage: ops.StageOp) -> Data:
+    origin = origin_of(stage)
+    controls = {control: _name(getattr(stage, control)) for control in ("gate", "prefix", "mask", "subset")}
+    return {
+        "name": stage.label.data,
+        "origin": origin and {"file": origin.file, "line": origin.line, "label": origin.label},
+        "domain": stage.domain.label.data,
+        "items": math.prod(high - low for low, high in stage.box),
+        "ordered": stage.ordered is not None,
+        "controls": {control: name for control, name in controls.items() if name is not None},
+    }
+
+
+def _publication(port: ops.Port) -> Data:
+    order = port.order if isinstance(port, ops.ReduceOp) else "canonical"
+    return {"name": port.store.label.data, "dtype": _element(port.store.dtype), "law": port.law, "order": order}
+
+
+def _communication(footprint: Data) -> list[Data]:
+    """What would cross a cut through the stage's domain."""
+    return [
+        {
+            "name": access["name"],
+            "direction": direction[:-1],
+            "need": needs[access["access"]],
+            "halo": access.get("halo"),
+        }
+        for direction, needs in _NEEDS.items()
+        for access in footprint[direction]
+        if access["access"] in needs
+    ]
+
+
+def _receipt(receipt: Receipt) -> Data:
+    state = receipt.state
+    error = receipt.settle() if state == "failed" else None
+    failure = error and {"code": error.code, "contract": error.contract, "message": error.message, "item": error.item}
+    return {"execution": receipt.number, "state": state, "failure": failure}
