@@ -15,3 +15,11 @@ TRIPS = 2**31
 NESTING = 64
 """Depth of regions, records and derived relations."""
 OPS = 500_000
+UNROLL = 2**12
+"""Rounds of a loop that must be unrolled, because its body needs a static counter."""
+CALLS = 32
+"""Depth of calls of helpers inside a stage."""
+LENGTH = 2**16
+"""Entries of a tuple, a list or an array inside a stage."""
+TRACE_STEPS = 1_000_000
+"""Expressions and ops that building one stage may visit."""
