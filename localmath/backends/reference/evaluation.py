@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -81,7 +80,7 @@ class Evaluator:
                 assert isinstance(callee, func.FuncOp)
                 return self.apply_many(op, self.function(callee.body.block))
         if op.name in elementary.EXPANDED:
-            definition = self.function(_definition(op.name, op.results[0].type))
+            definition = self.function(elementary.definition(op.name, op.results[0].type).body.block)
             return self.apply(op, lambda x: definition(x)[0])
         return self.apply(op, function_of(op))
 
@@ -115,8 +114,3 @@ class Evaluator:
         registers, condition, assign = self.registers, self.register(op.cond), self.setter(op.results)
         then, otherwise = (self.function(region.block) if region.blocks else tuple for region in op.regions)
         return lambda: assign(then() if registers[condition] else otherwise())
-
-
-@functools.cache
-def _definition(name: str, type_: Any) -> Block:
-    return elementary.definition(name, type_).body.block

@@ -49,7 +49,7 @@ class Interpreter:
             settled.update(stage.fixed_topology)
 
     def run(self, parameters: Mapping[str, Any], poll: Poll | None = None) -> bool:
-        """Executes the law, given a scalar of the right type for each parameter. Raises LocalMathError if a stage fails.
+        """Executes the law, given a scalar of each parameter's type. Raises LocalMathError if a stage fails.
 
         `poll` is called between the rounds of a repeat. If it returns true the law stops there, and this returns False.
         """

@@ -1,0 +1,27 @@
+"""expand-math: exp, log, sin, cos and tanh as arithmetic."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from localmath.dialects.scalars import is_float
+from localmath.passes.elementary.definitions import Helpers, definition
+
+__all__ = ["EXPANDED", "ExpandMath", "definition"]
+
+EXPANDED = frozenset(f"math.{name}" for name in ("exp", "log", "sin", "cos", "tanh"))
+
+
+@dataclass(frozen=True)
+class ExpandMath(ModulePass):
+    """Replaces exp, log, sin, cos and tanh by helpers that vectorise and give the same bits on every backend."""
+
+    name = "expand-math"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        helpers = Helpers(op)
+        for use in [inner for inner in op.walk() if inner.name in EXPANDED and is_float(inner.results[0].type)]:
+            Rewriter.replace_op(use, helpers.call(use.name.removeprefix("math."), use))
