@@ -43,7 +43,7 @@ class DeviceArray:
     def __cuda_array_interface__(self) -> dict[str, Any]:
         return {
             "version": 3,
-            "data": (self._array.pointer if self.size else 0, False),
+            "data": (self._array.pointer if self.size else 0, not self._array.writable),
             "typestr": self.dtype.str,
             "descr": self.dtype.descr,
             "shape": self.shape,

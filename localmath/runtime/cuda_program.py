@@ -15,7 +15,7 @@ from localmath.runtime.cuda_drivers import Driver, Launch, words_of
 from localmath.runtime.cuda_options import chosen
 from localmath.runtime.cuda_receipts import ADMITTED, BY_DEPENDENCY, CudaTicket, Reports
 from localmath.runtime.cuda_schedule import Interruption, Loop, Part, schedule
-from localmath.runtime.engine import Outcome, Program, Ticket, Values
+from localmath.runtime.engine import Finished, Outcome, Program, Ticket, Values
 
 # As in control.cuh.
 _CONTROL_BYTES = 16
@@ -30,7 +30,7 @@ class ControlKernel:
         self.replay = driver.launcher(Launch(driver.unit("control"), name, 1, 1, self.words))
 
     def __call__(self, *arguments: int) -> None:
-        self.words[:] = arguments
+        self.words[:] = list(arguments)
         self.replay()
 
 
@@ -95,7 +95,7 @@ class CudaProgram(Program):
             return self._execute(lambda: self._play(parts), {}, (), latch=False).wait()
 
     def can_follow(self, ticket: Ticket) -> bool:
-        return isinstance(ticket, CudaTicket) and ticket.driver is self.driver
+        return isinstance(ticket, Finished) or (isinstance(ticket, CudaTicket) and ticket.driver is self.driver)
 
     def submit(self, values: Values, after: Sequence[Ticket]) -> Ticket:
         with self.interruption.held_back() if self.loops else contextlib.nullcontext(), self.driver:
@@ -116,7 +116,7 @@ class CudaProgram(Program):
         if values:
             self._store_parameters(values)
         with _held(after) as tickets:
-            refused = any(ticket.outcome != "done" for ticket in tickets)
+            refused = any(map(_known_to_have_failed, after))
             self.begin(self.status, self.control.pointer, BY_DEPENDENCY if refused else ADMITTED)
             for ticket in tickets:
                 if ticket.report is not None:
@@ -204,7 +204,11 @@ def _held(candidates: Sequence[object]) -> Iterator[list[CudaTicket]]:
 def _word_of(value: np.generic | Ticket) -> int:
     if isinstance(value, np.generic):
         return int.from_bytes(value.tobytes(), "little")
-    return isinstance(value, CudaTicket) and value.outcome == "done"
+    return not _known_to_have_failed(value)
+
+
+def _known_to_have_failed(ticket: Ticket) -> bool:
+    return (ticket.outcome if isinstance(ticket, CudaTicket) else ticket.wait()) != "done"
 
 
 def _bytes_of(buffer: Buffer) -> int:

@@ -21,9 +21,9 @@ _KERNEL = re.compile(r'^extern "C" __global__ void(?: __launch_bounds__\(\w+\))?
 _WAITS = re.compile(r"\b__(sync(threads|warp)|\w+_sync)\(")
 
 
-def kernels_in(source: str) -> dict[str, int]:
-    """How many arguments each kernel takes."""
-    return {name: 0 if text in ("", "void") else text.count(",") + 1 for name, text in _KERNEL.findall(source)}
+def kernels_in(source: str) -> dict[str, list[str]]:
+    """The declarations of each kernel's arguments."""
+    return {name: [] if text in ("", "void") else text.split(",") for name, text in _KERNEL.findall(source)}
 
 
 class HostCompiler:
@@ -48,8 +48,8 @@ class HostCompiler:
         waits = _WAITS.search(source) is not None
         headers = ("threads.h", "fibers.h") if waits else ("threads.h",)
         lines = [*((Path(__file__).parent / "host" / name).read_text("utf-8") for name in headers), '#include "law.cu"']
-        for name, count in kernels_in(source).items():
-            arguments = ", ".join(f"word[{position}]" for position in range(count))
+        for name, declared in kernels_in(source).items():
+            arguments = ", ".join(f"word[{position}]" for position in range(len(declared)))
             lines.append(f"LM_EMULATE({name}, {'lm_run_as_fibers' if waits else 'lm_run_in_turn'}, {arguments})")
         command = [*self.command, "-x", "c++", "-", "-o", "law.so", *LINKING]
         try:

@@ -45,6 +45,7 @@ def compile_to_ptx(source: str, architecture: str, fastmath: bool = False) -> st
         f"--fmad={'true' if fastmath else 'false'}",
         "--generate-line-info",
         "--disable-warnings",
+        "--no-cache",  # for its own cache it would start the driver, which a forked child could then not use
     ]
     (program,) = _call("nvrtcCreateProgram", source.encode(), b"law.cu", 0, [], [])
     try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import ctypes
 import functools
 import operator
 from collections.abc import Callable, Sequence
@@ -46,8 +47,9 @@ class PycudaDriver(HardwareDriver):
         self.accept(self.call(self.api.get_driver_version), self.call(self.api.Device.count))
         handle = self.call(self.api.Device, device)
         self.choose_architecture(*self.call(handle.compute_capability))
-        self.context = _primary_contexts.get(device) or self.call(handle.retain_primary_context)
-        _primary_contexts[device] = self.context
+        self.context = self.call(handle.retain_primary_context)
+        # Its destructor would call cuCtxDetach, which is not for a primary context, and leave that context current.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self.context))
 
     def call(self, function: Callable[..., Any], *arguments: object) -> Any:
         """pycuda checks each result itself, and says in words what failed."""
@@ -141,7 +143,3 @@ class PycudaDriver(HardwareDriver):
     def order(self, first: int, second: int) -> None:
         """pycuda cannot name another library's stream, so the host waits for them all."""
         self.call(self.api.Context.synchronize)
-
-
-_primary_contexts: dict[int, Any] = {}
-"""pycuda releases the context when its object dies, and the process may go on using it."""

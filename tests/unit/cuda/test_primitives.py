@@ -1,4 +1,6 @@
-"""The hand-written scan and sort against NumPy, on the emulation in both thread orders."""
+"""The hand-written scan and sort against NumPy: emulated in both thread orders, and on a GPU if one is asked for."""
+
+import os
 
 import numpy as np
 import pytest
@@ -7,25 +9,35 @@ import localmath as lm
 from localmath.backends.cuda import primitives
 from localmath.backends.cuda.primitives import TILE, scan_launches, sort_launches
 from localmath.dialects.manifest import spare_words
-from localmath.runtime.cuda_drivers import Launch, driver_for, words_of
+from localmath.runtime.cuda_drivers import Launch, words_of
+from localmath.runtime.engine import engine_for
 
 # Counts and capacities: around a warp, a warp's stretch and a tile, and far below the capacity.
 SIZES = [(0, 0), (0, 9), (1, 1), (31, 33), (33, 33), (257, 300), (TILE, TILE), (TILE + 1, TILE + 1), (5, 3 * TILE)]
 SIZES += [(0, 3 * TILE), (7 * TILE + 13, 8 * TILE)]
 WORD = 5
+DEVICES = {"forward": lm.CUDA(driver="emulated", reverse=False), "reverse": lm.CUDA(driver="emulated", reverse=True)}
+DEVICES |= {"cuda": "cuda"} if "cuda" in os.environ.get("LM_BACKENDS", "").split(",") else {}
 
 
-@pytest.fixture(params=[False, True], ids=["forward", "reverse"])
+@pytest.fixture(params=DEVICES)
 def run(request):
-    driver = driver_for(lm.CUDA(driver="emulated", reverse=request.param))
+    engine = engine_for(DEVICES[request.param])
+    driver = engine.driver
 
     def run(steps, arrays, count, capacity):
         status = np.zeros(WORD + 1, np.int64)
         status[WORD] = count
-        buffers = [*arrays, np.full(spare_words("cuda", 1, capacity), -1, np.int64), status]
-        for step in steps:
-            words = words_of(*(buffers[position].ctypes.data for position in step["buffers"]), *step["integers"])
-            driver.launcher(Launch(driver.unit(step["unit"]), step["kernel"], step["grid"], step["block"], words))()
+        arrays = [*arrays, np.full(spare_words("cuda", 1, capacity), -1, np.int64), status]
+        buffers = [engine.allocate(array.nbytes).view(0, array.dtype, array.shape, array.strides) for array in arrays]
+        for buffer, array in zip(buffers, arrays, strict=True):
+            engine.upload(buffer, array)
+        with driver:
+            for step in steps:
+                words = words_of(*(buffers[position].pointer for position in step["buffers"]), *step["integers"])
+                driver.launcher(Launch(driver.unit(step["unit"]), step["kernel"], step["grid"], step["block"], words))()
+        for buffer, array in zip(buffers, arrays, strict=True):
+            array[:] = engine.download(buffer)
 
     return run
 
