@@ -119,7 +119,10 @@ class GuardOp(Container):
 
 @irdl_op_definition
 class RepeatOp(Container):
-    """Runs its steps for as long as a status word is not zero, which is at most `bound` times if that is known."""
+    """Runs its steps for as long as a status word is not zero, which is at most `bound` times if that is known.
+
+    With `plan.early` it may end well before the bound. With `plan.whole` it is part of a stage: nothing interrupts it.
+    """
 
     name = "plan.repeat"
     word = prop_def(IntegerAttr[I64])

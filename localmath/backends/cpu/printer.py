@@ -56,7 +56,7 @@ class CpuPrinter(CPrinter):
             self.line("LM_INDEPENDENT")
 
     def after_round(self, loop: scf.WhileOp) -> None:
-        if "plan.word" in loop.attributes:
+        if "plan.word" in loop.attributes and not fact(loop, "plan.whole"):
             with self.braces(f"if ({self.status}[{manifest.OK}] && lm_interrupted(arguments, &due))"):
                 self.line(f"{self.status}[{manifest.OK}] = 0;")
                 self.line(f"{self.status}[{manifest.FAILURE}] = (u64){manifest.INTERRUPTED};")

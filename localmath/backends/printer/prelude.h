@@ -65,4 +65,4 @@ LM_FLOAT(f64, u64)
 LM_INLINE i64 lm_min(i64 a, i64 b) { return a < b ? a : b; }
 LM_INLINE i64 lm_max(i64 a, i64 b) { return a > b ? a : b; }
 LM_INLINE i64 lm_floordiv(i64 a, i64 b) { return a < 0 ? ~(i64)((u64)~a / (u64)b) : (i64)((u64)a / (u64)b); }
-LM_INLINE i64 lm_mod(i64 a, i64 b) { return a - lm_floordiv(a, b) * b; }
+LM_INLINE i64 lm_mod(i64 a, i64 b) { return a < 0 ? b - 1 - (i64)((u64)~a % (u64)b) : (i64)((u64)a % (u64)b); }

@@ -228,6 +228,8 @@ class CPrinter(ABC):
                 self.line(f"{c_type(type_.element_type)} {self.name(op.memref, 'local')}{extent};")
             case memref.GetGlobalOp():
                 self.texts[op.memref] = f"((const {c_type(op.memref.type.element_type)} *){op.name_.string_value()})"
+            case memref.ReinterpretCastOp():
+                self.texts[op.result] = self.texts[op.source]
             case scf.IfOp():
                 self.print_if(op)
             case scf.ForOp() | affine.ForOp():

@@ -39,7 +39,10 @@ HANDLE = HandleType()
 
 
 class LawOperation(IRDLOperation):
-    """Its verifier raises coded, located errors."""
+    """Its verifier raises coded, located errors.
+
+    xDSL puts inherited operands last, so an op that adds operands repeats the inherited ones to keep them first.
+    """
 
     def require(self, condition: object, message: str, **details: Any) -> None:
         if not condition:

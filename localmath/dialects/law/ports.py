@@ -206,6 +206,7 @@ class StateOp(Port):
     """State of an ordered stage. It starts as a copy of `from`; every read and lane in the body sees earlier writes."""
 
     name = "law.state"
+    destination = operand_def(HANDLE)
     initial = operand_def(HANDLE)
     assembly_format = "$destination `from` $initial attr-dict"
 

@@ -196,6 +196,8 @@ class LaneOp(RelationRead):
     """
 
     name = "law.lane"
+    through = operand_def(HANDLE)
+    site = operand_def(HANDLE)
     lane = operand_def(i64)
     endpoint = result_def(i64)
     assembly_format = "$through `` `[` $site `,` $lane `]` attr-dict"
@@ -247,6 +249,7 @@ class GroupOp(CollectionRead):
     """The half-open range of the records in the group at a site. A `law.loop` over it needs no check of its sites."""
 
     name = "law.group"
+    source = operand_def(HANDLE)
     site = operand_def(HANDLE)
     begin = result_def(i64)
     end = result_def(i64)
@@ -267,6 +270,7 @@ class PositionOp(CollectionRead):
     """The position of the live record with this source item and source lane, or -1."""
 
     name = "law.position"
+    source = operand_def(HANDLE)
     item = operand_def(i64)
     lane = operand_def(i64)
     position = result_def(i64)
@@ -338,6 +342,8 @@ class PutOp(ArrayAccess):
     """Stores into an array that is not a table."""
 
     name = "law.put"
+    array = operand_def(HANDLE)
+    slot = operand_def(HANDLE)
     value = operand_def()
     assembly_format = "$array `` `[` $slot `]` `=` $value attr-dict `:` type($value)"
 
