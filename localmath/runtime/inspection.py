@@ -53,7 +53,7 @@ def inspect(subject: Law | Bound | Plan | Prepared | Receipt, level: str | None 
 
 
 def compilation_report(prepared: Prepared, levels: bool = False) -> Data:
-    """The passes that ran, the files that they led to, and the use of the cache. `levels` adds the IR after each pass."""
+    """The passes that ran, the files they led to, and the cache's part. `levels` adds the IR after each pass."""
     compilation = require_prepared(prepared).compilation
     report = inspect(prepared) | copy.deepcopy(prepared.report | {"domain_passes": compilation.domain_passes})
     return report | ({"levels": compilation.levels()} if levels else {})

@@ -1,0 +1,44 @@
+# `make demo` and `make test` need only Python 3.11 or later and a C compiler. They set up .venv themselves.
+
+PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11 python; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
+BIN := .venv/bin
+PYTEST_FLAGS ?= -n auto
+
+# NVIDIA publishes NVRTC for Linux. Elsewhere the tests that need it are skipped.
+EXTRAS_examples := examples
+EXTRAS_test := test$(if $(filter Linux,$(shell uname -s)),$(shell echo ,cuda))
+EXTRAS_lint := lint
+
+.PHONY: demo test lint format docs clean
+.PRECIOUS: .venv/has-%
+
+demo: .venv/has-examples
+	$(BIN)/python examples/demo.py build/demo
+
+test: .venv/has-test
+	$(BIN)/pytest $(PYTEST_FLAGS)
+
+lint: .venv/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/has-lint
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+docs: .venv/has-examples
+	$(BIN)/python tools/error_index.py
+
+clean:
+	rm -rf .venv build dist site
+
+$(BIN)/pip:
+	@test -n "$(PYTHON)" || { echo "LocalMath needs Python 3.11 or later: make PYTHON=/path/to/python"; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/has-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$(EXTRAS_$*)]"
+	@touch $@

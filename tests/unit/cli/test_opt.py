@@ -1,0 +1,70 @@
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from localmath.passes.pipelines import PASSES
+
+
+def test_the_passes_one_by_one_through_text_are_the_pipeline(command):
+    text = Path("smooth.mlir").read_text()
+    for name in ("law-verify", "law-footprint", "law-schedule{threads=2}", "law-lower", "plan-to-loops", "expand-math"):
+        text = command("localmath-opt", "-p", name, "--print-debuginfo", stdin=text.encode()).out
+    whole = command("localmath-opt", "-p", "lower-to-cpu{threads=2}", "-t", "c", stdin=Path("smooth.mlir").read_bytes())
+    assert command("localmath-opt", "-t", "c", stdin=text.encode()).out == whole.out and "lm_run" in whole.out
+
+
+def test_the_gpu_targets(command):
+    assert "__global__" in command("localmath-opt", "smooth.mlir", "-p", "lower-to-cuda", "-t", "cuda").out
+    pytest.importorskip("cuda.bindings")
+    command("localmath-opt", "smooth.mlir", "-p", "lower-to-cuda", "-t", "ptx{architecture=sm_90}", "-o", "law.ptx")
+    assert ".target sm_90" in Path("law.ptx").read_text()
+
+
+def test_a_pipeline_prints_between_its_passes(command):
+    result = command("localmath-opt", "smooth.mlir", "-p", "lower-to-cpu", "--print-between-passes", "--time-passes")
+    assert "// IR after law-schedule" in result.out and "law-lower: " in result.err
+
+
+def test_each_pass_is_listed_with_what_it_does(command):
+    out = " ".join(command("localmath-opt", "--list-passes").out.split())
+    assert all(name in out and load().__doc__.split("\n")[0] in out for name, load in PASSES.items())
+
+
+def test_each_piece_of_a_split_file_has_its_own_errors(command):
+    good = Path("smooth.mlir").read_text()
+    Path("split.mlir").write_text("// -----\n".join([good, good.replace("arith.subf", "arith.sub"), good]))
+    result = command("localmath-opt", "split.mlir", "--split-input-file", status=1)
+    assert result.out.count("law.stage") == 2 and f"split.mlir:{good.count(chr(10)) + 22}:" in result.err
+    assert "LM0201" in command("localmath-opt", "split.mlir", "--split-input-file", "--verify-diagnostics").out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "words"),
+    [
+        ("missing.mlir", 1, "missing.mlir cannot be read"),
+        (".", 1, "cannot be read"),
+        ("latin.mlir", 1, "latin.mlir:2"),
+        ("mistyped.mlir", 1, "mistyped.mlir:"),
+        ("smooth.mlir -p law-lower", 1, "pass_order"),
+        ("smooth.mlir -p lower-to-cpu,lower-to-cpu", 1, "smooth.mlir:"),
+        ("smooth.mlir -t c", 1, "pass_order"),
+        ("smooth.mlir -p lower-to-cpu -t cuda", 1, "pass_order"),
+        ("smooth.mlir -p law-sort", 2, "law-sort"),
+        ("smooth.mlir -p lower-to-cpu{thread=2}", 2, "thread"),
+        ("smooth.mlir -p lower-to-cpu{threads=many}", 2, "usage"),
+        ("smooth.mlir -p {", 2, "usage"),
+        ("smooth.mlir -t fortran", 2, "invalid choice"),
+        ("smooth.mlir -o nowhere/out.mlir", 1, "cannot be written"),
+    ],
+)
+def test_a_wrong_file_or_flag_is_explained(command, arguments, status, words):
+    Path("latin.mlir").write_bytes(b"\n// caf\xe9")
+    Path("mistyped.mlir").write_text(
+        Path("smooth.mlir").read_text().replace("law.read %u[%west]", "law.read %dt[%west]")
+    )
+    assert words in command("localmath-opt", *arguments.split(), status=status).err
+
+
+def test_xdsl_opt_loads_the_dialects_and_passes(command):
+    assert "footprint = " in subprocess.check_output(["xdsl-opt", "smooth.mlir", "-p", "law-footprint"], text=True)

@@ -1,0 +1,164 @@
+"""Threads, signals, forks and leaks."""
+
+import gc
+import os
+import subprocess
+import sys
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import localmath as lm
+
+PRELUDE = """
+import os, signal, sys, threading
+import numpy as np
+import localmath as lm
+
+cells = lm.Space(1000)
+u, total = lm.Field(cells, np.int64), lm.Field(lm.Space(3), np.float32)
+
+@lm.law(lm.periodic(cells))
+def step(i):
+    u[i] = u[i - 1] + 1
+
+@lm.law(cells)
+def add(i):
+    total[i % 3] += np.float32(0.1) * i
+
+def prepare(law, **options):
+    return lm.prepare(law, {u: np.zeros(1000, np.int64), total: lm.allocate(0)}, **options)
+"""
+
+
+@pytest.fixture
+def output_of(tmp_path):
+    def output_of(program, **environment):
+        (tmp_path / "program.py").write_text(PRELUDE + program)
+        command = [sys.executable, tmp_path / "program.py"]
+        return subprocess.check_output(command, text=True, timeout=120, env=os.environ | environment).split()
+
+    return output_of
+
+
+def test_threads_take_turns_on_one_plan(counter, prepare):
+    prepared = prepare(counter.law, {counter.ticks: 0})
+
+    def attempt(number):
+        try:
+            return prepared.run(ok=number % 4 != 0)
+        except lm.LocalMathError as error:
+            return error.contract
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(attempt, range(400))) == ["assertion", None, None, None] * 100
+    assert prepared.numpy(counter.ticks).tolist() == [300]
+
+
+def test_threads_prepare_at_once(copier, cache_folder):
+    law, source, target = copier(2)
+
+    def copy(number):
+        prepared = lm.prepare(law, {source: lm.allocate(number), target: lm.allocate()})
+        prepared.run()
+        return prepared.numpy(target)[0]
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(copy, range(8))) == list(range(8))
+
+
+def test_python_runs_while_a_law_does():
+    one = lm.Space(1)
+    x = lm.Field(one, np.float64)
+
+    @lm.law(one)
+    def advance(i):
+        x[i] = np.sqrt(x[i] * x[i] + 1)
+
+    started, values = np.zeros(1), []
+    flag = lm.Field(one, np.float64)
+
+    def set_flag(value):
+        @lm.law(one)
+        def signal(i):
+            flag[i] = value
+
+        return signal
+
+    law = lm.sequence(set_flag(1), lm.repeat(advance, 10**7), set_flag(2))
+    worker = threading.Thread(target=lm.prepare(law, {x: lm.allocate(0), flag: started}).run)
+    worker.start()
+    while worker.is_alive() and 1 not in values:
+        values = [started[0]]
+    worker.join()
+    assert values == [1]
+
+
+@pytest.mark.parametrize("backend", ["cpu", "reference"])
+def test_ctrl_c_stops_a_repeat_between_rounds(output_of, backend):
+    program = f"""
+signal.signal(signal.SIGINT, signal.default_int_handler)
+prepared = prepare(lm.repeat(step, lm.Parameter("rounds", np.int64)), backend={backend!r}, latch=True)
+for _ in range(2):
+    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    try:
+        prepared.run(rounds=10**15)
+    except KeyboardInterrupt:
+        before = prepared.numpy(u)
+        prepared.run(rounds=3)
+        print(len(set(before)), before[0] > 0, *set(prepared[u] - before))
+"""
+    assert output_of(program) == ["1", "True", "3"] * 2
+
+
+def test_a_forked_child_runs_laws(output_of):
+    program = """
+prepared = prepare(step, threads=2, tuning={"grain": 1})
+prepared.run()
+if (child := os.fork()) == 0:
+    signal.alarm(60)
+    prepared.run()
+    os._exit(int(prepared[u][0]))
+prepared.run()
+print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), prepared[u][0])
+"""
+    assert output_of(program) == ["2", "2"]
+
+
+def test_openmp_settings_change_no_bit(output_of):
+    program = """
+prepared = prepare(lm.sequence(step, add), threads=4, tuning={"grain": 1})
+prepared.run()
+print(prepared[u].sum(), prepared.numpy(total).tobytes().hex())
+"""
+    expected = np.zeros(3, np.float32)
+    np.add.at(expected, np.arange(1000) % 3, np.float32(0.1) * np.arange(1000, dtype=np.float32))
+    for settings in (
+        {"OMP_THREAD_LIMIT": "1"},
+        {"OMP_THREAD_LIMIT": "3", "OMP_DYNAMIC": "true", "OMP_SCHEDULE": "dynamic,1"},
+    ):
+        assert output_of(program, **settings) == ["1000", expected.tobytes().hex()]
+
+
+@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="it reads Linux's /proc")
+def test_preparing_and_dropping_leaks_nothing(copier, backend):
+    law, source, target = copier(2)
+
+    def held_after(cycles):
+        for _ in range(cycles):
+            lm.prepare(law, {source: lm.allocate(1), target: lm.allocate()}, backend).run()
+        gc.collect()
+        libraries = Path("/proc/self/maps").read_text().count(".so")
+        return libraries, len(os.listdir("/proc/self/fd")), len(gc.get_objects()), tracemalloc.get_traced_memory()[0]
+
+    held_after(3)
+    tracemalloc.start()
+    try:
+        growth = np.subtract(*reversed([held_after(5), held_after(60)]))
+    finally:
+        tracemalloc.stop()
+    assert (growth <= [0, 0, 30, 60_000]).all(), growth
