@@ -31,7 +31,8 @@ def _summary(facts: Data) -> Iterator[str]:
     yield f"target {facts['target']}{threads}, workspace {facts['workspace_bytes']:,} bytes"
     for kind in ("field", "collection"):
         for store in facts[f"{kind}s"]:
-            yield f"{kind} {_shown(store['name'])}: {store['shape']} of {_shown(store['dtype'])}, {store['bytes']:,} bytes"
+            size = f"{store['shape']} of {_shown(store['dtype'])}, {store['bytes']:,} bytes"
+            yield f"{kind} {_shown(store['name'])}: {size}"
     for relation in facts["relations"]:
         ends = f"{_shown(relation['domain'])} to {_shown(relation['codomain'])}"
         yield f"relation {_shown(relation['name'])}: {relation['kind']}, {ends}, degree {relation['degree']}"

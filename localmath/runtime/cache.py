@@ -177,7 +177,9 @@ def _package_digest() -> str:
     import xdsl
 
     package = Path(__file__).parent.parent
-    digest = hashlib.sha256(str(xdsl.__version__).encode())
+    # The name of xDSL's record gives its version without the 30 ms that importlib.metadata takes to load.
+    records = sorted(path.name for path in Path(xdsl.__file__).parent.parent.glob("xdsl-*.dist-info"))
+    digest = hashlib.sha256(str(records or xdsl.__version__).encode())
     for parent, folders, files in os.walk(package):
         folders[:] = sorted(name for name in folders if name != "__pycache__")
         for name in sorted(files):
