@@ -1,0 +1,1 @@
+"""The differential fuzzer: seeded random laws, run on every backend and compared with the reference."""

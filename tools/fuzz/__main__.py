@@ -1,0 +1,86 @@
+"""Compares the backends with the reference on seeded random laws. Run it from the project's root."""
+
+import argparse
+import os
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+from localmath.passes.pipelines import PASSES
+from tools.fuzz.comparison import BACKENDS
+from tools.fuzz.isolation import compare_apart, restart_with_sanitizers
+from tools.fuzz.programs import generate
+from tools.fuzz.shrinking import shrink
+from tools.fuzz.world import EXTENTS
+
+
+def parse_options():
+    parser = argparse.ArgumentParser(prog="python -m tools.fuzz", description=__doc__)
+    parser.add_argument("programs", nargs="*", type=Path, help="saved programs to run, in place of new ones")
+    parser.add_argument("--seed", type=int, default=0, help="of the first program; the others follow it")
+    parser.add_argument("--count", type=int, default=100)
+    parser.add_argument("--minutes", type=float, default=float("inf"), help="start no program after this long")
+    parser.add_argument("--backends", nargs="*", choices=BACKENDS, default=list(BACKENDS))
+    parser.add_argument("--scale", choices=EXTENTS, help="of the spaces (default: mixed)")
+    parser.add_argument("--cc", help="the C compiler, such as gcc or clang")
+    parser.add_argument("--sanitize", action="store_true", help="build with the address and undefined sanitizers")
+    parser.add_argument("--shrink", action="store_true", help="make each failing program as small as possible")
+    parser.add_argument("--save", type=Path, help="a folder for the failing programs, which are otherwise printed")
+    parser.add_argument("--timeout", type=float, default=120, help="seconds for one program on one backend")
+    return parser.parse_args()
+
+
+def sources(options):
+    if options.programs:
+        return ((path.stem, path.read_text()) for path in options.programs)
+    return (
+        (f"seed{seed}", generate(seed, options.scale)) for seed in range(options.seed, options.seed + options.count)
+    )
+
+
+def examine(name, source, options, folder):
+    def verdict_on(text, backends):
+        (folder / f"{name}.py").write_text(text)
+        return compare_apart(folder / f"{name}.py", backends, options.timeout)
+
+    verdict = verdict_on(source, options.backends)
+    if verdict.kind == "agrees":
+        return verdict
+    if options.shrink and verdict.kind != "refused":
+        kind, culprit = verdict.kind, [verdict.backend] if verdict.backend else []
+        source = shrink(source, lambda text: verdict_on(text, culprit).kind == kind)
+        verdict = verdict_on(source, culprit)
+    print(f"{name} {verdict.kind} on {verdict.backend or 'reference'}: {verdict.detail}", flush=True)
+    if options.save:
+        options.save.mkdir(parents=True, exist_ok=True)
+        (options.save / f"{name}.py").write_text(source)
+    elif verdict.kind != "refused":
+        print(source, flush=True)
+    return verdict
+
+
+def main():
+    options = parse_options()
+    if options.cc:
+        os.environ["CC"] = options.cc
+    if options.sanitize:
+        restart_with_sanitizers()
+    for load in PASSES.values() if options.backends else ():
+        load()  # once, rather than in every child
+    kinds, contracts, deadline = Counter(), Counter(), time.monotonic() + 60 * options.minutes
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["LOCALMATH_CACHE"] = str(Path(folder, "cache"))
+        for name, source in sources(options):
+            verdict = examine(name, source, options, Path(folder))
+            kinds[verdict.kind] += 1
+            contracts.update(set(verdict.contracts))
+            if time.monotonic() > deadline:
+                break
+    print(f"{kinds.total()} programs: {dict(kinds)}\nfailures that all backends agreed on: {dict(contracts)}")
+    return int(kinds["differs"] + kinds["crashes"] > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,119 @@
+"""Runs a program on each backend, and compares all that can be observed with the reference."""
+
+import importlib.util
+import linecache
+import traceback
+from dataclasses import dataclass, field
+
+import numpy as np
+
+import localmath as lm
+from tools.fuzz.inputs import Inputs
+
+BACKENDS = {
+    "cpu1": {"backend": "cpu", "threads": 1},
+    "cpu2": {"backend": "cpu", "threads": 2},
+    "cpu7": {"backend": "cpu", "threads": 7},
+    "forward": {"backend": lm.CUDA(driver="emulated", reverse=False)},
+    "reverse": {"backend": lm.CUDA(driver="emulated", reverse=True)},
+}
+TUNING_OF = {"cpu1": 0, "cpu2": 1, "cpu7": 2, "forward": 0, "reverse": 0}
+EXECUTIONS = 2
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`kind` is "agrees", "refused" (the program is not valid), "differs" or "crashes"."""
+
+    kind: str
+    detail: str = ""
+    backend: str | None = None
+    contracts: list = field(default_factory=list)
+
+
+def load(path):
+    linecache.checkcache(str(path))
+    program = importlib.util.module_from_spec(importlib.util.spec_from_file_location("program", path))
+    exec(compile(path.read_text(), path, "exec"), vars(program))
+    return program
+
+
+def _failure(error):
+    return {"contract": error.contract, "item": error.item, "line": error.origin and error.origin.line}
+
+
+def _arrays(name, value):
+    if value.dtype.names is None:
+        return {name: value}
+    return {key: array for m in value.dtype.names for key, array in _arrays(f"{name}.{m}", value[m]).items()}
+
+
+def _storage(prepared, law, hidden):
+    found = {}
+    for name, descriptor in law.descriptors.items():
+        if isinstance(descriptor, lm.Collection):
+            parts = vars(prepared.numpy(descriptor))
+            for part, value in parts.items():
+                found |= {} if value is None else _arrays(f"{name}.{part}", np.asarray(value))
+        elif isinstance(descriptor, lm.Field) and descriptor not in hidden:
+            found |= _arrays(name, prepared.numpy(descriptor))
+    return found
+
+
+def observe(program, **options):
+    """What each execution reports and leaves in storage, by a name for each thing."""
+    inputs, law, seen = Inputs(), program.law, {}
+    used = set(law.descriptors.values())
+    bindings = {descriptor: value for descriptor, value in program.bind(inputs).items() if descriptor in used}
+    try:
+        prepared = lm.prepare(law, bindings, **options)
+    except lm.LocalMathError as error:
+        if not error.code.startswith("LM04"):
+            raise
+        return {"failure at prepare": _failure(error)}
+    for execution in range(EXECUTIONS):
+        failure = None
+        try:
+            prepared.run(
+                **{name: values[execution] for name, values in program.parameters.items() if name in law.descriptors}
+            )
+        except lm.LocalMathError as error:
+            failure = _failure(error)
+        seen[f"failure of execution {execution}"] = failure
+        for name, array in _storage(prepared, law, inputs.temporaries).items():
+            seen[f"{name} after execution {execution}"] = array
+        inputs.advance()
+    return {"failure at prepare": None, **seen, "stray writes": inputs.has_stray_writes()}
+
+
+def difference(expected, actual):
+    """How two observations differ, or None. Any NaN equals any other."""
+    if not isinstance(expected, np.ndarray):
+        return None if expected == actual else f"{actual}, not {expected}"
+    if (expected.shape, expected.dtype) != (actual.shape, actual.dtype):
+        return f"{actual.dtype}{actual.shape}, not {expected.dtype}{expected.shape}"
+    bits = f"u{expected.itemsize}"
+    wrong = np.argwhere((expected.view(bits) != actual.view(bits)) & ((expected == expected) | (actual == actual)))
+    if not len(wrong):
+        return None
+    first = tuple(wrong[0].tolist())
+    return f"{actual[first]!r}, not {expected[first]!r}, at {first} and {len(wrong) - 1} other places"
+
+
+def compare(path, backends=tuple(BACKENDS), before=lambda backend: None):
+    """`before` hears of each backend as it starts, so that a crash can be blamed."""
+    backend = None
+    try:
+        program = load(path)
+        expected = observe(program, backend="reference")
+        for backend in backends:
+            before(backend)
+            actual = observe(program, **BACKENDS[backend], tuning=program.tunings[TUNING_OF[backend]])
+            for name, value in expected.items():
+                if found := difference(value, actual[name]):
+                    return Verdict("differs", f"{name}: {found}", backend)
+    except Exception as error:
+        if backend is None and isinstance(error, lm.LocalMathError):
+            return Verdict("refused", str(error))
+        return Verdict("crashes", traceback.format_exc(limit=-5), backend)
+    return Verdict("agrees", contracts=[v["contract"] for v in expected.values() if isinstance(v, dict)])

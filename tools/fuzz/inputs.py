@@ -1,0 +1,143 @@
+"""The data that a generated program binds. Each array has a seed of its own, so removing one changes no other."""
+
+import math
+
+import numpy as np
+
+import localmath as lm
+from localmath.dialects.law import members
+
+LAYOUTS = ("contiguous", "fortran", "negative", "gaps", "unaligned")
+FILLER = 0xA5
+MARGIN = 64
+
+
+def numbers(rng, dtype, shape):
+    """Mostly tame values. Some arrays have many ties, and some have special values."""
+    if dtype.kind == "b":
+        return rng.random(shape) < rng.choice([0.2, 0.6, 0.9])
+    if dtype.kind == "f":
+        info = np.finfo(dtype)
+        tame = rng.standard_normal(shape) * 3 if rng.random() < 0.8 else rng.integers(-2, 3, shape) * 0.5
+        special = [0.0, -0.0, np.nan, np.inf, -np.inf, info.max, -info.max, info.smallest_subnormal, 2.0**31, 2.0**63]
+    else:
+        info = np.iinfo(dtype)
+        wide = rng.random() < 0.25
+        tame = rng.integers(info.min if wide else max(info.min, -9), info.max if wide else 10, shape, dtype)
+        special = [0, 1, info.min, info.max, info.max // 2 + 1, info.bits]
+    rare = rng.random(shape) < rng.choice([0, 0, 0.02, 0.3])
+    return np.where(rare, rng.choice(np.array(special, dtype), shape), tame.astype(dtype))
+
+
+def keys(rng, shape, limit, spread):
+    """Values below `limit`. With the spread "even", none is used more often than it must be."""
+    count, limit = math.prod(shape), max(limit, 1)
+    match spread:
+        case "even":
+            values = rng.permutation(max(count, limit))[:count] % limit
+        case "sorted":
+            values = np.arange(count) * limit // max(count, 1)
+        case "skewed":
+            values = rng.zipf(1.5, count) % limit
+        case _:
+            values = np.full(count, rng.integers(limit))
+    return values.reshape(shape)
+
+
+def spoil(rng, array, bad_values):
+    if array.size:
+        array.flat[rng.integers(array.size, size=2)] = rng.choice(bad_values, 2)
+
+
+class Inputs:
+    """Makes one set of bindings, and remembers what the comparison needs of them."""
+
+    def __init__(self):
+        self.borrowed = []
+        self.edits = []
+        self.temporaries = set()
+
+    def temporary(self, field):
+        self.temporaries.add(field)
+        return lm.temporary()
+
+    def field(self, field, seed, layout, limit=None, spread="even", bad=False):
+        rng, shape = np.random.default_rng(seed), field.space.shape
+        values = np.zeros(shape, field.dtype)
+        if limit is not None:
+            values = keys(rng, values.shape, limit, spread)
+            if bad:
+                spoil(rng, values, [-1, -2, limit, 0, 2**31, 2**32])
+            values = values.astype(field.dtype.base)
+        elif values.dtype.names is None:
+            values = numbers(rng, values.dtype, values.shape)
+        else:
+            for member in members(field.dtype):
+                values[member.path[0]] = numbers(rng, member.dtype, shape + member.shape)
+        if layout == "owned":
+            return lm.allocate(values)
+        if values.dtype.names and rng.random() < 0.5:
+            return {name: self.laid_out(values[name], layout) for name in values.dtype.names}
+        return self.laid_out(values, layout)
+
+    def laid_out(self, values, layout):
+        """A copy, inside a block whose other bytes nothing may write."""
+        step = 2 if layout == "gaps" else 1
+        shape = [extent * step for extent in values.shape]
+        block = np.full(math.prod(shape) * values.itemsize + 2 * MARGIN, FILLER, np.uint8)
+        offset, order = MARGIN + (layout == "unaligned"), "F" if layout == "fortran" else "C"
+        whole = np.ndarray(shape, values.dtype, block, offset, order=order)
+        view = whole[(slice(None, None, -1 if layout == "negative" else step),) * values.ndim]
+        view[...] = values
+        self.borrowed.append((block, view))
+        return view
+
+    def relation(self, relation, seed, spread="even", holes=False, bad=False, layout=None):
+        """With a `layout` the tables are mutable, and get new contents after the first execution."""
+        rng = np.random.default_rng(seed)
+        dtype, counted, slot = rng.choice(["int32", "int64"]), rng.random() < 0.5, int(rng.integers(2))
+        spoiled = int(rng.integers(2)) if layout else 0
+
+        def version(number):
+            tables = _tables(rng, relation, spread, holes, counted, bad and number == spoiled)
+            return {name: table if name == "active" else table.astype(dtype) for name, table in tables.items()}
+
+        if layout is None:
+            return version(0)
+        tables = {name: self.laid_out(table, layout) for name, table in version(0).items()}
+        generation = np.ones(2, np.uint64)
+        self.edits += [(tables[name], table) for name, table in version(1).items()] + [(generation, 2)]
+        return lm.MutableRelationStorage(tables, generation, slot=slot)
+
+    def advance(self):
+        for array, values in self.edits:
+            array[...] = values
+
+    def has_stray_writes(self):
+        """Overwrites the borrowed arrays, so ask last."""
+        for _, view in self.borrowed:
+            view[...] = np.full(view.itemsize, FILLER, np.uint8).view(view.dtype if view.dtype != bool else "u1")[0]
+        expected = ((block, FILLER, 1 if view.dtype == bool else FILLER) for block, view in self.borrowed)
+        return any(((block != outside) & (block != inside)).any() for block, outside, inside in expected)
+
+
+def _tables(rng, relation, spread, holes, counted, bad):
+    size, degree = relation.domain.size, relation.degree
+    packed, ghostly = isinstance(relation, lm.PackedRelation), isinstance(relation, lm.BoundaryRelation)
+    shape, limit = (size + 3 * packed, degree), relation.codomain.size
+    if ghostly:
+        padded = map(sum, zip(relation.codomain.shape, relation.lower, relation.upper, strict=True))
+        shape, limit = (math.prod(padded),), relation.ghosts.size
+    endpoints = keys(rng, shape, limit, spread)
+    endpoints[rng.random(shape) < (1 if limit == 0 else 0.2 * holes)] = -1
+    tables = {"endpoints": endpoints}
+    if packed:
+        tables["active"] = rng.random(shape[0]) >= 0.2 * holes
+        tables["offsets"] = rng.integers(4, size=2)
+        tables["counts"] = rng.integers(size // 2 if holes else size, size + 1, size=2)
+    elif counted and not ghostly:
+        tables["counts"] = rng.integers(0 if holes else degree, degree + 1, size)
+    if bad:
+        name = rng.choice([name for name in tables if name != "active"])
+        spoil(rng, tables[name], [-2, limit, size + degree + 1, 2**31 - 1, 2**32])
+    return tables

@@ -1,0 +1,113 @@
+"""Whole programs. Each is a Python module that defines `law`, `parameters`, `tunings` and `bind(inputs)`."""
+
+from tools.fuzz.reads import Domain, domain_on
+from tools.fuzz.stages import OrderedStage, Stage
+from tools.fuzz.world import COMMON, Element, World
+
+HEAD = "import operator\nfrom typing import NamedTuple\n\nimport numpy as np\n\nimport localmath as lm\n"
+
+
+def generate(seed, scale=None):
+    """The source of the program with this seed. `scale` is a key of `EXTENTS`, or None to draw one."""
+    world = World(seed, scale)
+    law = _steps(world, depth=0)
+    bindings = [f"        {name}: {binding}," for name, binding in world.bindings.items()]
+    tail = [f"law = {law}", f"parameters = {world.parameters}", f"tunings = {[_tuning(world) for _ in range(3)]}"]
+    return "\n".join([HEAD, *world.lines, *tail, "", "def bind(inputs):", "    return {", *bindings, "    }", ""])
+
+
+def _tuning(world):
+    """Small numbers bring out the parallel, chunked and streaming code at small sizes."""
+    choices = {"grain": [1, 1, 1, 64, None], "chunk": [1, 16, 300, None], "cache": [64, 2048, 40_000, None]}
+    return {name: value for name, values in choices.items() if (value := world.choice(values)) is not None}
+
+
+def _steps(world, depth):
+    most = 1 if world.scale == "large" else 2 if depth else 3
+    weights = {_general: 10, _ordered: 1.5, _chain: 2, _stencil: 2 * (depth < 2), _repeat: 2 * (depth < 2 and most > 1)}
+    steps = [world.weighted(weights)(world, depth) for _ in range(world.between(1, most))]
+    if world.collections and not depth:
+        steps.append(_general(world, depth))
+    return f"lm.sequence({', '.join(steps)})"
+
+
+def _general(world, depth):
+    if world.collections and world.chance(0.3):
+        collection = world.choice(world.collections)
+        stage = Stage(world, Domain(collection.name, ("i",), None, collection=collection))
+    else:
+        stage = Stage(world, domain_on(world, world.space()))
+    stage.controls()
+    for _ in range(world.choice([0, 0, 1, 2])):
+        stage.statement()
+    for _ in range(world.choice([1, 1, 2, 3])):
+        stage.write()
+    return stage.finish()
+
+
+def _ordered(world, depth):
+    return OrderedStage(world, domain_on(world, world.space())).generate()
+
+
+def _repeated(world, law, most):
+    rounds = world.between(0, most) if world.chance(0.6) else world.number_below(most + 1)
+    until = f", until={world.flag(world.one).name}" if world.chance(0.2) else ""
+    return f"lm.repeat({law}, {rounds}{until})"
+
+
+def _repeat(world, depth):
+    return _repeated(world, _steps(world, depth + 1), most=3)
+
+
+def _local_stage(world, domain, sources, destinations, certain=False):
+    """Writes each item's own site from its neighbours. If `certain`, every item writes."""
+    stage = Stage(world, domain, local=True)
+    stage.favourites = sources
+    if not certain and world.chance(0.1):
+        stage.controls()
+    if not certain and world.chance(0.15):
+        stage.statement()
+    stage.written.update(set(destinations) - set(sources) if certain else ())
+    values = [stage.let(stage.value_for(field)) for field in destinations]
+    for field, value in zip(destinations, values, strict=True):
+        stage.line(f"{field.name}[{domain.own}] = {value}")
+    return stage.finish()
+
+
+def _intermediate(world, space, element, sources, depth):
+    """A stage that defines a new field everywhere, so that it needs no initial value or no storage."""
+    field = world.new_field(space, element, reserved=True)
+    kind = world.weighted({"temporary": 4, "blank": not depth, "bound": 2})
+    if kind != "bound":
+        world.bindings[field.name] = f"inputs.temporary({field.name})" if kind == "temporary" else "lm.allocate()"
+    domain = domain_on(world, space, world.choice(["whole", "whole", "periodic"]))
+    return field, _local_stage(world, domain, sources, [field], certain=True)
+
+
+def _chain(world, depth):
+    """Stages that hand values on, for fusion."""
+    space, stages = world.space(), []
+    sources = [world.field(space)]
+    for _ in range(world.between(1, 3)):
+        field, stage = _intermediate(world, space, world.element(), sources[-2:], depth)
+        sources.append(field)
+        stages.append(stage)
+    last = Stage(world, domain_on(world, space), local=world.chance(0.7))
+    last.favourites = sources[-2:]
+    last.write()
+    return f"lm.sequence({', '.join([*stages, last.finish()])})"
+
+
+def _stencil(world, depth):
+    """Rounds of one to three stencils, in place or back and forth, for tiling in time."""
+    space = world.new_space(rank=world.between(1, 3), scale=world.scale)
+    kind, stages = world.choice(["interior", "periodic"]), []
+    fields = [world.new_field(space, Element(world.choice(COMMON)) if world.chance(0.8) else None) for _ in range(2)]
+    plan = world.choice([[[0]], [[0]], [[0, 1]], [[1], [0]], [[0], [0]]])
+    sources = fields[: 1 + max(map(max, plan))]
+    if world.chance(0.2):
+        field, stage = _intermediate(world, space, fields[0].element, sources, depth + 1)
+        sources, stages = [*sources, field], [stage]
+    for written in plan:
+        stages.append(_local_stage(world, domain_on(world, space, kind), sources, [fields[k] for k in written]))
+    return _repeated(world, f"lm.sequence({', '.join(stages)})", most=3 if depth or space.size > 9000 else 11)

@@ -1,0 +1,258 @@
+"""Random stages: controls, statements, and a write under each publication law."""
+
+from contextlib import ExitStack, contextmanager
+
+from tools.fuzz.reads import Reads
+from tools.fuzz.relations import relation_from
+from tools.fuzz.world import COMMON, FLOATS, INTEGERS, Element
+
+
+def _joined(keys):
+    return keys[0] if len(keys) == 1 else f"({', '.join(keys)})"
+
+
+class Stage(Reads):
+    def __init__(self, world, domain, local=False):
+        super().__init__(world, domain, local)
+        self.lines, self.options, self._depth = [], [], 1
+        self.destinations = set()
+        self._produced = []
+
+    def finish(self, decorator="law"):
+        """Adds the stage to the program, and gives its name."""
+        name = self.world.name("stage")
+        head = f"@lm.{decorator}({', '.join([self.domain.text, *self.options])})"
+        self.world.lines += ["", head, f"def {name}({self.domain.own}):", *self.lines, ""]
+        self.world.collections += self._produced
+        return name
+
+    def line(self, text):
+        self.lines.append("    " * self._depth + text)
+
+    @contextmanager
+    def block(self, head):
+        self.line(f"{head}:")
+        self._depth, outer = self._depth + 1, list(self.locals)
+        yield
+        self._depth, self.locals = self._depth - 1, outer
+
+    def let(self, text, dtype=None):
+        name = self.world.name("x")
+        self.line(f"{name} = {text}")
+        if dtype:
+            self.locals.append((name, dtype))
+        return name
+
+    def controls(self):
+        world, space = self.world, self.domain.space
+        if self.chance(0.12):
+            opened = [self.chance(0.7), self.chance(0.5)]
+            self.options.append(
+                f"gate={world.parameter('bool_', opened) if self.chance(0.5) else world.flag(world.one).name}"
+            )
+        if self.chance(0.12):
+            counts = [
+                f"lm.count({c.name})" for c in world.collections if c.capacity <= self.domain.size or world.risky()
+            ]
+            self.options.append(f"prefix={self.choice(counts) if counts else world.number_below(self.domain.size + 1)}")
+        if space and self.chance(0.12):
+            self.options.append(f"mask={world.flag(space).name}")
+        if space and self.chance(0.1):
+            self.options.append(f"subset={relation_from(world, space, single=True).name}")
+
+    def statement(self):
+        """Something that writes no field."""
+        weights = {self._assign: 4, self._branch: 2, self._loop: 2, self._array: 1, self._assert: 1, self._leave: 0.5}
+        self.world.weighted(weights)(self.choice(COMMON))
+
+    def _assign(self, dtype):
+        self.let(self.scalar(dtype), dtype)
+
+    def _branch(self, dtype):
+        name = self.let(self.scalar(dtype, 1), dtype)
+        for head in [f"if {self.condition()}", f"elif {self.condition()}", "else"][: self.world.between(1, 3)]:
+            with self.block(head):
+                self.line(f"{name} = {self.scalar(dtype, 1)}")
+
+    @contextmanager
+    def loop(self, lengths=(2, 3)):
+        counter, length = self.world.name("n"), self.choice(lengths)
+        computed = f"lm.bounded(range({self.below(length + 1)}), maximum={length})"
+        with self.block(f"for {counter} in {computed if self.chance(0.4) else f'range({length})'}"):
+            self.locals.append((f"np.int64({counter})", "int64"))
+            if self.chance(0.3):
+                with self.block(f"if {self.condition()}"):
+                    self.line(self.choice(["break", "continue"]))
+            yield
+
+    def _loop(self, dtype):
+        name = self.let(self.scalar(dtype, 0), dtype)
+        with self.loop((2, 3, 5, 70) if self.domain.size < 100 else (2, 3)):
+            self.line(f"{name} = {name} {self.choice('+-*')} {self.scalar(dtype, 1)}")
+
+    def _array(self, dtype):
+        extent = self.choice([2, 3, 40])
+        name = self.let(f"np.zeros({extent}, np.{dtype})")
+        for _ in range(2):
+            self.line(f"{name}[{self.below(extent)}] = {self.scalar(dtype, 1)}")
+        self.let(f"{name}[{self.below(extent)}]", dtype)
+
+    def _assert(self, dtype):
+        """Unless it is risky it holds, but the compiler cannot know."""
+        value = self.let(self.scalar(dtype, 1), dtype)
+        self.line(f'assert {f"not {value} > 4" if self.world.risky() else f"{value} != 77.125"}, "planted"')
+
+    def _leave(self, dtype):
+        with self.block(f"if {self.condition()} and {self.condition()}"):
+            self.line("return")
+
+    def write(self):
+        laws = {self._unique: 6, self._reduce: 4, self._total: 1.5, self._resolve: 2, self._collect: 2.5}
+        self.world.weighted(laws)()
+
+    def _destination(self, space, element=None):
+        field = self.world.field(space, element, self.destinations)
+        self.destinations.add(field)
+        return field
+
+    def _place(self, injective=False):
+        """A space, a function that gives indices into it, and the number of lanes of one."""
+        world, space, own = self.world, self.domain.space, self.domain.own
+        kind = world.weighted({"near": 5 * bool(space), "relation": 3 * bool(space), "key": 3, "single": not injective})
+        if kind == "relation":
+            relation = relation_from(world, space, self.written)
+            if not injective or relation.crowding <= 1:
+                self.destinations |= relation.fields
+                return relation.codomain, lambda: f"{relation.name}({own})", relation.degree
+        if kind == "single":
+            return world.one, lambda: "0", None
+        if kind == "key" and not injective:
+            target = world.space(occupied=True)
+            return target, lambda: self.key(target), None
+        if space is None:
+            return world.new_space((self.domain.size + 1,)), lambda: "i", None
+        if kind == "key":
+            keys = world.key_field(space, space.size, spread="even", reserved=True)
+            return space, lambda: f"{keys.name}[{own}]", None
+        return space, self.shifted if self.chance(0.5) else lambda: own, None
+
+    def _emit(self, store, make_line, repeats=True):
+        """Writes once, under a condition, twice or in a loop."""
+        with ExitStack() as stack:
+            if repeats and self.chance(0.2):
+                self.written.add(store)
+                stack.enter_context(self.loop())
+            if self.chance(0.35):
+                stack.enter_context(self.block(f"if {self.condition()}"))
+            for _ in range(1 + (repeats and self.chance(0.2))):
+                self.line(make_line())
+                self.written.add(store)
+
+    def _values(self, field, lanes):
+        if lanes and lanes <= 4 and field.element.is_scalar and self.chance(0.5):
+            return f"({''.join(f'{self.value_for(field)}, ' for _ in range(lanes))})"
+        return self.value_for(field)
+
+    def _blank(self, field):
+        """A seed or a fill."""
+        return self.element(field.element, self.constant if field.limit is None else "np.{}(0)".format)
+
+    def _unique(self):
+        space, index, lanes = self._place(injective=not self.world.risky())
+        field, own = self._destination(space), index() == self.domain.own and index != self.shifted
+        form = self.world.weighted({"{}": 6, f"lm.unique({{}}, onempty={self._blank(field)})": 2})
+        form = "lm.unique({}, total=True)" if self.world.risky() else form
+        repeats = own or self.world.risky()
+        self._emit(field, lambda: f"{field.name}[{index()}] = {form.format(self._values(field, lanes))}", repeats)
+
+    def _reduce(self):
+        space, index, lanes = self._place()
+        field = self._destination(space)
+        form = self._reduction(field, relaxed=self.chance(0.2))
+        self._emit(field, lambda: f"{field.name}[{index()}] {form.format(self._values(field, lanes))}")
+
+    def _total(self):
+        field = self._destination(self.world.one if self.chance(0.8) else self.world.space(occupied=True))
+        form, site = self._reduction(field, tree=True), self.world.between(0, field.space.size - 1)
+        self._emit(field, lambda: f"{field.name}[{site}] {form.format(self.value_for(field))}")
+
+    def _reduction(self, field, tree=False, relaxed=False):
+        """The text after the destination, with a place for the value."""
+        element = field.element
+        order = ['order="tree"'] * tree
+        if element.members or field.limit is not None:
+            operation = self.choice(["lambda total, v: v", "lambda total, v: total"])
+        elif element.dtype == "bool_":
+            operation = self.choice(["operator.or_", "operator.and_", "operator.xor"])
+        elif relaxed and element.is_scalar:
+            # A relaxed sum of floats has no one result to compare with.
+            operation, order = (
+                self.choice(["min", "max"] + ["operator.add"] * (element.dtype in INTEGERS)),
+                ['order="relaxed"'],
+            )
+        elif not tree and self.chance(0.5):
+            return self.choice(["+", "+", "+", "-", "*"] + ["|", "&", "^"] * (element.dtype in INTEGERS)) + "= {}"
+        else:
+            unordered = f"lambda total, v: total * {0.5 if element.dtype in FLOATS else 3} - v"
+            operation = self.choice(["operator.add", "operator.add", unordered, "np.minimum", "np.maximum"])
+        seed = [f"seed={self._blank(field)}"] * self.chance(0.5)
+        return f"= lm.reduce({', '.join(['{}', f'op={operation}', *seed, *order])})"
+
+    def _resolve(self):
+        space, index, _ = self._place()
+        field, scores = self._destination(space), [self.let(key) for key in self.sort_keys()]
+        options = [f"score={_joined(scores)}", f"sense={self.choice(['min', 'max'])!r}"]
+        options += [f"tie={self.let(self.sort_keys()[0])}"] * self.chance(0.5)
+        options += [f"onempty={self._blank(field)}"] * self.chance(0.5)
+        options += ["bounds=(0, 6)"] * (len(scores) == 1 and self.world.risky())
+        with ExitStack() as stack:
+            if not self.world.risky():
+                stack.enter_context(self.block("if " + " and ".join(f"{score} == {score}" for score in scores)))
+            rest = ", ".join(options)
+            self._emit(field, lambda: f"{field.name}[{index()}] = lm.resolve(payload={self.value_for(field)}, {rest})")
+
+    def _collect(self):
+        repeats = self.domain.size < 3000 and self.chance(0.5)
+        most = self.domain.size * (6 if repeats else 1)
+        roomy = [c for c in self.world.collections if c.capacity >= most and c not in self.written]
+        if roomy and self.chance(0.3):
+            collection = self.choice(roomy)
+        else:
+            collection = self.world.new_collection(self.domain.space, most)
+            self._produced.append(collection)
+        by = f", by={_joined([self.let(key) for key in self.sort_keys()])}" if self.chance(0.4) else ""
+
+        def append():
+            group = f", group=({self.key(collection.groups)})" if collection.groups else ""
+            return f"{collection.name}.append({self.element(collection.element)}{group}{by})"
+
+        self._emit(collection, append, repeats)
+
+
+class OrderedStage(Stage):
+    def generate(self):
+        world, space = self.world, self.domain.space
+        self.controls()
+        if self.chance(0.7):
+            by = [world.field(space, Element(self.choice(COMMON)))] * self.chance(0.5)
+            if not by or not world.risky():
+                by.append(world.key_field(space, space.size, spread="even", reserved=True))
+            self.options.append(f"by=({''.join(f'{field.name}, ' for field in by)})")
+        self.favourites = [self._destination(self.choice([space, world.space(occupied=True)])) for _ in range(2)]
+        initials = [
+            world.field(f.space, f.element) if self.chance(0.4) and f.limit is None else f for f in self.favourites
+        ]
+        pairs = zip(self.favourites, initials, strict=True)
+        self.options.append(f"state={{{', '.join(f'{field.name}: {initial.name}' for field, initial in pairs)}}}")
+        for field in self.favourites + self.favourites[: world.between(0, 2)]:
+            if self.chance(0.4):
+                self.statement()
+            self._update(field)
+        if self.chance(0.3):
+            self.line(f"lm.halt_when({self.condition()} and {self.domain.binders[-1]} % 7 == 5)")
+        return self.finish("ordered")
+
+    def _update(self, field):
+        index = self.shifted() if field.space == self.domain.space else self.key(field.space)
+        adds = not field.element.members and field.element.dtype != "bool_" and field.limit is None and self.chance(0.5)
+        self._emit(None, lambda: f"{field.name}[{index}] {'+=' if adds else '='} {self.value_for(field)}")
