@@ -23,3 +23,5 @@ LENGTH = 2**16
 """Entries of a tuple, a list or an array inside a stage."""
 TRACE_STEPS = 1_000_000
 """Expressions and ops that building one stage may visit."""
+WORKSPACE = 2**42
+"""Bytes."""

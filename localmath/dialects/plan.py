@@ -24,13 +24,20 @@ from xdsl.irdl import (
     region_def,
     result_def,
     traits_def,
+    var_operand_def,
 )
 from xdsl.traits import NoTerminator
 
 from localmath.dialects.facts import to_attribute
 from localmath.dialects.law.base import LawOperation, integers, values_of
+from localmath.dialects.manifest import REPORT_WORDS
 
 INDEX = IndexType()
+
+PENDING = REPORT_WORDS
+"""The status word that holds the lowest position that has failed, until a serial kernel reports it."""
+GUARDED_COUNT = REPORT_WORDS + 1
+"""The status word that a GPU's scan or sort takes its count from: zero unless the guards around it hold."""
 
 ATOMIC_KINDS = {
     **{"addf": 0, "addi": 1, "andi": 2, "maximumf": 4, "maxsi": 6, "maxui": 7},
@@ -183,6 +190,19 @@ class SweepOp(BoxLoop):
 
 
 @irdl_op_definition
+class PrefetchOp(LawOperation):
+    """Inside a kernel: a hint that an element will soon be used. The indices may lie anywhere."""
+
+    name = "plan.prefetch"
+    memory = operand_def(MemRefType)
+    indices = var_operand_def(IndexType)
+    assembly_format = "$memory `` `[` $indices `]` attr-dict `:` type($memory)"
+
+    def __init__(self, memory: SSAValue, indices: Sequence[SSAValue]) -> None:
+        super().__init__(operands=[memory, indices])
+
+
+@irdl_op_definition
 class ScanOp(LawOperation):
     """Replaces the first n entries by their exclusive prefix sums and stores the total at n; n is a status word."""
 
@@ -220,4 +240,6 @@ class SortOp(LawOperation):
         self.require(1 <= self.bits.value.data <= 64, "a sort looks at 1 to 64 bits")
 
 
-PLAN = Dialect("plan", [BufferOp, TableOp, EntryOp, StageOp, GuardOp, RepeatOp, KernelOp, SweepOp, ScanOp, SortOp], [])
+PLAN = Dialect(
+    "plan", [BufferOp, TableOp, EntryOp, StageOp, GuardOp, RepeatOp, KernelOp, SweepOp, PrefetchOp, ScanOp, SortOp], []
+)

@@ -94,5 +94,9 @@ def _failures(stage: law.StageOp) -> Iterator[tuple[str, Operation]]:
     if stage.by:
         yield "duplicate_order", stage
     yield from ((contract_of(check), check) for check in checks(stage))
-    for contract, can in (("conflict", writes.can_conflict), ("overflow", writes.can_overflow), ("coverage", writes.can_miss)):
+    for contract, can in (
+        ("conflict", writes.can_conflict),
+        ("overflow", writes.can_overflow),
+        ("coverage", writes.can_miss),
+    ):
         yield from ((contract, port) for port in law.ports_of(stage) if can(port))

@@ -43,3 +43,5 @@ LM_INLINE int lm_interrupted(const lm_arguments *arguments, double *due) {
   }
 LM_ATOMIC_EXTREME(minsi, <)
 LM_ATOMIC_EXTREME(maxsi, >)
+
+LM_INLINE void lm_atomic_addi_u64(u64 *place, u64 value) { __atomic_fetch_add(place, value, __ATOMIC_RELAXED); }

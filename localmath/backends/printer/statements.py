@@ -120,7 +120,9 @@ class CPrinter(ABC):
         return _without_parentheses(self.texts[value])
 
     def declare(self, value: SSAValue, text: str, mutable: bool = False) -> None:
-        self.line(f"{'' if mutable else 'const '}{c_type(value.type)} {self.name(value)} = {_without_parentheses(text)};")
+        self.line(
+            f"{'' if mutable else 'const '}{c_type(value.type)} {self.name(value)} = {_without_parentheses(text)};"
+        )
 
     def pointer_type(self, type_: MemRefType) -> str:
         return "char *" if _is_unaligned(type_) else f"{c_type(type_.element_type)} *"

@@ -8,9 +8,52 @@ from localmath.dialects.law.base import HANDLE, VERSION, HandleType, values_of
 from localmath.dialects.law.control import CHECK_CONTRACTS, CheckOp, HaltOp, LoopOp, NextOp
 from localmath.dialects.law.declarations import CollectionOp, Declaration, FieldOp, ParameterOp, SpaceOp, Store
 from localmath.dialects.law.elements import ElementAttr, Member, components, member_of, members
-from localmath.dialects.law.ports import CollectOp, Port, PublishOp, ReduceOp, ResolveOp, StateOp, UniqueOp, YieldOp, key_types, ports_of
-from localmath.dialects.law.reads import ArrayOp, AtOp, BodyOperation, CollectionRead, CountOp, GetOp, GroupOp, LaneOp, LanesOp, PositionOp, PutOp, ReadOp, RelationRead, SlotOp, ValueOp
-from localmath.dialects.law.relations import ABSENT, EXTERIOR, FIRST_GHOST, AffineOp, BoundaryOp, ComposeOp, FixedOp, IdentityOp, IndexOp, InverseOp, MaskedOp, PackedOp, ProductOp, Relation, SelectedOp
+from localmath.dialects.law.ports import (
+    CollectOp,
+    Port,
+    PublishOp,
+    ReduceOp,
+    ResolveOp,
+    StateOp,
+    UniqueOp,
+    YieldOp,
+    key_types,
+    ports_of,
+)
+from localmath.dialects.law.reads import (
+    ArrayOp,
+    AtOp,
+    BodyOperation,
+    CollectionRead,
+    CountOp,
+    GetOp,
+    GroupOp,
+    LaneOp,
+    LanesOp,
+    PositionOp,
+    PutOp,
+    ReadOp,
+    RelationRead,
+    SlotOp,
+    ValueOp,
+)
+from localmath.dialects.law.relations import (
+    ABSENT,
+    EXTERIOR,
+    FIRST_GHOST,
+    AffineOp,
+    BoundaryOp,
+    ComposeOp,
+    FixedOp,
+    IdentityOp,
+    IndexOp,
+    InverseOp,
+    MaskedOp,
+    PackedOp,
+    ProductOp,
+    Relation,
+    SelectedOp,
+)
 from localmath.dialects.law.structure import RepeatOp, StageOp, Step, stage_of, stages_in
 
 LAW = Dialect(

@@ -25,7 +25,9 @@ class Declaration(LawOperation):
     handle = result_def(HANDLE)
 
     def declare(self, label: str, operands: Sequence = (), **properties: Attribute | None) -> None:
-        super().__init__(operands=operands, result_types=[HANDLE], properties={"label": StringAttr(label), **properties})
+        super().__init__(
+            operands=operands, result_types=[HANDLE], properties={"label": StringAttr(label), **properties}
+        )
         if label.isascii() and label.isidentifier():
             self.handle.name_hint = label
 

@@ -91,7 +91,9 @@ class Port(BodyOperation):
 
     def verify_region(self, region: Region, arguments: list[Attribute]) -> None:
         self.require(len(region.blocks) == 1, "a region has one block")
-        self.require(list(region.block.arg_types) == arguments, "a region's arguments are wrong", expected=len(arguments))
+        self.require(
+            list(region.block.arg_types) == arguments, "a region's arguments are wrong", expected=len(arguments)
+        )
         last = region.block.last_op
         fits = isinstance(last, YieldOp) and list(last.values.types) == self.value_types
         self.require(fits, "a region yields each scalar of one element", expected=", ".join(map(str, self.value_types)))
@@ -158,9 +160,7 @@ class ResolveOp(Port):
     highest = opt_prop_def(UnitAttr)
     ties = opt_prop_def(ArrayAttr)
     fill = region_def()
-    assembly_format = (
-        "$destination `scores` $scores (`highest` $highest^)? (`ties` $ties^)? (`fill` $fill^)? attr-dict"
-    )
+    assembly_format = "$destination `scores` $scores (`highest` $highest^)? (`ties` $ties^)? (`fill` $fill^)? attr-dict"
 
     def __init__(
         self,
@@ -249,9 +249,7 @@ class PublishOp(BodyOperation):
     values = var_operand_def()
     keys = var_operand_def()
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
-    assembly_format = (
-        "$through (`at` $site^)? `=` $values `:` type($values) (`keys` $keys^ `:` type($keys))? attr-dict"
-    )
+    assembly_format = "$through (`at` $site^)? `=` $values `:` type($values) (`keys` $keys^ `:` type($keys))? attr-dict"
 
     def __init__(
         self, port: SSAValue, site: SSAValue | None, values: Sequence[SSAValue], keys: Sequence[SSAValue] = ()

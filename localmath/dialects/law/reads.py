@@ -60,7 +60,9 @@ class AtOp(BodyOperation):
     @property
     def place(self) -> SpaceOp | CollectionOp:
         owner = self.within.owner
-        return owner if isinstance(owner, CollectionOp) else self.target(self.within, SpaceOp, "a space or a collection")
+        return (
+            owner if isinstance(owner, CollectionOp) else self.target(self.within, SpaceOp, "a space or a collection")
+        )
 
     @property
     def shape(self) -> tuple[int, ...]:

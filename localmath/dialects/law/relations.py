@@ -134,7 +134,9 @@ class AffineOp(Relation):
         self.require(len(destination.shape) == rank, "the two spaces differ in rank")
         for offset in self.offsets:
             self.require(isinstance(offset, list) and len(offset) == rank, "an offset has one entry per axis")
-            self.require(all(type(step) is int and abs(step) <= limits.ITEMS for step in offset), "an offset is too far")
+            self.require(
+                all(type(step) is int and abs(step) <= limits.ITEMS for step in offset), "an offset is too far"
+            )
         return source, destination, len(self.offsets)
 
 
@@ -270,7 +272,9 @@ def _chain(op: Relation) -> Signature:
     op.require(hops, "there is no hop")
     for first, second in zip(hops, hops[1:], strict=False):
         shapes = {"expected": first.codomain.shape, "actual": second.domain.shape}
-        op.require(first.codomain.shape == second.domain.shape, "a hop starts where the one before does not end", **shapes)
+        op.require(
+            first.codomain.shape == second.domain.shape, "a hop starts where the one before does not end", **shapes
+        )
     return hops[0].domain, hops[-1].codomain, math.prod(hop.degree for hop in hops)
 
 
@@ -345,5 +349,7 @@ class ProductOp(Relation):
             (source, tuple(factor.domain.size for factor in factors)),
             (destination, tuple(factor.codomain.size for factor in factors)),
         ):
-            self.require(space.shape == sizes, "each axis needs a factor of its size", expected=space.shape, actual=sizes)
+            self.require(
+                space.shape == sizes, "each axis needs a factor of its size", expected=space.shape, actual=sizes
+            )
         return source, destination, math.prod(factor.degree for factor in factors)

@@ -134,7 +134,9 @@ class StageOp(Step):
         self.require(self.ordered or not self.by, "`by` goes with `ordered`")
         for handle in self.by:
             key = self.target(handle, FieldOp, "a field")
-            self.require(key.dtype in DTYPE_NAMES and key.shape == shape, "an order key is a scalar field on the domain")
+            self.require(
+                key.dtype in DTYPE_NAMES and key.shape == shape, "an order key is a scalar field on the domain"
+            )
 
 
 @irdl_op_definition

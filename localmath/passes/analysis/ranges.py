@@ -46,7 +46,9 @@ class _Ranges:
         self.stage = stage
         self.proved: set[Operation] = set()
         self.known: ChainMap[SSAValue, Interval] = ChainMap({stage.item: (0, stage.domain.size - 1)})
-        self.known.update({binder: (low, high - 1) for binder, (low, high) in zip(stage.binders, stage.box, strict=True)})
+        self.known.update(
+            {binder: (low, high - 1) for binder, (low, high) in zip(stage.binders, stage.box, strict=True)}
+        )
 
     def of(self, value: SSAValue, depth: int = 0) -> Interval:
         """A value computed before a fact was learnt gains from it too, if it is a short step from its operands."""

@@ -46,7 +46,9 @@ class StaticSite:
     def image(self) -> Box:
         """The box around the sites, before any wrap or check."""
         spans = [(0, 1) if axis.binder is None else self.box[axis.binder] for axis in self.axes]
-        return tuple((low + axis.offset, high + axis.offset) for axis, (low, high) in zip(self.axes, spans, strict=True))
+        return tuple(
+            (low + axis.offset, high + axis.offset) for axis, (low, high) in zip(self.axes, spans, strict=True)
+        )
 
     @property
     def is_inside(self) -> bool:

@@ -31,7 +31,9 @@ class Slice:
             self.checks[check] = None
             if check is not self.stage:
                 self._keep(check.parent_op())
-                self._pending += check.operands if details and isinstance(check, law.CheckOp) else checked_operands(check)
+                self._pending += (
+                    check.operands if details and isinstance(check, law.CheckOp) else checked_operands(check)
+                )
         self._settle()
         return self
 

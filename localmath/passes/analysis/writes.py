@@ -74,7 +74,9 @@ def can_overflow(port: law.Port) -> bool:
 
 
 def can_miss(port: law.Port) -> bool:
-    return isinstance(port, law.UniqueOp) and bool(port.total) and not is_covered(whole(port.store), certain_writes(port))
+    return (
+        isinstance(port, law.UniqueOp) and bool(port.total) and not is_covered(whole(port.store), certain_writes(port))
+    )
 
 
 def whole(store: law.Store) -> Box:
@@ -99,11 +101,11 @@ def certain_writes(port: law.Port) -> list[Box]:
 def is_covered(box: Box, by: Sequence[Box]) -> bool:
     rest = [box] if volume(box) else []
     for hole in by:
-        rest = [piece for part in rest for piece in _subtract(part, hole)]
+        rest = [piece for part in rest for piece in subtract(part, hole)]
     return not rest
 
 
-def _subtract(box: Box, hole: Box) -> list[Box]:
+def subtract(box: Box, hole: Box) -> list[Box]:
     inner = tuple((max(a, c), min(b, d)) for (a, b), (c, d) in zip(box, hole, strict=True))
     if not volume(inner):
         return [box]

@@ -56,7 +56,9 @@ def _fits_relation(relation: law.Relation, storage: dict[str, Any]) -> bool:
         return False
     shapes = {name: table["shape"] for name, table in tables.items()}
     needed = table_shapes(relation, shapes["endpoints"][0], 0)
-    per_slot = [name for name, shape in needed.items() if isinstance(relation, law.PackedOp) and name in ("offsets", "counts")]
+    per_slot = [
+        name for name, shape in needed.items() if isinstance(relation, law.PackedOp) and name in ("offsets", "counts")
+    ]
     per_slot += ["generation"] * bool(storage.get("mutable"))
     if isinstance(relation, law.FixedOp) and "counts" in shapes:
         needed["counts"] = [relation.domain.size]

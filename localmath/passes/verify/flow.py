@@ -20,7 +20,11 @@ def verify_flow(module: ModuleOp) -> None:
     written = flow.steps(module, {})
     for field in flow.blank:
         used = field.handle.first_use is not None
-        if used and not _is_temporary(field) and not writes.is_covered(writes.whole(field), written.get((field, None), [])):
+        if (
+            used
+            and not _is_temporary(field)
+            and not writes.is_covered(writes.whole(field), written.get((field, None), []))
+        ):
             writer = next((use.operation for use in field.handle.uses if isinstance(use.operation, law.Port)), field)
             message = f"the law may leave part of {field.label.data!r} unwritten, and it has no initial value"
             raise error_at(writer, "uninitialized", message)
@@ -33,7 +37,9 @@ def _is_temporary(field: law.Store) -> bool:
 class _Flow:
     def __init__(self, module: ModuleOp) -> None:
         fields = (op for op in module.ops if isinstance(op, law.FieldOp))
-        self.blank = {f: None for f in fields if _is_temporary(f) or not fact(f, "storage", {}).get("initialized", True)}
+        self.blank = {
+            f: None for f in fields if _is_temporary(f) or not fact(f, "storage", {}).get("initialized", True)
+        }
         self.produced: set[law.Store] = set()
 
     def steps(self, parent: ModuleOp | law.RepeatOp, written: Written) -> Written:
@@ -69,7 +75,11 @@ class _Flow:
             if isinstance(port, law.ReduceOp) and port.blank is None:
                 for publish in port.publishes:
                     used.add(port.destination, site_of(publish))
-            if isinstance(port, law.StateOp) and port.source is not port.store and not _reads_snapshot(stage, port.store):
+            if (
+                isinstance(port, law.StateOp)
+                and port.source is not port.store
+                and not _reads_snapshot(stage, port.store)
+            ):
                 used.reads.pop(port.store, None)
         self.require(stage, used, written, gate)
         self.produced.update(port.store for port in ports)

@@ -1,0 +1,253 @@
+"""Evaluates a slice of a stage's body for one item."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.dialects import arith, scf
+from xdsl.dialects.builtin import UnknownLoc, i64
+from xdsl.ir import Block, Operation, Region, SSAValue
+
+from localmath.dialects import law, plan
+from localmath.dialects.scalars import constant_value, is_float
+from localmath.passes.analysis.sites import StaticSite, static_site
+from localmath.passes.analysis.slices import Slice
+from localmath.passes.lower.builder import Builder, Index
+from localmath.passes.lower.lanes import Lanes, Require, World
+from localmath.passes.lower.memory import Site
+from localmath.passes.lower.planner import Reason
+
+
+@dataclass(frozen=True)
+class Write:
+    op: law.PublishOp
+    site: Site
+    values: Sequence[SSAValue]
+    keys: Sequence[SSAValue]
+
+
+def place_static(b: Builder, static: StaticSite, item: Site) -> Site:
+    if static.is_own and static.shape == item.shape:
+        return item
+    coordinates = item.coordinates(b)
+    held = (
+        b.shift(0 if axis.binder is None else coordinates[axis.binder], axis.offset, extent if axis.wraps else None)
+        for axis, extent in zip(static.axes, static.shape, strict=True)
+    )
+    return Site(static.shape, tuple(held))
+
+
+def _nothing(*_: object) -> None:
+    pass
+
+
+class Evaluation:
+    """With `require`, checks are made and evaluation goes on after one fails, so every computed place is kept in range.
+
+    `read` may give a value from somewhere nearer than its store.
+    """
+
+    def __init__(
+        self,
+        world: World,
+        b: Builder,
+        part: Slice,
+        item: Site,
+        write: Callable[[Write], None] = _nothing,
+        require: Require | None = None,
+        halt: Callable[[SSAValue], None] = _nothing,
+        read: Callable[[law.ReadOp], SSAValue | None] = _nothing,
+    ) -> None:
+        self.world, self.b, self.part, self.item = world, b, part, item
+        self.write, self.require, self.halt, self.nearer = write, require, halt, read
+        self.values: dict[SSAValue, Any] = {}
+
+    def run(self) -> None:
+        b, stage = self.b, self.part.stage
+        if stage.item in self.part.values:
+            self.values[stage.item] = b.convert(self.item.flat(b), i64)
+        for axis, binder in enumerate(stage.binders):
+            if binder in self.part.values:
+                self.values[binder] = b.convert(self.item.coordinates(b)[axis], i64)
+        self.block(stage.body.block)
+
+    def index(self, value: SSAValue) -> Index:
+        number = constant_value(value)
+        return int(number) if number is not None and abs(number) < 2**62 else self.b.index(self.values[value])
+
+    def block(self, block: Block) -> None:
+        outer = self.b.location
+        for op in block.ops:
+            if op in self.part.ops or op in self.part.checks:
+                self.b.location = outer if isinstance(op.location, UnknownLoc) else op.location
+                self.operation(op)
+        self.b.location = outer
+
+    def check(self, op: Operation, holds: SSAValue, key: str, message: str, expected: str | None, actual: Any) -> None:
+        if self.require and op in self.part.checks:
+            self.require(holds, Reason(op, key, message, expected), actual)
+
+    def operation(self, op: Operation) -> None:
+        b, values = self.b, self.values
+        match op:
+            case scf.IfOp():
+                self.branch(op)
+            case law.LoopOp():
+                self.loop(op)
+            case law.AtOp():
+                values[op.site] = self.site(op)
+            case law.SlotOp():
+                message = "an index lies outside its array"
+                values[op.slot] = self.within(op, self.index(op.position), op.extent, message)
+            case law.ReadOp():
+                values[op.value] = self.nearer(op) or self.read(op)
+            case law.LaneOp():
+                lanes = Lanes(self.world, b, op, self.require if op in self.part.checks else None)
+                values[op.endpoint] = b.convert(lanes.any_lane(op.relation, values[op.site], self.index(op.lane)), i64)
+            case law.ArrayOp():
+                values[op.array] = self.array(op)
+            case law.GetOp():
+                values[op.value] = b.load(values[op.array], values[op.slot])
+            case law.PutOp():
+                b.store(values[op.value], values[op.array], values[op.slot])
+            case law.CheckOp():
+                expected, actual = op.expected and op.expected.data, op.actual and values.get(op.actual)
+                self.check(op, values[op.condition], op.contract.data, op.message.data, expected, actual)
+            case law.HaltOp():
+                self.halt(values[op.condition])
+            case law.PublishOp():
+                self.publish(op)
+            case law.BodyOperation():
+                found = self.world.look_up(b, op, [values.get(value) for value in op.operands])
+                values.update(zip(op.results, found, strict=True))
+            case _:
+                operands = [values[value] for value in op.operands]
+                copy = type(op).create(operands=operands, result_types=op.result_types, properties=dict(op.properties))
+                values[op.results[0]] = b.insert(copy).results[0]
+
+    def read(self, op: law.ReadOp) -> SSAValue:
+        slot = self.values[op.slot] if op.slot else 0
+        return self.world.source(op.store).read(self.b, self.values[op.site], op.component, slot)
+
+    def within(self, op: Operation, position: Index, extent: Index, message: str) -> Index:
+        if self.require is None:
+            return position
+        inside = self.b.below(position, extent)
+        expected = f"0 <= index < {extent if isinstance(extent, int) else 'count'}"
+        self.check(op, inside, "out_of_range", message, expected, position)
+        return self.b.select(inside, position, 0)
+
+    def site(self, op: law.AtOp) -> Site:
+        b, static = self.b, static_site(op)
+        message = f"an index lies outside {op.place.label.data!r}"
+        if isinstance(op.place, law.CollectionOp) and op in self.part.checks:
+            count = self.world.records(op.place).count.load_index(b, 0)
+            position = b.index(b.add(self.values[op.coordinates[0]], op.offsets[0]))
+            return Site(op.shape, (self.within(op, position, count, message),))
+        if static:
+            site = place_static(b, static, self.item)
+            if static.is_inside:
+                return site
+            return Site(
+                op.shape,
+                tuple(self.within(op, x, n, message) for x, n in zip(site.coordinates(b), op.shape, strict=True)),
+            )
+        held = []
+        for axis, (value, offset, extent) in enumerate(zip(op.coordinates, op.offsets, op.extents, strict=True)):
+            if axis in op.wrapped and extent:
+                turned = b.shift(self.index(value), 0, extent)
+                held.append(b.shift(turned, offset, extent) if offset else turned)
+            else:
+                held.append(self.within(op, b.index(b.add(self.values[value], offset)), extent, message))
+        return Site(op.shape, tuple(held))
+
+    def array(self, op: law.ArrayOp) -> SSAValue:
+        if op.values is not None:
+            tables = self.world.planner.tables
+            if op not in tables:
+                tables[op] = plan.TableOp(op.values.data, op.scalar)
+            return tables[op].memory
+        memory = self.b.local(op.scalar, shape=[op.size])
+        with self.b.loop(0, op.size) as position:
+            self.b.store(0, memory, position)
+        return memory
+
+    def publish(self, op: law.PublishOp) -> None:
+        values = self.values
+        if op in self.part.checks:
+            assert isinstance(op.port, law.ResolveOp)
+            for key in filter(lambda key: is_float(key.type), op.keys[: len(op.port.scores)]):
+                is_number = self.b.insert(arith.CmpfOp(values[key], values[key], "ord")).result
+                self.check(op, is_number, "invalid_score", "a score is NaN", "a number", values[key])
+        if op in self.part.ops:
+            site: Any = op.site and values.get(op.site)
+            self.write(Write(op, site, [values.get(v) for v in op.values], [values.get(k) for k in op.keys]))  # type: ignore[misc]
+
+    def branch(self, op: scf.IfOp) -> None:
+        kept = [result for result in op.results if result in self.part.values]
+
+        def arm(block: Block | None) -> Callable[[], list[SSAValue]]:
+            def evaluate() -> list[SSAValue]:
+                if block is None or block.last_op is None:
+                    return []
+                self.block(block)
+                return [self.values[block.last_op.operands[result.index]] for result in kept]
+
+            return evaluate
+
+        results = self.b.branch(self.values[op.cond], *(arm(region.first_block) for region in op.regions))
+        self.values.update(zip(kept, results, strict=True))
+
+    def loop(self, op: law.LoopOp) -> None:
+        b, begin, end = self.b, self.values[op.begin], self.values[op.end]
+        if self.require:
+            rounds = b.sub(end, begin)
+            bounded = b.either(b.compare("sle", end, begin), b.compare("ule", rounds, op.maximum))
+            self.check(
+                op, bounded, "bound_exceeded", "there are more values than the maximum", f"at most {op.maximum}", rounds
+            )
+            end = b.select(bounded, end, begin)
+        if op not in self.part.ops:
+            return
+        kept = [k for k, argument in enumerate(op.body.block.args[1:]) if argument in self.part.values]
+        initial = [self.values[op.initial[k]] for k in kept]
+        first, last = b.convert(begin, plan.INDEX), b.convert(end, plan.INDEX)
+
+        def round_(counter: SSAValue, carried: Sequence[SSAValue]) -> list[SSAValue]:
+            arguments = op.body.block.args
+            self.values[arguments[0]] = b.convert(counter, i64)
+            self.values.update(zip((arguments[k + 1] for k in kept), carried, strict=True))
+            self.block(op.body.block)
+            return [self.values[op.next.carried[k]] for k in kept]
+
+        results: Sequence[SSAValue]
+        if op.next.proceed is None:
+            step = b.constant(1)
+            with b.inside(Block(arg_types=[plan.INDEX, *(value.type for value in initial)])) as body:
+                b.insert(scf.YieldOp(*round_(body.args[0], body.args[1:])))
+            results = b.insert(scf.ForOp(first, last, step, initial, body)).results
+        else:
+            state = [first, b.truth(True), *initial]
+            types = [value.type for value in state]
+            with b.inside(Block(arg_types=types)) as test:
+                b.insert(scf.ConditionOp(b.all(test.args[1], b.compare("slt", test.args[0], last)), *test.args))
+            with b.inside(Block(arg_types=types)) as body:
+                carried = round_(body.args[0], body.args[2:])
+                b.insert(scf.YieldOp(b.value(b.add(body.args[0], 1)), self.values[op.next.proceed], *carried))
+            results = b.insert(scf.WhileOp(state, types, Region(test), Region(body))).results[2:]
+        self.values.update(zip((op.final[k] for k in kept), results, strict=True))
+
+
+def inline(world: World, b: Builder, block: Block, arguments: Sequence[SSAValue] = ()) -> list[SSAValue]:
+    """What one of a port's regions yields."""
+    port, end = block.parent_op(), block.last_op
+    assert port is not None and end is not None
+    part = Slice(law.stage_of(port))
+    part.ops = dict.fromkeys(op for op in block.walk() if not isinstance(op, law.YieldOp | scf.YieldOp))
+    part.values = {result for op in part.ops for result in op.results}
+    evaluation = Evaluation(world, b, part, Site((), ()))
+    evaluation.values.update(zip(block.args, arguments, strict=True))
+    evaluation.block(block)
+    return [evaluation.values[value] for value in end.operands]

@@ -1,0 +1,250 @@
+"""Builds the inside of a kernel. Arithmetic takes Python integers too, and folds them."""
+
+from __future__ import annotations
+
+import operator
+from collections import ChainMap
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+from xdsl.dialects import affine, arith, memref, scf
+from xdsl.dialects.builtin import AffineMapAttr, FloatAttr, IntegerAttr, LocationAttr, MemRefType, UnknownLoc, i1, i64
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineExpr, AffineMap
+
+from localmath.dialects.facts import set_fact
+from localmath.dialects.plan import ATOMIC_KINDS, INDEX
+from localmath.dialects.scalars import is_float, width
+
+Index = int | SSAValue
+Op = TypeVar("Op", bound=Operation)
+
+_COMPARISONS = {
+    "eq": operator.eq,
+    "ne": operator.ne,
+    "lt": operator.lt,
+    "le": operator.le,
+    "gt": operator.gt,
+    "ge": operator.ge,
+}
+
+
+def modulo(expression: AffineExpr, extent: int) -> AffineExpr:
+    return AffineBinaryOpExpr(AffineBinaryOpKind.Mod, expression, AffineExpr.constant(extent))
+
+
+def floordiv(expression: AffineExpr, divisor: int) -> AffineExpr:
+    return AffineBinaryOpExpr(AffineBinaryOpKind.FloorDiv, expression, AffineExpr.constant(divisor))
+
+
+class Builder:
+    def __init__(self, block: Block, location: LocationAttr | None = None) -> None:
+        self.block = block
+        self.location: LocationAttr = location or UnknownLoc()
+        self._known: ChainMap[Hashable, SSAValue] = ChainMap()
+
+    def insert(self, op: Op) -> Op:
+        op.location = self.location
+        self.block.add_op(op)
+        return op
+
+    def once(self, key: Hashable, make: Callable[[], Operation]) -> SSAValue:
+        """A pure value, built only if it is not yet in reach."""
+        if key not in self._known:
+            self._known[key] = self.insert(make()).results[0]
+        return self._known[key]
+
+    @contextmanager
+    def inside(self, block: Block) -> Iterator[Block]:
+        outer, self.block, self._known = self.block, block, self._known.new_child()
+        yield block
+        self.block, self._known = outer, self._known.parents
+
+    def constant(self, number: float, type_: Attribute = INDEX) -> SSAValue:
+        def make() -> Operation:
+            if is_float(type_):
+                return arith.ConstantOp(FloatAttr(float(number), type_))  # type: ignore[type-var]
+            half = 1 << (width(type_) - 1)
+            return arith.ConstantOp(IntegerAttr((int(number) + half) % (2 * half) - half, type_))  # type: ignore[call-overload]
+
+        return self.once((repr(number), type_), make)
+
+    def value(self, number: Index, type_: Attribute = INDEX) -> SSAValue:
+        return self.constant(number, type_) if isinstance(number, int) else number
+
+    def pair(self, left: Index, right: Index) -> tuple[SSAValue, SSAValue]:
+        type_ = next((side.type for side in (left, right) if not isinstance(side, int)), INDEX)
+        return self.value(left, type_), self.value(right, type_)
+
+    def binary(self, kind: Callable[[SSAValue, SSAValue], Operation], left: Index, right: Index) -> SSAValue:
+        first, second = self.pair(left, right)
+        return self.once((kind, first, second), lambda: kind(first, second))
+
+    def _folded(self, kind: Callable, fold: Callable, left: Index, right: Index, neutral: int | None = None) -> Index:
+        if isinstance(left, int) and isinstance(right, int):
+            return fold(left, right)
+        return left if isinstance(right, int) and right == neutral else self.binary(kind, left, right)
+
+    def add(self, left: Index, right: Index) -> Index:
+        left, right = (right, left) if isinstance(left, int) else (left, right)
+        return self._folded(arith.AddiOp, operator.add, left, right, 0)
+
+    def sub(self, left: Index, right: Index) -> Index:
+        return self._folded(arith.SubiOp, operator.sub, left, right, 0)
+
+    def mul(self, left: Index, right: Index) -> Index:
+        return self._folded(arith.MuliOp, operator.mul, left, right, 1)
+
+    def div(self, left: Index, right: int) -> Index:
+        """Of what is not negative; as is `rem`."""
+        return self._folded(arith.DivUIOp, operator.floordiv, left, max(right, 1), 1)
+
+    def rem(self, left: Index, right: int) -> Index:
+        return 0 if right <= 1 else self._folded(arith.RemUIOp, operator.mod, left, right)
+
+    def min(self, left: Index, right: Index) -> Index:
+        return self._folded(arith.MinSIOp, min, left, right)
+
+    def max(self, left: Index, right: Index) -> Index:
+        return self._folded(arith.MaxSIOp, max, left, right)
+
+    def compare(self, predicate: str, left: Index, right: Index) -> SSAValue:
+        if isinstance(left, int) and isinstance(right, int):
+            sides = (left % 2**64, right % 2**64) if predicate[0] == "u" else (left, right)
+            return self.truth(_COMPARISONS[predicate[-2:]](*sides))
+        first, second = self.pair(left, right)
+        return self.once((predicate, first, second), lambda: arith.CmpiOp(first, second, predicate))
+
+    def below(self, position: Index, extent: Index) -> SSAValue:
+        return self.compare("ult", position, extent)
+
+    def truth(self, holds: bool) -> SSAValue:
+        return self.constant(int(holds), i1)
+
+    def all(self, *conditions: SSAValue | None) -> SSAValue:
+        """None stands for true."""
+        first, *rest = [condition for condition in conditions if condition is not None] or [self.truth(True)]
+        for condition in rest:
+            first = self.binary(arith.AndIOp, first, condition)
+        return first
+
+    def either(self, left: SSAValue, right: SSAValue) -> SSAValue:
+        return self.binary(arith.OrIOp, left, right)
+
+    def negate(self, condition: SSAValue) -> SSAValue:
+        return self.binary(arith.XOrIOp, condition, 1)
+
+    def select(self, condition: SSAValue, then: Index, otherwise: Index) -> SSAValue:
+        return self.insert(arith.SelectOp(condition, *self.pair(then, otherwise))).result
+
+    def convert(self, number: Index, type_: Attribute, signed: bool = True) -> SSAValue:
+        """Between integer types and `index`."""
+        if isinstance(number, int) or number.type == type_:
+            return self.value(number, type_)
+        source, kind = number, arith.ExtSIOp if signed and number.type != i1 else arith.ExtUIOp
+        if INDEX in (source.type, type_):
+            if i64 not in (source.type, type_):
+                return self.convert(self.convert(source, i64, signed), type_, signed)
+            undone = source.owner.input if isinstance(source.owner, arith.IndexCastOp) else None
+            return undone or self.once(("cast", source), lambda: arith.IndexCastOp(source, type_))
+        make = arith.TruncIOp if width(type_) < width(source.type) else kind
+        return self.once((make, source, type_), lambda: make(source, type_))  # type: ignore[arg-type]
+
+    def index(self, number: Index, signed: bool = True) -> Index:
+        return number if isinstance(number, int) else self.convert(number, INDEX, signed)
+
+    def bitcast(self, value: SSAValue, type_: Attribute) -> SSAValue:
+        return value if value.type == type_ else self.insert(arith.BitcastOp(value, type_)).result
+
+    def apply(self, expression: AffineExpr, *dims: SSAValue) -> SSAValue:
+        map_ = AffineMap(len(dims), 0, (expression,))
+        return self.once((map_, dims), lambda: affine.ApplyOp(dims, AffineMapAttr(map_)))
+
+    def shift(self, position: Index, offset: int, wrap: int | None = None) -> Index:
+        """Position plus offset, perhaps modulo an extent, in the form that plan-to-loops can peel."""
+        if isinstance(position, int):
+            return (position + offset) % wrap if wrap else position + offset
+        moved = AffineExpr.dimension(0) + offset
+        return self.apply(modulo(moved, wrap) if wrap else moved, position) if wrap or offset else position
+
+    def load(self, memory: SSAValue, *indices: Index) -> SSAValue:
+        return self.insert(memref.LoadOp.get(memory, [self.value(index) for index in indices])).res
+
+    def store(self, value: Index, memory: SSAValue, *indices: Index) -> memref.StoreOp:
+        assert isinstance(memory.type, MemRefType)
+        stored = self.value(value, memory.type.element_type)
+        return self.insert(memref.StoreOp.get(stored, memory, [self.value(index) for index in indices]))
+
+    def atomic(self, kind: str, value: SSAValue, memory: SSAValue, *indices: Index) -> None:
+        operands = [value, memory, *map(self.value, indices)]
+        number = IntegerAttr(ATOMIC_KINDS[kind], i64)
+        self.insert(
+            memref.AtomicRMWOp.create(operands=operands, result_types=[value.type], properties={"kind": number})
+        )
+
+    def local(self, type_: Attribute, initial: Index | None = None, shape: Sequence[int] = ()) -> SSAValue:
+        variable = self.insert(memref.AllocaOp.get(type_, shape=list(shape))).memref
+        if initial is not None:
+            self.store(initial, variable)
+        return variable
+
+    def advance(self, counter: SSAValue, step: Index = 1) -> SSAValue:
+        """Adds to a local, and gives what it held."""
+        held = self.load(counter)
+        self.store(self.add(held, step), counter)
+        return held
+
+    @contextmanager
+    def when(self, condition: SSAValue | None) -> Iterator[None]:
+        """None stands for true."""
+        if condition is None:
+            yield
+            return
+        with self.inside(Block()) as block:
+            yield
+            self.insert(scf.YieldOp())
+        self.insert(scf.IfOp(condition, [], Region(block)))
+
+    def branch(
+        self, condition: SSAValue, then: Callable[[], Sequence[Index]], otherwise: Callable[[], Sequence[Index]]
+    ) -> Sequence[SSAValue]:
+        regions = []
+        for arm in (then, otherwise):
+            with self.inside(Block()) as block:
+                yielded = self.insert(scf.YieldOp(*map(self.value, arm())))
+            regions.append(Region(block))
+        return self.insert(scf.IfOp(condition, yielded.operand_types, *regions)).results
+
+    def choose(self, condition: SSAValue | None, then: Callable[[], Index], otherwise: Index) -> Index:
+        """An index that is computed only if the condition holds."""
+        return then() if condition is None else self.branch(condition, lambda: [then()], lambda: [otherwise])[0]
+
+    @contextmanager
+    def loop(self, begin: Index, end: Index, independent: bool = False, step: int = 1) -> Iterator[SSAValue]:
+        bounds = self.value(begin), self.value(end), self.value(step)
+        with self.inside(Block(arg_types=[INDEX])) as block:
+            yield block.args[0]
+            self.insert(scf.YieldOp())
+        set_fact(self.insert(scf.ForOp(*bounds, [], block)), "plan.independent", independent or None)
+
+    @contextmanager
+    def while_(self, condition: Callable[[], SSAValue]) -> Iterator[scf.WhileOp]:
+        op = scf.WhileOp([], [], Region(Block()), Region(Block()))
+        with self.inside(op.before_region.block):
+            self.insert(scf.ConditionOp(condition()))
+        with self.inside(op.after_region.block):
+            yield op
+            self.insert(scf.YieldOp())
+        self.insert(op)
+
+    def search(self, count: Index, key_at: Callable[[Index], Index], wanted: Index) -> SSAValue:
+        """The first position below `count` whose key, in ascending keys, is at least `wanted`; else `count`."""
+        low, high = self.local(INDEX, 0), self.local(INDEX, count)
+        with self.while_(lambda: self.compare("slt", self.load(low), self.load(high))):
+            first, last = self.load(low), self.load(high)
+            middle = self.div(self.add(first, last), 2)
+            short = self.compare("slt", key_at(middle), wanted)
+            self.store(self.select(short, self.add(middle, 1), first), low)
+            self.store(self.select(short, last, middle), high)
+        return self.load(low)

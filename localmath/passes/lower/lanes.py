@@ -1,0 +1,218 @@
+"""What a body sees of the world outside it: storage, parameters, and the lanes of each kind of relation."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from xdsl.dialects.builtin import IntegerAttr, i64
+from xdsl.ir import Operation, SSAValue
+
+from localmath.dialects import law, plan
+from localmath.passes.analysis.topology import is_total
+from localmath.passes.lower.builder import Builder, Index
+from localmath.passes.lower.memory import Array, Elements, Records, Site, unravel
+from localmath.passes.lower.planner import Planner, Reason
+
+Require = Callable[[SSAValue, Reason, Index | None], None]
+"""Takes a condition that must hold, the reason if it does not, and a value for the report."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """Validated rows of endpoints; `lengths` is one past each row's last present lane."""
+
+    endpoints: Array
+    lengths: Array | None
+
+
+@dataclass(frozen=True)
+class Lists:
+    """A list for each key, which runs from its entry of `starts` to the next."""
+
+    starts: Array
+    entries: Array
+    keys: int
+
+    def span(self, b: Builder, key: Index) -> tuple[Index, Index]:
+        begin = self.starts.load_index(b, key)
+        return begin, b.sub(self.starts.load_index(b, b.add(key, 1)), begin)
+
+    def entry(self, b: Builder, key: Index, position: Index) -> Index:
+        begin, length = self.span(b, key)
+        return b.choose(
+            b.below(position, length), lambda: self.entries.load_index(b, b.add(begin, position)), law.ABSENT
+        )
+
+
+@dataclass
+class World:
+    planner: Planner
+    moved: dict[law.Store, Elements] = field(default_factory=dict)
+    """Stores that are read, for now, from somewhere else than their own buffers."""
+    tables: dict[law.Relation, Table] = field(default_factory=dict)
+    lists: dict[law.Declaration, Lists] = field(default_factory=dict)
+    """An inverse's items by endpoint; a collection's positions by source item."""
+    epochs: dict[law.Relation, int] = field(default_factory=dict)
+    """For a mutable relation, the status word that counts its validations."""
+    freshness: dict[law.Relation, tuple[int, int]] = field(default_factory=dict)
+    """For a table that is rebuilt, the status words with the version that it was built from and whether it is stale."""
+
+    def source(self, store: law.Store) -> Elements:
+        return self.moved.get(store) or self.planner.buffers.of(store)
+
+    def records(self, collection: law.CollectionOp) -> Records:
+        """Its count and its groups change only when a stage's last evaluation is over."""
+        records = self.planner.buffers.of(collection)
+        assert isinstance(records, Records)
+        return records
+
+    def single(self, b: Builder, handle: SSAValue) -> Index:
+        """The value of a control: a bool, or an integer as an index."""
+        owner = handle.owner
+        assert isinstance(owner, law.Store | law.ParameterOp)
+        if isinstance(owner, law.CollectionOp):
+            return self.records(owner).count.load_index(b, 0)
+        array = (
+            self.planner.buffers.parameter(owner)
+            if isinstance(owner, law.ParameterOp)
+            else self.source(owner).arrays[0]
+        )
+        return array.load(b, 0) if array.dtype.kind == "b" else array.load_index(b, 0)
+
+    def look_up(self, b: Builder, op: Operation, operands: Sequence[Any]) -> Sequence[SSAValue]:
+        """The results of a read that has no index to check."""
+        found: Sequence[Index]
+        match op:
+            case law.ValueOp():
+                assert isinstance(op.parameter.owner, law.ParameterOp)
+                return [self.planner.buffers.parameter(op.parameter.owner).load(b, 0)]
+            case law.LanesOp() if op.relation in self.lists:
+                found = self.lists[op.relation].span(b, operands[1].flat(b))[1:]
+            case law.LanesOp():
+                lengths = self.tables[op.relation].lengths if op.relation in self.tables else None
+                found = [lengths.load_index(b, operands[1].flat(b)) if lengths else op.relation.degree]
+            case law.GroupOp():
+                starts, group = self.records(op.collection).starts, operands[1].flat(b)
+                empty = starts.shape == (1,)
+                found = [starts.load_index(b, group), starts.load_index(b, 0 if empty else b.add(group, 1))]
+            case law.PositionOp():
+                lists, item, lane = self.lists[op.collection], b.index(operands[1]), b.index(operands[2])
+                found = [b.choose(b.below(item, lists.keys), lambda: lists.entry(b, item, lane), law.ABSENT)]
+            case _:
+                found = [self.single(b, op.operands[0])]
+        return [b.convert(value, i64) for value in found]
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """Reads lanes on behalf of an op. Without `require` every key is known to be in range."""
+
+    world: World
+    b: Builder
+    op: Operation
+    require: Require | None = None
+
+    def any_lane(self, relation: law.Relation, site: Site, lane: Index) -> Index:
+        if isinstance(lane, int):
+            return self.lane(relation, site, lane) if 0 <= lane < relation.degree else law.ABSENT
+        return self.b.choose(self.b.below(lane, relation.degree), lambda: self.lane(relation, site, lane), law.ABSENT)
+
+    def lane(self, relation: law.Relation, site: Site, lane: Index) -> Index:
+        b = self.b
+        if relation.domain.size == 0:
+            return law.ABSENT
+        match relation:
+            case law.IdentityOp():
+                return site.flat(b)
+            case law.AffineOp() | law.BoundaryOp():
+                return self.offset_lane(relation, site, lane)
+            case law.IndexOp():
+                return self.key_lane(relation, site, lane)
+            case law.MaskedOp():
+                allowed = self.world.source(relation.fields[0]).read(b, site)
+                return b.choose(allowed, lambda: self.lane(relation.parts[0], site, lane), law.ABSENT)
+            case law.ComposeOp() | law.SelectedOp():
+                hops = relation.parts
+                return self.chain(hops, site, unravel(b, lane, [hop.degree for hop in hops]))
+            case law.InverseOp():
+                return self.world.lists[relation].entry(b, site.flat(b), lane)
+            case law.ProductOp():
+                return self.product_lane(relation, site, lane)
+        return self.world.tables[relation].endpoints.load_index(b, site.flat(b), lane)
+
+    def chain(self, hops: Sequence[law.Relation], site: Site, lanes: Sequence[Index]) -> Index:
+        endpoint = self.lane(hops[0], site, lanes[0])
+        if len(hops) == 1:
+            return endpoint
+        present = None if is_total(hops[0]) else self.b.compare("sge", endpoint, 0)
+        onward = Site(hops[1].domain.shape, (endpoint,))
+        return self.b.choose(present, lambda: self.chain(hops[1:], onward, lanes[1:]), law.ABSENT)
+
+    def key_lane(self, relation: law.IndexOp, site: Site, lane: Index) -> Index:
+        b, keys, size = self.b, relation.fields[0], relation.codomain.size
+        key = self.world.source(keys).arrays[0].load_index(b, site, lane)
+        inside = b.below(key, size)
+        if not relation.optional and self.require:
+            message = f"a key of {keys.label.data!r} lies outside {relation.codomain.label.data!r}"
+            self.require(inside, Reason(self.op, "out_of_range", message, f"0 <= key < {size}"), key)
+        return b.select(inside, key, 0 if is_total(relation) else law.ABSENT)
+
+    def product_lane(self, relation: law.ProductOp, site: Site, lane: Index) -> Index:
+        b, factors = self.b, relation.parts
+        lanes = unravel(b, lane, [factor.degree for factor in factors])
+        ends = [
+            self.lane(factor, Site(factor.domain.shape, (coordinate,)), number)
+            for factor, coordinate, number in zip(factors, site.coordinates(b), lanes, strict=True)
+        ]
+        present = b.all(*(b.compare("sge", end, 0) for end in ends))
+        interior = b.all(*(b.compare("ne", end, law.EXTERIOR) for end in ends))
+        flat = Site(relation.codomain.shape, tuple(ends)).flat(b)
+        return b.select(present, flat, b.select(interior, law.ABSENT, law.EXTERIOR))
+
+    def offsets(self, affine: law.AffineOp, lane: Index) -> Sequence[Index]:
+        if isinstance(lane, int):
+            return affine.offsets[lane]
+        b, tables, rank = self.b, self.world.planner.tables, len(affine.domain.shape)
+        if affine not in tables:
+            tables[affine] = plan.TableOp([IntegerAttr(step, i64) for row in affine.offsets for step in row], i64)
+        return [b.index(b.load(tables[affine].memory, b.add(b.mul(lane, rank), axis))) for axis in range(rank)]
+
+    def offset_lane(self, relation: law.AffineOp | law.BoundaryOp, site: Site, lane: Index) -> Index:
+        b, shape = self.b, relation.codomain.shape
+        boundary = relation if isinstance(relation, law.BoundaryOp) else None
+        wrapped = [axis for axis in law.values_of(boundary and boundary.wrap) if shape[axis]]
+        steps = self.offsets(relation.affine if isinstance(relation, law.BoundaryOp) else relation, lane)
+        reached = []
+        for axis, (start, step) in enumerate(zip(site.coordinates(b), steps, strict=True)):
+            start, step = (start, step) if isinstance(step, int) else (b.add(start, step), 0)
+            reached.append(b.shift(start, step, shape[axis] if axis in wrapped else None))
+        there = Site(shape, tuple(reached))
+        inside = b.all(
+            *(b.below(x, n) for axis, (x, n) in enumerate(zip(reached, shape, strict=True)) if axis not in wrapped)
+        )
+
+        def endpoint() -> Sequence[Index]:
+            masks = [self.world.source(mask).read(b, there) for mask in relation.fields]
+            return [b.select(b.all(*masks), there.flat(b), law.ABSENT) if masks else there.flat(b)]
+
+        def outside() -> Sequence[Index]:
+            if boundary and boundary.ghosts:
+                return [self.ghost(boundary, reached)]
+            return [law.EXTERIOR if boundary and boundary.exterior else law.ABSENT]
+
+        return endpoint()[0] if is_total(relation) else b.branch(inside, endpoint, outside)[0]
+
+    def ghost(self, boundary: law.BoundaryOp, reached: Sequence[Index]) -> Index:
+        b, shape = self.b, boundary.padded_shape
+        if not math.prod(shape):
+            return law.ABSENT
+        padded = Site(shape, tuple(map(b.add, reached, law.values_of(boundary.lower))))
+
+        def entry() -> Index:
+            ghost = self.world.tables[boundary].endpoints.load_index(b, padded.flat(b))
+            return b.select(b.compare("sge", ghost, 0), b.sub(law.FIRST_GHOST, ghost), law.ABSENT)
+
+        return b.choose(b.all(*map(b.below, padded.held, shape)), entry, law.ABSENT)

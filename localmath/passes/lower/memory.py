@@ -1,0 +1,156 @@
+"""Sites, and the arrays that hold fields, tables and workspace."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.dialects import memref
+from xdsl.dialects.builtin import IntegerAttr, MemRefType, NoneAttr, StridedLayoutAttr, i8, i64
+from xdsl.ir import Attribute, SSAValue
+
+from localmath.dialects.manifest import UNALIGNED
+from localmath.dialects.scalars import value_type
+from localmath.passes.lower.builder import Builder, Index
+from localmath.passes.schedule.layouts import contiguous
+
+
+def unravel(b: Builder, flat: Index, shape: Sequence[int]) -> list[Index]:
+    steps = contiguous(shape, 1)
+    return [
+        b.rem(b.div(flat, step), extent) if axis else b.div(flat, step)
+        for axis, (step, extent) in enumerate(zip(steps, shape, strict=True))
+    ]
+
+
+@dataclass(frozen=True)
+class Site:
+    """A place in a space of `shape`, held as one coordinate per axis or as one flat index."""
+
+    shape: tuple[int, ...]
+    held: tuple[Index, ...]
+
+    def coordinates(self, b: Builder) -> Sequence[Index]:
+        return self.held if len(self.held) == len(self.shape) else unravel(b, self.held[0], self.shape)
+
+    def flat(self, b: Builder) -> Index:
+        flat = self.held[0]
+        for coordinate, extent in zip(self.held[1:], self.shape[1:], strict=False):
+            flat = b.add(b.mul(flat, extent), coordinate)
+        return flat
+
+
+def _flat_stride(shape: Sequence[int], strides: Sequence[int]) -> int | None:
+    """The one stride that walks all the axes in row-major order, if there is one."""
+    axes = [(step, stride) for step, stride, n in zip(contiguous(shape, 1), strides, shape, strict=True) if n > 1]
+    unit = axes[-1][1] if axes else 0
+    return unit if all(stride == step * unit for step, stride in axes) else None
+
+
+def stored_type(dtype: np.dtype) -> Attribute:
+    return i8 if dtype.kind == "b" else value_type(dtype)
+
+
+def memref_type(dtype: np.dtype, shape: Sequence[int], strides: Sequence[int], aligned: bool = True) -> MemRefType:
+    """`strides` count bytes."""
+    aligned = aligned and all(stride % dtype.itemsize == 0 for stride in strides)
+    steps = [stride // dtype.itemsize for stride in strides] if aligned else list(strides)
+    layout = NoneAttr() if aligned and steps == contiguous(shape, 1) and all(shape) else StridedLayoutAttr(steps)
+    return MemRefType(stored_type(dtype), shape, layout, NoneAttr() if aligned else IntegerAttr(UNALIGNED, i64))
+
+
+@dataclass(frozen=True)
+class Array:
+    """A buffer whose first `rank` axes are a space's, and whose others run over the scalars of one member."""
+
+    memory: SSAValue
+    dtype: np.dtype
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    rank: int
+    aligned: bool = True
+
+    @property
+    def components(self) -> int:
+        return math.prod(self.shape[self.rank :])
+
+    def place(self, b: Builder, site: Site | Index, component: Index = 0) -> tuple[SSAValue, list[Index]]:
+        """An index is a flat one."""
+        space, member = self.shape[: self.rank], self.shape[self.rank :]
+        site = site if isinstance(site, Site) else Site(space, (site,))
+        inner = unravel(b, component, member)
+        unit = _flat_stride(space, self.strides[: self.rank])
+        if len(site.held) == self.rank or unit is None:
+            return self.memory, [*site.coordinates(b), *inner]
+        shape = (math.prod(space), *member)
+        type_ = memref_type(self.dtype, shape, (unit, *self.strides[self.rank :]), self.aligned)
+        steps = type_.layout.get_strides() if isinstance(type_.layout, StridedLayoutAttr) else contiguous(shape, 1)
+        view = b.once(
+            ("flat", self.memory), lambda: memref.ReinterpretCastOp.from_dynamic(self.memory, [0], shape, steps, type_)
+        )  # type: ignore[arg-type]
+        return view, [site.held[0], *inner]
+
+    def load(self, b: Builder, site: Site | Index, component: Index = 0) -> SSAValue:
+        if not math.prod(self.shape):  # only an item that has already failed gets here
+            return b.constant(0, value_type(self.dtype))
+        memory, indices = self.place(b, site, component)
+        value = b.load(memory, *indices)
+        return b.compare("ne", value, 0) if self.dtype.kind == "b" else value
+
+    def load_index(self, b: Builder, site: Site | Index, component: Index = 0) -> Index:
+        return b.index(self.load(b, site, component), signed=self.dtype.kind == "i")
+
+    def store(self, b: Builder, value: Index, site: Site | Index, component: Index = 0, stream: bool = False) -> None:
+        if math.prod(self.shape):
+            memory, indices = self.place(b, site, component)
+            stored = value if self.dtype.kind == "f" else b.convert(value, stored_type(self.dtype))
+            op = b.store(stored, memory, *indices)
+            if stream:
+                op.nontemporal = IntegerAttr.from_bool(True)
+
+    def update(self, b: Builder, kind: str, value: Index, site: Site | Index, component: Index = 0) -> None:
+        """Atomically."""
+        if math.prod(self.shape):
+            memory, indices = self.place(b, site, component)
+            operand = b.value(value) if self.dtype.kind == "f" else b.convert(value, stored_type(self.dtype))
+            b.atomic(kind, operand, memory, *indices)
+
+
+@dataclass(frozen=True)
+class Elements:
+    """An element at each site of a space, as one array for each member."""
+
+    arrays: tuple[Array, ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.arrays[0].shape[: self.arrays[0].rank]
+
+    @property
+    def scalars(self) -> list[tuple[Array, int]]:
+        return [(array, component) for array in self.arrays for component in range(array.components)]
+
+    def read(self, b: Builder, site: Site | Index, component: int = 0, slot: Index = 0) -> SSAValue:
+        for array in self.arrays:
+            if component < array.components:
+                break
+            component -= array.components
+        return array.load(b, site, b.add(component, slot))
+
+    def load(self, b: Builder, site: Site | Index) -> list[SSAValue]:
+        return [array.load(b, site, component) for array, component in self.scalars]
+
+    def store(self, b: Builder, values: Sequence[Index], site: Site | Index, stream: bool = False) -> None:
+        for (array, component), value in zip(self.scalars, values, strict=True):
+            array.store(b, value, site, component, stream)
+
+
+@dataclass(frozen=True)
+class Records(Elements):
+    """A collection's storage. `sources` holds each record's item and lane, with provenance."""
+
+    count: Array
+    starts: Array
+    sources: Elements | None

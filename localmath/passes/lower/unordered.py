@@ -1,0 +1,109 @@
+"""Folds that need no canonical order between threads: private copies on a CPU, atomics on a GPU."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from localmath.dialects import law
+from localmath.dialects.scalars import value_type
+from localmath.passes.analysis.writes import fold_kinds
+from localmath.passes.lower.body import Write
+from localmath.passes.lower.buffers import I32
+from localmath.passes.lower.builder import Builder, Index
+from localmath.passes.lower.folds import fold_of
+from localmath.passes.lower.memory import Site
+from localmath.passes.lower.publisher import Publisher
+from localmath.passes.lower.sweeps import Visitor
+
+_APART = 128
+"""Cells between two threads' copies, so that they share no cache line."""
+
+
+class Private(Publisher):
+    """Each thread folds its run of items into a copy. The copies are merged in order, so the earliest still wins."""
+
+    def survey(self) -> list[Visitor]:
+        self.rule, self.size = fold_of(self.world, self.port), self.port.store.size
+        self.copies = self.buffers.cells("copies", self.rule.dtypes, (self.size + _APART) * self.sweeper.parts)
+        return [_IntoCopy(self)]
+
+    def cell(self, b: Builder, part: Index, destination: Index) -> Index:
+        return b.add(b.mul(part, self.size + _APART), destination)
+
+    def finish(self) -> None:
+        with self.planner.each("merge", self.size, cost=8 * self.sweeper.parts) as (b, site):
+            total = [b.local(value.type, value) for value in self.rule.start(b, self.destination, site)]
+            with b.loop(0, self.sweeper.parts) as part:
+                copy = self.copies.load(b, self.cell(b, part, site))
+                for value, variable in zip(self.rule.combine(b, [*map(b.load, total)], copy), total, strict=True):
+                    b.store(value, variable)
+            self.rule.settle(b, [*map(b.load, total)], self.destination, site)
+
+
+class _IntoCopy(Visitor):
+    needs_parts = True
+
+    def __init__(self, private: Private) -> None:
+        super().__init__(private.sweeper, private.port)
+        self.private = private
+
+    def begin_part(self, b: Builder, part: Index) -> None:
+        private, self.part = self.private, part
+        with b.loop(0, private.size, independent=True) as site:
+            private.copies.store(b, private.rule.identity(b), private.cell(b, part, site))
+
+    def write(self, b: Builder, item: Site, write: Write) -> None:
+        private = self.private
+        cell = private.cell(b, self.part, write.site.flat(b))
+        private.rule.into(b, private.copies, cell, private.rule.contribution(b, write))
+
+
+class Atomic(Publisher):
+    """Scalars that are narrow or unaligned have no atomics, so they fold in workspace of at least 32 bits."""
+
+    def write(self) -> list[Visitor]:
+        assert isinstance(self.port, law.ReduceOp)
+        self.kinds = fold_kinds(self.port) or []
+        self.dtypes = law.components(self.port.store.dtype)
+        self.cells, self.rule = self.destination, fold_of(self.world, self.port)
+        if all(array.aligned and array.dtype.itemsize >= 4 for array in self.destination.arrays):
+            self.prefill()
+        else:
+            self.cells = self.buffers.cells("wide", [*map(_widened, self.dtypes)], self.port.store.size)
+            with self.planner.each("widen", self.port.store.size) as (b, site):
+                self.cells.store(b, self.widen(b, self.rule.start(b, self.destination, site)), site)
+        return [_Update(self)]
+
+    def widen(self, b: Builder, values: Sequence[SSAValue]) -> list[SSAValue]:
+        def extend(value: SSAValue, dtype: np.dtype, kind: str) -> SSAValue:
+            if dtype.kind == "b" and kind.endswith("si"):
+                return b.select(value, b.constant(-1, value_type(I32)), 0)
+            return b.convert(value, value_type(_widened(dtype)), signed=kind.endswith("si"))
+
+        return list(map(extend, values, self.dtypes, self.kinds))
+
+    def finish(self) -> None:
+        if self.cells is not self.destination:
+            with self.planner.each("narrow", self.port.store.size) as (b, site):
+                values = zip(self.cells.load(b, site), self.dtypes, strict=True)
+                self.destination.store(b, [b.convert(value, value_type(dtype)) for value, dtype in values], site)
+
+
+def _widened(dtype: np.dtype) -> np.dtype:
+    return dtype if dtype.itemsize >= 4 else I32
+
+
+class _Update(Visitor):
+    def __init__(self, atomic: Atomic) -> None:
+        super().__init__(atomic.sweeper, atomic.port)
+        self.atomic = atomic
+
+    def write(self, b: Builder, item: Site, write: Write) -> None:
+        atomic = self.atomic
+        site = write.site if atomic.cells is atomic.destination else write.site.flat(b)
+        values = atomic.widen(b, write.values)
+        for (array, component), kind, value in zip(atomic.cells.scalars, atomic.kinds, values, strict=True):
+            array.update(b, kind, value, site, component)

@@ -1,0 +1,48 @@
+"""The machine that a schedule is made for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+
+from localmath.dialects.facts import fact
+from localmath.dialects.locations import error_at
+
+MOST_THREADS = 4096
+
+
+@dataclass(frozen=True)
+class Options:
+    target: str = "cpu"
+    threads: int = 1
+    fastmath: bool = False
+    grain: int = 100_000
+    """The least work, in scalar operations, that is worth a thread."""
+    chunk: int = 32_768
+    """The writes that one thread of a keyed fold buffers at a time."""
+    cache: int = 32 << 20
+    """The bytes of last-level cache; a core's own cache is taken to be a 64th of it."""
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.target == "cuda"
+
+    def workers(self, work: int) -> int:
+        return max(1, min(self.threads, work // self.grain))
+
+    def validate(self, module: ModuleOp) -> None:
+        if self.target not in ("cpu", "cuda"):
+            raise error_at(module, "pass_order", "unknown target", expected="cpu or cuda", actual=self.target)
+        sizes = (self.grain, self.chunk, self.cache)
+        if not 1 <= self.threads <= MOST_THREADS or not all(1 <= size <= 2**40 for size in sizes):
+            raise error_at(
+                module, "pass_order", f"threads lie in 1..{MOST_THREADS}; grain, chunk and cache are positive"
+            )
+
+    @staticmethod
+    def of(module: ModuleOp) -> Options:
+        recorded = fact(module, "plan.options")
+        if recorded is None:
+            raise error_at(module, "pass_order", "the law has no schedule: run law-schedule first")
+        return Options(**recorded)

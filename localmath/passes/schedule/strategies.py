@@ -1,0 +1,119 @@
+"""How each publication keeps its law in parallel, and which fields a stage must copy to keep its snapshot."""
+
+from xdsl.dialects import scf
+from xdsl.ir import Block
+
+from localmath.dialects import law
+from localmath.passes.analysis import topology, writes
+from localmath.passes.analysis.sites import split_offset, volume
+from localmath.passes.analysis.slices import Slice
+from localmath.passes.schedule.notes import decided, note
+from localmath.passes.schedule.options import Options
+
+OWN_PASS = ("serial", "owner", "route-items", "route-writes", "sorted")
+"""Strategies that evaluate the stage again by themselves, port after port, while they change their destination."""
+LAST_PASS = ("direct", "scatter", "atomic", "contest", "append")
+"""Strategies that then share one last evaluation. All others evaluate before anything has changed."""
+
+_TYPICAL_ROUNDS = 16
+_COSTLY = {"arith.divf": 4, "math.sqrt": 4, "law.lane": 2, "law.publish": 4}
+
+
+def choose(stage: law.StageOp, options: Options) -> None:
+    items = volume(stage.box)
+    workers = min(options.workers(items * cost(stage.body.block)), max(items, 1))
+    for port in law.ports_of(stage):
+        strategy, reason = _strategy(port, options, workers)
+        note(port, strategy=strategy, reason=reason)
+    note(stage, workers=workers, snapshot=[store.label.data for store in _snapshots(stage)])
+
+
+def cost(block: Block) -> int:
+    """Roughly the operations of one item."""
+    total = 1
+    for op in block.ops:
+        if isinstance(op, law.LoopOp):
+            total += min(op.maximum, _TYPICAL_ROUNDS) * cost(op.body.block)
+        elif isinstance(op, scf.IfOp):
+            total += max(cost(inner) for region in op.regions for inner in region.blocks)
+        elif op.name != "arith.constant":
+            total += _COSTLY.get(op.name, 12 if op.name.startswith("math.") else 1)
+    return total
+
+
+def is_prefilled(port: law.Port) -> bool:
+    """Whether a direct port's fill or seed needs a pass of its own, as the items do not visit every destination."""
+    site = writes.private_site(port)
+    return port.blank is not None and not (site and site.covers and law.stage_of(port).runs_every_item)
+
+
+def key_slice(port: law.Port) -> Slice:
+    """What decides where the port's writes go."""
+    return Slice(law.stage_of(port)).add_writes(port, values=False, keys=False)
+
+
+def _strategy(port: law.Port, options: Options, workers: int) -> tuple[str, str]:
+    if isinstance(port, law.StateOp):
+        return "walk", "each item sees the writes of those before it"
+    if isinstance(port, law.CollectOp):
+        if port.store.groups or port.key_dtypes:
+            return "sort", "records are staged in canonical order and sorted stably by group and key"
+        return "append", "counts and a scan give each part of the items its place"
+    if isinstance(port, law.ReduceOp) and port.order == "tree" and port.publishes:
+        return "tree", "the tree order was asked for"
+    site = writes.private_site(port)
+    if site and (site.is_inside or isinstance(port, law.UniqueOp)) and not writes.can_miss(port):
+        return "direct", "each item has a destination of its own"
+    if isinstance(port, law.UniqueOp):
+        return "scatter", "writers claim their destinations first, which finds conflicts and gaps"
+    if not options.on_gpu:
+        return _cpu_fold(port, options, workers)
+    if isinstance(port, law.ResolveOp):
+        return "contest", "atomic minima over the keys and then the order find each winner"
+    if writes.is_order_free(port):
+        return "atomic", "the operation may go in any order"
+    if key_slice(port).usage.is_topological:
+        return "sorted", "the destinations follow from topology, so one sort turns the scatter into a gather"
+    return "sorted", "writes are sorted stably by destination and folded by segment"
+
+
+def _cpu_fold(port: law.Port, options: Options, workers: int) -> tuple[str, str]:
+    resolves = isinstance(port, law.ResolveOp)
+    if workers == 1:
+        return "private" if resolves else "serial", "there is too little work for a second thread"
+    contributions = volume(law.stage_of(port).box) * min(writes.most_writes(port), _TYPICAL_ROUNDS)
+    if (resolves or writes.is_order_free(port)) and port.store.size * workers <= contributions:
+        return "private", "copies merged in the order of the threads give the same result, and they are small"
+    keys = key_slice(port).usage
+    if keys.is_topological and keys.relations and all(map(topology.is_coherent, keys.relations)):
+        return "owner", "the topology is coherent: a thread owns some destinations and scans the items that touch them"
+    if keys.is_topological and not keys.relations and writes.common_site(port) is None:
+        return "owner", "the destinations follow from the item: a thread owns some and scans the items that touch them"
+    if _writes_are_neighbours(port):
+        return "route-items", "an item's writes lie together, so the item is sent to the thread that owns them"
+    return "route-writes", "the destinations are scattered, so each write is sent to the thread that owns it"
+
+
+def _writes_are_neighbours(port: law.Port) -> bool:
+    sites = [publish.site.owner for publish in port.publishes if publish.site]
+    bases = {split_offset(site.coordinates[0])[0] for site in sites if isinstance(site, law.AtOp)}
+    return len(bases) == 1 and 1 < writes.most_writes(port) <= len(sites)
+
+
+def _snapshots(stage: law.StageOp) -> list[law.Store]:
+    ports = law.ports_of(stage)
+    passes = [[port] for port in ports if decided(port, "strategy") in OWN_PASS]
+    passes.append([port for port in ports if decided(port, "strategy") in LAST_PASS])
+    changed: set[law.Store] = set()
+    needed: dict[law.Store, None] = {}
+    for members in filter(None, passes):
+        part = Slice(stage)
+        for port in members:
+            part.add_writes(port)
+        reads = part.usage.reads
+        for port in members:
+            private = decided(port, "strategy") == "direct" and not is_prefilled(port)
+            if not private or set(reads.get(port.store, ())) - {writes.private_site(port)}:
+                changed.add(port.store)
+        needed |= dict.fromkeys(store for store in reads if store in changed)
+    return list(needed)
