@@ -7,28 +7,15 @@ import mpmath as mp
 import numpy as np
 
 import localmath as lm
+from localmath.backends.reference.evaluation import Evaluator
+from localmath.dialects.scalars import value_type
+from localmath.passes.elementary import definition
 
 SHARED = ("exp", "log", "sin", "cos", "tanh")
-FROM_LIBM = [
-    "tan",
-    "asin",
-    "acos",
-    "atan",
-    "atan2",
-    "sinh",
-    "cosh",
-    "asinh",
-    "acosh",
-    "atanh",
-    "exp2",
-    "expm1",
-    "log2",
-    "log10",
-    "log1p",
-    "cbrt",
-    "erf",
-    "pow",
-]
+FROM_LIBM = (
+    *("tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh"),
+    *("exp2", "expm1", "log2", "log10", "log1p", "cbrt", "erf", "pow"),
+)
 OF_TWO = ("atan2", "pow")
 EXACT = {
     "exp2": lambda x: mp.power(2, x),
@@ -70,6 +57,12 @@ def worst_error(name, values, results, second=None):
                 error = float(mp.ldexp(abs(result - exact), info.nmant - exponent))
                 errors.append((math.inf if math.isnan(error) else error, operands[0]))
     return max(errors)
+
+
+def defined(name, values):
+    """What the definition of one of the shared functions gives."""
+    function = Evaluator().function(definition(f"math.{name}", value_type(values.dtype)).body.block)
+    return np.array([function(x)[0] for x in values.tolist()], values.dtype)
 
 
 def compiled(name, first, second):

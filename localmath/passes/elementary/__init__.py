@@ -9,6 +9,7 @@ from xdsl.rewriter import Rewriter
 
 from localmath.dialects.scalars import is_float
 from localmath.passes.elementary.definitions import Helpers, definition
+from localmath.passes.elementary.versioning import Loop, version_loop
 
 __all__ = ["EXPANDED", "ExpandMath", "definition"]
 
@@ -23,5 +24,7 @@ class ExpandMath(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         helpers = Helpers(op)
+        for loop in [inner for inner in op.walk() if isinstance(inner, Loop)]:
+            version_loop(loop, helpers)
         for use in [inner for inner in op.walk() if inner.name in EXPANDED and is_float(inner.results[0].type)]:
             Rewriter.replace_op(use, helpers.call(use.name.removeprefix("math."), use))

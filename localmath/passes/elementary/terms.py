@@ -12,6 +12,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from localmath.dialects.scalars import is_float, width
 
+_NO_FLAGS = {"fastmath": arith.FastMathFlagsAttr("none")}
 _SAME_WIDTH: dict[Attribute, Attribute] = {f32: i32, f64: i64, i32: f32, i64: f64}
 
 
@@ -79,9 +80,6 @@ def fma(a: Term, b: Term | float, c: Term | float) -> Term:
     return Term(math.FmaOp.build(operands=operands, result_types=[a.type], properties=_NO_FLAGS))
 
 
-_NO_FLAGS = {"fastmath": arith.FastMathFlagsAttr("none")}
-
-
 def where(condition: Term, chosen: Term | float, otherwise: Term) -> Term:
     return Term(arith.SelectOp(condition.value, otherwise.like(chosen).value, otherwise.value))
 
@@ -92,7 +90,7 @@ def branch(condition: Term, *sides: Callable[[], Sequence[Term]]) -> list[Term]:
     for region, side in zip(regions, sides, strict=True):
         with ImplicitBuilder(region):
             results = scf.YieldOp(*(term.value for term in side())).operand_types
-    return [Term(result) for result in scf.IfOp(condition.value, results, *regions).results]
+    return [Term(result) for result in scf.IfOp(condition.value, results, regions[0], regions[1]).results]
 
 
 def polynomial(x: Term, coefficients: Sequence[float]) -> Term:
