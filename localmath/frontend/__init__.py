@@ -8,7 +8,11 @@ from localmath.frontend.boundaries import (
     StrictBoundary,
 )
 from localmath.frontend.descriptors import Collection, Descriptor, Field, Parameter, Space
+from localmath.frontend.explicit.accesses import Access, CollectionAccess, SourcePositionAccess
+from localmath.frontend.explicit.results import Emit, Publication, publish
+from localmath.frontend.explicit.stage import Stage, located
 from localmath.frontend.laws import Law, parse, repeat, sequence
+from localmath.frontend.notation.decorators import law, ordered
 from localmath.frontend.relations import (
     AffineRelation,
     BoundaryRelation,
@@ -24,12 +28,39 @@ from localmath.frontend.relations import (
     SelectedRelation,
     compose,
 )
+from localmath.frontend.stages.domains import CollectionCount, Control, interior, periodic
+from localmath.frontend.stages.publications import (
+    EXISTING,
+    PRESERVE,
+    Collect,
+    OrderedFold,
+    Reduce,
+    Resolve,
+    Unique,
+    reduce,
+    resolve,
+    unique,
+)
+from localmath.frontend.stages.reads import count, samples, source_position
+from localmath.frontend.stages.writes import check, halt_when
+from localmath.frontend.values.folds import fold, geometric_mean, mean
+from localmath.frontend.values.indexing import put, take
+from localmath.frontend.values.iterators import cond, loop
+from localmath.frontend.values.library import fma, where
+from localmath.frontend.values.series import bounded, span
 
 __all__ = [
+    "Access",
     "AffineRelation",
     "BoundaryRelation",
+    "Collect",
     "Collection",
+    "CollectionAccess",
+    "CollectionCount",
+    "Control",
     "Descriptor",
+    "EXISTING",
+    "Emit",
     "ExteriorBoundary",
     "Field",
     "FixedRelation",
@@ -40,17 +71,50 @@ __all__ = [
     "Law",
     "MaskedBoundary",
     "MaskedRelation",
+    "OrderedFold",
+    "PRESERVE",
     "PackedRelation",
     "Parameter",
     "PeriodicBoundary",
     "ProductRelation",
+    "Publication",
+    "Reduce",
     "Relation",
+    "Resolve",
     "RuntimeRelation",
     "SelectedRelation",
+    "SourcePositionAccess",
     "Space",
+    "Stage",
     "StrictBoundary",
+    "Unique",
+    "bounded",
+    "check",
     "compose",
+    "cond",
+    "count",
+    "fma",
+    "fold",
+    "geometric_mean",
+    "halt_when",
+    "interior",
+    "law",
+    "located",
+    "loop",
+    "mean",
+    "ordered",
     "parse",
+    "periodic",
+    "publish",
+    "put",
+    "reduce",
     "repeat",
+    "resolve",
+    "samples",
     "sequence",
+    "source_position",
+    "span",
+    "take",
+    "unique",
+    "where",
 ]

@@ -121,12 +121,12 @@ class Store(Descriptor):
         return describe_element(self.dtype, self.record_classes)
 
     def __getitem__(self, index: Any) -> Any:
-        from localmath.frontend.access import read
+        from localmath.frontend.stages.reads import read
 
         return read(self, index)
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        from localmath.frontend.writes import write_from_python
+        from localmath.frontend.stages.writes import write_from_python
 
         write_from_python(self, index, value)
 
@@ -176,7 +176,7 @@ class Collection(Store):
 
     def append(self, record: Any, group: Any = None, by: Any = None) -> None:
         """In a stage, add a record to those that replace the collection."""
-        from localmath.frontend.writes import append
+        from localmath.frontend.stages.writes import append
 
         append(self, record, group, by)
 
@@ -199,9 +199,14 @@ class Records(Frozen):
         self._set(collection=collection)
 
     def __getitem__(self, index: Any) -> Any:
-        from localmath.frontend.access import read_record
+        from localmath.frontend.stages.reads import read_record
 
         return read_record(self.collection, index)
+
+    def as_series(self) -> Any:
+        from localmath.frontend.stages.reads import all_records
+
+        return all_records(self.collection)
 
 
 class Parameter(Descriptor):

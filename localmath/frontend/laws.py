@@ -18,9 +18,10 @@ from localmath.dialects.locations import to_location
 from localmath.frontend.declarations import Declarations, descriptors_of, join_parameters
 from localmath.frontend.descriptors import Descriptor, Field, Parameter
 from localmath.frontend.errors import brief, caller_origin, refusal, require, require_instance, whole_number
+from localmath.passes.verify import verify_structure
 
 if TYPE_CHECKING:
-    from localmath.frontend.explicit import Stage
+    from localmath.frontend.explicit.stage import Stage
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,6 @@ class _Repeat:
     origin: SourceOrigin | None
 
 
-def verify_structure(module: ModuleOp) -> None:
-    module.verify()
-
-
 class Law:
     """Stages in order, as an xDSL module. `lm.Law(stage, ...)` makes one from explicit stages."""
 
@@ -51,11 +48,11 @@ class Law:
     _depth: int
 
     def __init__(self, *stages: Stage) -> None:
-        from localmath.frontend.explicit import Stage
+        from localmath.frontend.explicit.stage import Stage
 
         for stage in stages:
             require_instance(stage, Stage, "lm.Law takes explicit stages; lm.sequence joins laws")
-        self._join([Law.assembled(*stage.build()) for stage in stages])
+        self._join([stage.build() for stage in stages])
 
     @classmethod
     def assembled(cls, module: ModuleOp, descriptors: dict[str, Descriptor] | None = None) -> Law:

@@ -1,0 +1,1 @@
+"""The notation: a Python function, read from its source and walked on symbolic values."""

@@ -1,0 +1,317 @@
+"""Expressions, on symbolic values."""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+import functools
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+from localmath.frontend.descriptors import Records, Store
+from localmath.frontend.elements import is_record_class
+from localmath.frontend.errors import refusal
+from localmath.frontend.notation import changes
+from localmath.frontend.notation.calls import Calls
+from localmath.frontend.notation.frames import Closure, Frame
+from localmath.frontend.notation.refusals import unsupported
+from localmath.frontend.notation.source import own_nodes
+from localmath.frontend.stages.reads import Samples
+from localmath.frontend.values.arithmetic import apply
+from localmath.frontend.values.arrays import Array, List, require_length
+from localmath.frontend.values.blending import valid
+from localmath.frontend.values.flow import NEXT, RESULT, Outcomes, Variables, arrive, branch, choose, leave
+from localmath.frontend.values.graph import current
+from localmath.frontend.values.indexing import take
+from localmath.frontend.values.library import call_checked
+from localmath.frontend.values.loops import Body, Stream, Style, entries, loop
+from localmath.frontend.values.operations import condition, contains, operate
+from localmath.frontend.values.scalars import BOOL, Scalar, convert_to, describe, is_number
+from localmath.frontend.values.symbolic import BINARY, COMPARISONS, UNARY
+
+SPECIAL_NAMES: dict[type, str] = {
+    **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod"},
+    **{ast.Pow: "pow", ast.MatMult: "matmul", ast.LShift: "lshift", ast.RShift: "rshift"},
+    **{ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor", ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"},
+    **{ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne"},
+}
+OPERATORS = BINARY | COMPARISONS | UNARY
+
+
+@functools.lru_cache(maxsize=4096)
+def _sets_variables(node: ast.AST) -> bool:
+    return any(
+        isinstance(part, ast.NamedExpr) or (isinstance(part, ast.Attribute) and part.attr in changes.METHODS)
+        for part in own_nodes(node)
+    )
+
+
+def only_present(values: Any, target: ast.expr, test: ast.expr | None) -> Any:
+    """Samples under `if s.present` need no loop over the absent lanes at the end."""
+    if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And):
+        test = test.values[0]
+    guarded = isinstance(test, ast.Attribute) and test.attr == "present" and isinstance(test.value, ast.Name)
+    if guarded and isinstance(values, Samples) and getattr(target, "id", None) == test.value.id:  # type: ignore[union-attr]
+        return values.trimmed()
+    return values
+
+
+class Comprehension(Stream):
+    """A generator expression. As in Python, only its first iterable is evaluated at once."""
+
+    def __init__(self, walker: Expressions, node: Any, frame: Frame) -> None:
+        super().__init__()
+        self.walker, self.node, self.source = walker, node, walker.evaluate(node.generators[0].iter, frame)
+        targets = [part for clause in node.generators for part in ast.walk(clause.target)]
+        names = {part.id for part in targets if isinstance(part, ast.Name)}
+        self.frame = dataclasses.replace(frame, names=names, outer=frame, variables={}, held=[])
+
+    def drive(self, variables: Variables, body: Body, style: Style, depth: int = 0) -> Outcomes:
+        walker, frame, consumer = self.walker, self.frame, current().origin
+        clause = self.node.generators[depth]
+        if clause.is_async:
+            raise refusal("unsupported_syntax", "a stage has no `async for`")
+
+        def step(item: Any, now: Variables) -> Outcomes:
+            walker.assign(clause.target, item, frame)
+            return passes(clause.ifs, now)
+
+        def passes(tests: list[ast.expr], now: Variables) -> Outcomes:
+            if tests:
+                return branch(
+                    walker.test(tests[0], frame), lambda: passes(tests[1:], dict(now)), lambda: leave(NEXT, now)
+                )
+            if depth + 1 < len(self.node.generators):
+                current().origin = consumer
+                return self.drive(now, body, style, depth + 1)
+            value = walker.evaluate(self.node.elt, frame)
+            current().origin = consumer
+            return body(value, now)
+
+        values = self.source if depth == 0 else walker.evaluate(clause.iter, frame)
+        if clause.ifs and not style.unroll:
+            values = only_present(values, clause.target, clause.ifs[0])
+        frame.at(clause.iter)
+        outcomes = loop(values, variables, step, style)
+        current().origin = consumer
+        return outcomes
+
+
+class Expressions(Calls):
+    """Each `visit_` method takes a node and its frame. It sets the origin once its operands are evaluated."""
+
+    assign: Callable[[ast.expr, Any, Frame], None]
+    change: Callable[..., Any]
+
+    def evaluate(self, node: Any, frame: Frame) -> Any:
+        return valid(self.evaluate_or_invalid(node, frame), "the result")
+
+    def evaluate_or_invalid(self, node: Any, frame: Frame) -> Any:
+        current().spend()
+        visit = getattr(self, f"visit_{type(node).__name__}", None)
+        if visit is None:
+            frame.at(node)
+            raise unsupported(node)
+        return visit(node, frame)
+
+    def test(self, node: ast.expr, frame: Frame) -> Any:
+        """An expression of which only the truth matters."""
+        if isinstance(node, ast.BoolOp):
+            return self._short_circuit(node, frame, self.test)
+        value = self.evaluate(node, frame)
+        frame.at(node)
+        return condition(value)
+
+    def conditional(self, node: ast.AST, frame: Frame, test: Any, *arms: Callable[[], Any]) -> Any:
+        frame.at(node)
+        if type(test) is not Scalar or not _sets_variables(node):
+            return choose(test, *arms)
+        before = frame.variables
+
+        def run(arm: Callable[[], Any]) -> Outcomes:
+            frame.enter(dict(before))
+            value = arm()
+            return leave(NEXT, frame.variables | {RESULT: value})
+
+        frame.enter(arrive(branch(test, lambda: run(arms[0]), lambda: run(arms[1]))[NEXT]))
+        return valid(frame.variables.pop(RESULT), "the value")
+
+    def _short_circuit(self, node: ast.BoolOp, frame: Frame, evaluate: Callable[[Any, Frame], Any]) -> Any:
+        result, stops_on = evaluate(node.values[0], frame), isinstance(node.op, ast.Or)
+        for operand in node.values[1:]:
+            frame.at(node)
+            test = condition(result)
+            if type(result) is Scalar and result.kind.dtype == BOOL:
+                result = convert_to(stops_on, result.kind)
+            arms = (lambda result=result: result, functools.partial(evaluate, operand, frame))
+            result = self.conditional(node, frame, test, *(arms if stops_on else arms[::-1]))
+        return result
+
+    def visit_BoolOp(self, node: ast.BoolOp, frame: Frame) -> Any:
+        return self._short_circuit(node, frame, self.evaluate)
+
+    def visit_IfExp(self, node: ast.IfExp, frame: Frame) -> Any:
+        arms = (functools.partial(self.evaluate, arm, frame) for arm in (node.body, node.orelse))
+        return self.conditional(node, frame, self.test(node.test, frame), *arms)
+
+    def visit_Constant(self, node: ast.Constant, frame: Frame) -> Any:
+        if isinstance(node.value, complex):
+            frame.at(node)
+            raise refusal("type", "a stage has no complex numbers", hint="use a record or an array of two floats")
+        return node.value
+
+    def visit_Name(self, node: ast.Name, frame: Frame) -> Any:
+        frame.at(node)
+        return frame.lookup(node.id)
+
+    def visit_NamedExpr(self, node: ast.NamedExpr, frame: Frame) -> Any:
+        value = self.evaluate(node.value, frame)
+        if frame is not self.stack[-1][1]:
+            frame.at(node)
+            raise refusal("unsupported_syntax", "a comprehension cannot set a variable", hint="use a `for` loop")
+        self.assign(node.target, value, frame)
+        return value
+
+    def values(self, nodes: list[ast.expr], frame: Frame) -> list[Any]:
+        values = []
+        for node in nodes:
+            if isinstance(node, ast.Starred):
+                several = self.evaluate(node.value, frame)
+                frame.at(node)
+                values += entries(several)
+                require_length(len(values))
+            else:
+                values.append(self.evaluate(node, frame))
+        return values
+
+    def visit_Tuple(self, node: ast.Tuple, frame: Frame) -> Any:
+        return tuple(self.values(node.elts, frame))
+
+    def visit_List(self, node: ast.List, frame: Frame) -> Any:
+        return List(self.values(node.elts, frame))
+
+    def visit_GeneratorExp(self, node: ast.GeneratorExp, frame: Frame) -> Any:
+        return Comprehension(self, node, frame)
+
+    def visit_ListComp(self, node: ast.ListComp, frame: Frame) -> Any:
+        values = Comprehension(self, node, frame)
+        frame.at(node)
+        return List(entries(values))
+
+    def visit_Slice(self, node: ast.Slice, frame: Frame) -> Any:
+        return slice(*(part and self.evaluate(part, frame) for part in (node.lower, node.upper, node.step)))
+
+    def visit_Lambda(self, node: Any, frame: Frame) -> Any:
+        signature = node.args
+        named = zip(reversed(signature.posonlyargs + signature.args), reversed(signature.defaults), strict=False)
+        defaults: dict[str, Any] = {}
+        for argument, default in (
+            *reversed(list(named)),
+            *zip(signature.kwonlyargs, signature.kw_defaults, strict=True),
+        ):
+            if default is not None:
+                value = self.evaluate(default, frame)
+                defaults[argument.arg] = lambda value=value: value
+        return Closure(node, frame.file, frame.function, frame, defaults)
+
+    def operator(self, node: Any, op: ast.AST, frame: Frame, *operands: Any) -> Any:
+        """A record's class may define an operator."""
+        frame.at(node)
+        special = SPECIAL_NAMES[type(op)]
+        for prefix, ordered in (("", operands), ("r", operands[::-1])):
+            method = is_record_class(type(ordered[0])) and getattr(type(ordered[0]), f"__{prefix}{special}__", None)
+            if isinstance(method, FunctionType) and not method.__module__.startswith("localmath."):
+                return self.callback(method, *ordered)
+        return operate(OPERATORS[special], *operands)
+
+    def visit_BinOp(self, node: Any, frame: Frame) -> Any:
+        chain = []
+        while isinstance(node, ast.BinOp):  # a long sum nests to the left, deeper than recursion could follow
+            chain.append(node)
+            node = node.left
+        value = self.evaluate(node, frame)
+        for link in reversed(chain):
+            value = self.operator(link, link.op, frame, value, self.evaluate(link.right, frame))
+        return value
+
+    def visit_UnaryOp(self, node: ast.UnaryOp, frame: Frame) -> Any:
+        if isinstance(node.op, ast.Not):
+            return apply("logical_not", self.test(node.operand, frame))
+        return self.operator(node, node.op, frame, self.evaluate(node.operand, frame))
+
+    def visit_Compare(self, node: ast.Compare, frame: Frame) -> Any:
+        def link(position: int, left: Any) -> Any:
+            right = self.evaluate(node.comparators[position], frame)
+            result = self._compare(node, node.ops[position], frame, left, right)
+            if position + 1 == len(node.ops):
+                return result
+            failed = convert_to(False, result.kind) if type(result) is Scalar else result
+            return self.conditional(node, frame, condition(result), lambda: link(position + 1, right), lambda: failed)
+
+        return link(0, self.evaluate(node.left, frame))
+
+    def _compare(self, node: ast.AST, op: ast.cmpop, frame: Frame, left: Any, right: Any) -> Any:
+        if type(op) in SPECIAL_NAMES:
+            return self.operator(node, op, frame, left, right)
+        frame.at(node)
+        if isinstance(op, ast.In | ast.NotIn):
+            result = contains(right, left)
+        elif (
+            left is not None
+            and right is not None
+            and any(type(side) is Scalar or isinstance(side, Array) for side in (left, right))
+        ):
+            raise refusal("unsupported_syntax", "a computed value has no identity", hint="compare with `==`")
+        else:
+            result = left is right
+        return apply("logical_not", result) if isinstance(op, ast.NotIn | ast.IsNot) else result
+
+    def visit_Attribute(self, node: ast.Attribute, frame: Frame) -> Any:
+        value = self.evaluate(node.value, frame)
+        frame.at(node)
+        return self.attribute(value, node.attr)
+
+    def visit_Subscript(self, node: ast.Subscript, frame: Frame) -> Any:
+        value, index = self.evaluate(node.value, frame), self.evaluate(node.slice, frame)
+        frame.at(node)
+        return value[index] if isinstance(value, Store | Records) else take(value, index)
+
+    def _arguments(self, node: ast.Call, frame: Frame) -> tuple[list[Any], dict[str, Any]]:
+        arguments, options = self.values(node.args, frame), {}
+        for keyword in node.keywords:
+            value = self.evaluate(keyword.value, frame)
+            frame.at(keyword)
+            if keyword.arg is None and not isinstance(value, dict):
+                raise refusal("type", "only a function's own `**options` can be passed on", actual=describe(value))
+            options.update(value if keyword.arg is None else {keyword.arg: value})
+        frame.at(node)
+        return arguments, options
+
+    def visit_Call(self, node: ast.Call, frame: Frame) -> Any:
+        if isinstance(node.func, ast.Attribute) and node.func.attr in changes.METHODS:
+            name, receiver = node.func.attr, self.evaluate(node.func.value, frame)
+            kind, method = changes.METHODS[name]
+            if isinstance(receiver, kind):
+                arguments, options = self._arguments(node, frame)
+                return self.change(
+                    node.func.value, frame, lambda old: call_checked(name, method, [old, *arguments], options)
+                )
+            frame.at(node.func)
+            function = self.attribute(receiver, name)
+        else:
+            function = self.evaluate(node.func, frame)
+        return self.call(function, *self._arguments(node, frame))
+
+    def message(self, node: ast.expr, frame: Frame) -> tuple[str, Any]:
+        """An assertion's text, and the first computed number in it. Computed parts stay in braces."""
+        text, actual = "", None
+        for part in node.values if isinstance(node, ast.JoinedStr) else [node]:
+            expression = part.value if isinstance(part, ast.FormattedValue) else part
+            value = self.evaluate(expression, frame)
+            if isinstance(value, str) or (is_number(value) and type(value) is not Scalar and abs(value) < 1e300):
+                text += str(value)
+            else:
+                text += "{" + ast.unparse(expression) + "}"
+                actual = value if actual is None and type(value) is Scalar else actual
+        return text, actual

@@ -1,0 +1,304 @@
+"""Statements. Each gives its outcomes, or None if it simply goes on."""
+
+from __future__ import annotations
+
+import ast
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from localmath.frontend.descriptors import Records, Store
+from localmath.frontend.errors import refusal
+from localmath.frontend.notation import changes
+from localmath.frontend.notation.expressions import OPERATORS, SPECIAL_NAMES, Expressions, only_present
+from localmath.frontend.notation.frames import Closure, Frame
+from localmath.frontend.notation.refusals import unsupported
+from localmath.frontend.notation.source import bound_names, holds
+from localmath.frontend.relations import Lanes
+from localmath.frontend.stages import writes
+from localmath.frontend.stages.sites import locate
+from localmath.frontend.values.arrays import Array, List, Window
+from localmath.frontend.values.blending import Invalid
+from localmath.frontend.values.flow import (
+    BREAK,
+    CONTINUE,
+    NEXT,
+    RESULT,
+    RETURN,
+    Outcomes,
+    Variables,
+    arrive,
+    branch,
+    choose,
+    leave,
+    rejoin,
+    resume,
+)
+from localmath.frontend.values.graph import current
+from localmath.frontend.values.indexing import replace
+from localmath.frontend.values.loops import Style, entries, loop
+from localmath.frontend.values.scalars import Scalar, describe
+
+_DEEPEST_NESTED_EXIT = 16
+"""What follows an early exit is nested inside the other arm, which proofs can follow, up to this depth."""
+
+
+def _always_leaves(statements: list[ast.stmt]) -> bool:
+    last = statements[-1] if statements else None
+    if isinstance(last, ast.If):
+        return _always_leaves(last.body) and _always_leaves(last.orelse)
+    return isinstance(last, ast.Return | ast.Break | ast.Continue)
+
+
+def _loaded(value: Any) -> Any:
+    """A row of an array in memory, read now, so that a write which follows does not show in it."""
+    return Array(value.grid(), value.dtype, value.owners) if isinstance(value, Window) and value.private else value
+
+
+class Walker(Expressions):
+    def run_function(self, closure: Closure, frame: Frame) -> Any:  # type: ignore[override]
+        node = closure.node
+        if isinstance(node, ast.Lambda):
+            return self.evaluate_or_invalid(node.body, frame)
+        outcomes = self.run(node.body, frame, frame.variables)
+        if NEXT in outcomes:
+            outcomes = outcomes | {NEXT: outcomes[NEXT]._replace(variables={RESULT: None})}
+        frame.at(node)
+        return arrive(rejoin(outcomes, RETURN)[NEXT])[RESULT]
+
+    def run(self, statements: Iterable[ast.stmt], frame: Frame, variables: Variables) -> Outcomes:
+        pending = deque(statements)
+        outcomes = self._run_to_exit(pending, frame, variables)
+        while pending and NEXT in outcomes:
+            if current().scope.depth < _DEEPEST_NESTED_EXIT:
+                return resume(outcomes, lambda now: self.run(pending, frame, now))
+            outcomes = resume(outcomes, lambda now: self._run_to_exit(pending, frame, now))
+        return outcomes
+
+    def _run_to_exit(self, pending: deque[ast.stmt], frame: Frame, variables: Variables) -> Outcomes:
+        """Run statements until one may leave."""
+        frame.enter(dict(variables))
+        while pending:
+            statement = pending.popleft()
+            current().spend()
+            frame.at(statement)
+            if isinstance(statement, ast.If):
+                outcomes = self._if(statement, frame, pending)
+            elif (visit := getattr(self, f"visit_{type(statement).__name__}", None)) is not None:
+                outcomes = visit(statement, frame)
+            else:
+                raise unsupported(statement)
+            if outcomes is not None:
+                if list(outcomes) != [NEXT]:
+                    return outcomes
+                frame.enter(arrive(outcomes[NEXT]))
+        return leave(NEXT, frame.variables)
+
+    def _if(self, node: ast.If, frame: Frame, pending: deque[ast.stmt]) -> Outcomes | None:
+        test = self.test(node.test, frame)
+        if type(test) is not Scalar:
+            pending.extendleft(reversed(node.body if test else node.orelse))
+            return None
+        arms, before = [node.body, node.orelse], frame.variables
+        leaves = [_always_leaves(arm) for arm in arms]
+        if leaves[0] != leaves[1] and current().scope.depth < _DEEPEST_NESTED_EXIT:
+            arms[leaves.index(False)] = [*arms[leaves.index(False)], *pending]
+            pending.clear()
+        frame.at(node)
+        return branch(test, lambda: self.run(arms[0], frame, before), lambda: self.run(arms[1], frame, before))
+
+    def visit_For(self, node: ast.For, frame: Frame) -> Outcomes:
+        values, broke = self.evaluate(node.iter, frame), object()
+        if len(node.body) == 1 and isinstance(node.body[0], ast.If) and not node.body[0].orelse:
+            values = only_present(values, node.target, node.body[0].test)
+
+        def body(item: Any, variables: Variables) -> Outcomes:
+            frame.enter(dict(variables))
+            self.assign(node.target, item, frame)
+            return rejoin(self.run(node.body, frame, frame.variables), BREAK, broke)
+
+        style = Style(bound_names(node), exits=holds(node, (ast.Break, ast.Return)), enter=frame.enter)
+        frame.held.append(values)
+        frame.at(node.iter)
+        try:
+            outcomes = loop(values, frame.variables, body, style)
+        finally:
+            frame.held.pop()
+        if node.orelse:
+            outcomes = resume(outcomes, lambda now: self.run(node.orelse, frame, now))
+        return rejoin(outcomes, broke)
+
+    def visit_Return(self, node: ast.Return, frame: Frame) -> Outcomes:
+        return leave(RETURN, {RESULT: node.value and self.evaluate_or_invalid(node.value, frame)})
+
+    def visit_Break(self, node: ast.Break, frame: Frame) -> Outcomes:
+        return leave(BREAK, frame.variables)
+
+    def visit_Continue(self, node: ast.Continue, frame: Frame) -> Outcomes:
+        return leave(CONTINUE, frame.variables)
+
+    def visit_Pass(self, node: ast.Pass, frame: Frame) -> None:
+        return None
+
+    def visit_Expr(self, node: ast.Expr, frame: Frame) -> None:
+        if isinstance(node.value, ast.BoolOp):
+            self.test(node.value, frame)
+        else:
+            self.evaluate_or_invalid(node.value, frame)
+
+    def visit_Assert(self, node: ast.Assert, frame: Frame) -> None:
+        test = self.test(node.test, frame)
+
+        def fail(unless: Any = False) -> None:
+            text, actual = (
+                (f"assert {ast.unparse(node.test)}", None) if node.msg is None else self.message(node.msg, frame)
+            )
+            frame.at(node)
+            writes.check(unless, text, actual)
+
+        if node.msg is None or isinstance(node.msg, ast.Constant):
+            fail(test)
+        else:
+            choose(test, lambda: None, fail)
+
+    def visit_FunctionDef(self, node: ast.FunctionDef, frame: Frame) -> None:
+        function = self.visit_Lambda(node, frame)
+        for decorator in reversed(node.decorator_list):
+            function = self.callback(self.evaluate(decorator, frame), function)
+        frame.variables[node.name] = function
+
+    def visit_Delete(self, node: ast.Delete, frame: Frame) -> None:
+        for target in node.targets:
+            if not isinstance(target, ast.Name):
+                raise refusal("unsupported_syntax", "a stage deletes only names")
+            frame.lookup(target.id)
+            del frame.variables[target.id]
+
+    def visit_Assign(self, node: ast.Assign, frame: Frame) -> None:
+        value = self.evaluate(node.value, frame)
+        for target in node.targets:
+            self.assign(target, value, frame)
+
+    def visit_AnnAssign(self, node: ast.AnnAssign, frame: Frame) -> None:
+        if node.value is not None:
+            self.assign(node.target, self.evaluate(node.value, frame), frame)
+
+    def assign(self, target: Any, value: Any, frame: Frame) -> None:  # type: ignore[override]
+        if isinstance(target, ast.Name):
+            frame.variables[target.id] = value
+        elif isinstance(target, ast.Tuple | ast.List):
+            frame.at(target)
+            self._unpack(target.elts, entries(value), frame)
+        else:
+            root, steps = self._path(target, frame)
+            if isinstance(root, Store) and len(steps) == 1:
+                writes.assign(root, steps[0], value)
+            else:
+                self._change(
+                    target, frame, root, steps, lambda old, step: (replace(old, step, value), None), setting=True
+                )
+
+    def _unpack(self, targets: list[ast.expr], values: list[Any], frame: Frame) -> None:
+        star = next((k for k, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
+        if len(values) != len(targets) if star is None else len(values) < len(targets) - 1:
+            raise refusal(
+                "type", "the names and the values differ in number", expected=len(targets), actual=len(values)
+            )
+        if star is not None:
+            end = len(values) - (len(targets) - 1 - star)
+            values[star:end] = [List(values[star:end])]
+        if not all(isinstance(target, ast.Name) for target in targets):
+            values = [_loaded(value) for value in values]
+        for target, value in zip(targets, values, strict=True):
+            self.assign(target.value if isinstance(target, ast.Starred) else target, value, frame)
+
+    def visit_AugAssign(self, node: ast.AugAssign, frame: Frame) -> None:
+        op, (root, steps) = OPERATORS[SPECIAL_NAMES[type(node.op)]], self._path(node.target, frame)
+        if isinstance(root, Store) and len(steps) == 1:
+            return self._contribute(node, frame, op, root, steps[0])
+        self._require_local(node.target, frame, root)
+        old = root
+        for step in steps:
+            old = changes.child(old, step)
+        old, operand = _loaded(old) if steps else old, self.evaluate(node.value, frame)
+        frame.at(node)
+        if isinstance(old, Array | List):
+            self._change(node.target, frame, root, steps, lambda now, _: (changes.in_place(op, now, operand), None))
+        elif steps:
+            new = self.operator(node, node.op, frame, old, operand)
+            self._change(
+                node.target, frame, root, steps, lambda now, step: (replace(now, step, new), None), setting=True
+            )
+        else:
+            self.assign(node.target, self.operator(node, node.op, frame, old, operand), frame)
+
+    def _contribute(self, node: ast.AugAssign, frame: Frame, op: str, field: Any, index: Any) -> None:
+        if field in current().state and not isinstance(index, Lanes):
+            old = field[index]  # the right side may write it, and Python reads it first
+            value = self.operator(node, node.op, frame, old, self.evaluate(node.value, frame))
+            return writes.assign(field, index, value)
+        if hasattr(field, "space") and not isinstance(index, Lanes):
+            locate(field.space, index)
+        value = self.evaluate(node.value, frame)
+        frame.at(node)
+        writes.contribute(field, index, op, value)
+
+    def _path(self, target: Any, frame: Frame) -> tuple[Any, list[Any]]:
+        """What a target starts from (a field, or else the value of a name), and the indices and attributes after it."""
+        links, node = [], target
+        while isinstance(node, ast.Subscript | ast.Attribute):
+            links.append(node)
+            node = node.value
+        root = value = self.evaluate(node, frame)
+        steps: list[Any] = []
+        for link in reversed(links):
+            step = link.attr if isinstance(link, ast.Attribute) else self.evaluate(link.slice, frame)
+            frame.at(link)
+            steps.append(step)
+            if link is not target and not isinstance(value, Store | Records | Array) and not isinstance(root, Store):
+                value = self.attribute(value, step) if isinstance(link, ast.Attribute) else changes.take(value, step)
+                if isinstance(value, Store):
+                    root, steps = value, []
+        frame.at(target)
+        return root, steps
+
+    def _require_local(self, target: Any, frame: Frame, root: Any) -> str:
+        while isinstance(target, ast.Subscript | ast.Attribute):
+            target = target.value
+        if isinstance(root, Store | Records):
+            hint = "change a local copy, then write it: `v = f[i]`, `v[0] = x`, `f[i] = v`; or `p._replace(x=...)`"
+            raise refusal("unsupported_syntax", "a write goes to a whole element", hint=hint)
+        if not isinstance(target, ast.Name) or target.id not in frame.names:
+            what = f"{target.id} belongs to other code" if isinstance(target, ast.Name) else "this has no name"
+            raise refusal("shared_value", f"a function changes only its own lists and arrays, and {what}")
+        return target.id
+
+    def change(self, target: Any, frame: Frame, action: Callable[[Any], tuple[Any, Any]]) -> Any:  # type: ignore[override]
+        """Call a method that changes its object."""
+        return self._change(target, frame, *self._path(target, frame), lambda old, _: action(old))
+
+    def _change(
+        self, target: Any, frame: Frame, root: Any, steps: list[Any], action: Any, setting: bool = False
+    ) -> Any:
+        """`action(object, index)` gives the changed object and a result. With `setting` the last step is that index."""
+        name = self._require_local(target, frame, root)
+        if isinstance(root := frame.variables[name], Invalid):
+            raise root.error(name)
+
+        def descend(value: Any, steps: list[Any], nested: bool) -> tuple[Any, Any]:
+            steps = changes.joined_indices(value, steps)
+            if len(steps) > setting:
+                new, result = descend(changes.child(value, steps[0]), steps[1:], True)
+                if isinstance(value, List):
+                    changes.require_sole_name([frame for _, frame in self.stack], name, value, nested)
+                return changes.with_child(value, steps[0], new), result
+            if not isinstance(value, Array | List) or (setting and isinstance(steps[0], str)):
+                hint = (
+                    "make a new one: `p = p._replace(x=...)`" if hasattr(value, "_fields") else "use a list or an array"
+                )
+                raise refusal("type", f"{describe(value)} cannot be changed", hint=hint)
+            changes.require_sole_name([frame for _, frame in self.stack], name, value, nested)
+            return action(value, steps[0] if setting else None)
+
+        frame.variables[name], result = descend(root, steps, False)
+        return result

@@ -1,0 +1,140 @@
+"""The items that a stage runs: its domain, its controls and its order."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from localmath.dialects import limits
+from localmath.dialects.scalars import DTYPE_NAMES
+from localmath.frontend.boundaries import checked_axes, require_mask
+from localmath.frontend.descriptors import Collection, Field, Space
+from localmath.frontend.errors import brief, listed, require, require_instance, whole_numbers
+from localmath.frontend.laws import require_single
+from localmath.frontend.relations import require_relation
+
+
+@dataclass(frozen=True)
+class Domain:
+    """A space or a collection, less a rim of depth `halo`. Coordinates into the space wrap on the `wrap` axes."""
+
+    over: Space | Collection
+    halo: tuple[int, ...] = ()
+    wrap: tuple[int, ...] = ()
+
+    @property
+    def extents(self) -> tuple[int, ...]:
+        return extents_of(self.over)
+
+    def reach(self, axis: int) -> tuple[int, int]:
+        """The lowest and the highest value of a coordinate."""
+        rim = self.halo[axis] if self.halo else 0
+        return rim, self.extents[axis] - 1 - rim
+
+    def __repr__(self) -> str:
+        if self.halo:
+            return f"interior({self.over!r}, {self.halo})"
+        return f"periodic({self.over!r}, {self.wrap})" if self.wrap else repr(self.over)
+
+
+def extents_of(place: Space | Collection) -> tuple[int, ...]:
+    return place.extents if isinstance(place, Space) else (place.capacity,)
+
+
+def interior(space: Space, halo: int | tuple[int, ...]) -> Domain:
+    """The items at least `halo` from the edge. Offsets within the halo need no check, and others are refused."""
+    require_instance(space, Space, "lm.interior takes an lm.Space")
+    depths, rank = whole_numbers(halo, "a halo", 0, limits.ITEMS), len(space.extents)
+    require(len(depths) == rank or np.ndim(halo) == 0, "give one halo, or one per axis", expected=rank, actual=depths)
+    return Domain(space, halo=depths if len(depths) == rank else depths * rank)
+
+
+def periodic(space: Space, axes: int | tuple[int, ...] | None = None) -> Domain:
+    """Every item of a space, where coordinates into it wrap on the listed axes (default: all)."""
+    require_instance(space, Space, "lm.periodic takes an lm.Space")
+    return Domain(space, wrap=checked_axes(axes, len(space.extents)))
+
+
+def domain_of(value: Any) -> Domain:
+    expected = "a space, lm.interior(...), lm.periodic(...) or a collection"
+    hint = "the decorator needs its domain: `@lm.law(cells)`" if callable(value) else None
+    valid = isinstance(value, Domain | Space | Collection)
+    require(valid, "this is not a stage's domain", expected=expected, actual=brief(value), hint=hint)
+    return value if isinstance(value, Domain) else Domain(value)
+
+
+@dataclass(frozen=True)
+class CollectionCount:
+    """The number of live records: a read of an explicit stage, or a prefix."""
+
+    collection: Collection
+
+    def __post_init__(self) -> None:
+        require_instance(self.collection, Collection, "only a collection has a count")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Control:
+    """An item runs if the gate is open, its flat index is below the prefix, its mask is true and its subset lane present."""
+
+    prefix: Any = None
+    mask: Any = None
+    subset: Any = None
+    gate: Any = None
+
+    def __post_init__(self) -> None:
+        if self.gate is not None:
+            require_single(self.gate, "b", "a gate")
+        if self.prefix is not None and not isinstance(self.prefix, CollectionCount):
+            require_single(self.prefix, "iu", "a prefix")
+        if self.mask is not None:
+            require_mask(self.mask)
+        if self.subset is not None:
+            require_relation(self.subset, "a subset")
+            require(self.subset.degree == 1, "a subset has degree 1", actual=self.subset)
+
+    def sources(self, domain: Domain) -> dict[str, Any]:
+        """The descriptor behind each control that is given."""
+        if self.mask is not None:
+            _require_on(domain, self.mask.space, "the mask")
+        if self.subset is not None:
+            _require_on(domain, self.subset.domain, "the subset")
+        prefix = self.prefix.collection if isinstance(self.prefix, CollectionCount) else self.prefix
+        controls = {"gate": self.gate, "prefix": prefix, "mask": self.mask, "subset": self.subset}
+        return {name: source for name, source in controls.items() if source is not None}
+
+
+def _require_on(domain: Domain, space: Space, what: str) -> None:
+    tagged_alike = isinstance(domain.over, Collection) or domain.over.tag_text == space.tag_text
+    alike = space.extents == domain.extents and tagged_alike
+    require(alike, f"{what} is not on the stage's domain", expected=domain.over, actual=space)
+
+
+@dataclass(frozen=True)
+class Order:
+    """An ordered stage's keys, and the initial field of each field of its state."""
+
+    by: tuple[Field, ...]
+    state: dict[Field, Field]
+
+
+def order_of(domain: Domain, by: Any, state: Any) -> Order:
+    keys = () if by is None else listed(by)
+    for key in keys:
+        require(
+            isinstance(key, Field) and key.dtype in DTYPE_NAMES, "an order key is a scalar field", actual=brief(key)
+        )
+        _require_on(domain, key.space, "an order key")
+    if not isinstance(state, Mapping):
+        for field in listed(state):
+            require_instance(field, Field, "state maps each field to its initial field")
+        state = {field: field for field in listed(state)}
+    for field, initial in state.items():
+        require_instance(field, Field, "state maps each field to its initial field")
+        require_instance(initial, Field, "the initial value of state is a field: itself, to work in place")
+        alike = (field.space.extents, field.dtype) == (initial.space.extents, initial.dtype)
+        require(alike, "the initial field has another shape or type", expected=field, actual=initial)
+    return Order(keys, dict(state))

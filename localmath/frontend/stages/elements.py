@@ -1,0 +1,146 @@
+"""Between a value and the scalars of a field's element."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from localmath.dialects.law import Member, components, members
+from localmath.frontend.descriptors import Store
+from localmath.frontend.elements import anonymous_record, is_record_class, member_names
+from localmath.frontend.errors import refusal
+from localmath.frontend.values.arrays import Array, Window, read
+from localmath.frontend.values.graph import Node, current
+from localmath.frontend.values.loops import entries
+from localmath.frontend.values.making import spread
+from localmath.frontend.values.scalars import describe, is_number, stored
+from localmath.frontend.values.series import Series
+
+Path = tuple[str, ...]
+
+
+@functools.cache
+def _members(element: np.dtype) -> dict[Path, Member]:
+    return {member.path: member for member in members(element)}
+
+
+def assemble(store: Store, make: Any) -> Any:
+    """An element whose scalars and arrays are `make(first component, dtype, shape)`. An array of records is a tuple."""
+
+    def build(base: np.dtype, shape: tuple[int, ...], path: Path, outer: int) -> Any:
+        if base.names is None:
+            return make(_members(store.dtype)[path].first + outer * math.prod(shape), base, shape)
+        if shape:
+            return tuple(build(base, shape[1:], path, outer * shape[0] + k) for k in range(shape[0]))
+        record: Any = store.record_classes.get(path) or anonymous_record(base.names)
+        parts = [build(base[name].base, base[name].shape, (*path, name), outer) for name in base.names]
+        return tuple.__new__(record, parts)
+
+    return build(store.dtype.base, store.dtype.shape, (), 0)
+
+
+def from_scalars(store: Store, scalar: Any) -> Any:
+    """An element whose scalars are `scalar(component, dtype)`."""
+
+    def make(first: int, dtype: np.dtype, shape: tuple[int, ...]) -> Any:
+        scalars = [scalar(first + k, dtype) for k in range(math.prod(shape))]
+        return Array.of(scalars, shape, dtype) if shape else scalars[0]
+
+    return assemble(store, make)
+
+
+def zero_element(store: Store) -> Any:
+    return from_scalars(store, lambda _, dtype: dtype.type(0))
+
+
+def read_element(store: Store, site: Node) -> Any:
+    """An array's scalars are read as they are used, except from state, which may change meanwhile."""
+    if store in current().state:
+        return from_scalars(store, functools.partial(read, store, site))
+
+    def make(first: int, dtype: np.dtype, shape: tuple[int, ...]) -> Any:
+        if not shape:
+            return read(store, site, first, dtype)
+        return Window(site, store, np.arange(first, first + math.prod(shape)).reshape(shape), dtype)
+
+    return assemble(store, make)
+
+
+def scalars_of(store: Store, value: Any, fill: bool = False) -> list[Any]:
+    """A value as one element, converted as a store is. Only a `fill` spreads a scalar."""
+    scalars: list[Any] = [None] * len(components(store.dtype))
+
+    def visit(value: Any, base: np.dtype, shape: tuple[int, ...], path: Path, outer: int) -> None:
+        what = ".".join((store.label, *path))
+        spreads = fill and is_number(value)
+        if base.names is None:
+            size = math.prod(shape)
+            numbers = [value] * size if spreads else _numbers(value, shape, what)
+            first = _members(store.dtype)[path].first + outer * size
+            scalars[first : first + size] = [stored(number, base, what) for number in numbers]
+        elif shape:
+            for k, part in enumerate([value] * shape[0] if spreads else _rows(value, shape[0], what)):
+                visit(part, base, shape[1:], path, outer * shape[0] + k)
+        else:
+            parts = [value] * len(base.names) if spreads else _record(value, base.names, what)
+            for name, part in zip(base.names, parts, strict=True):
+                visit(part, base[name].base, base[name].shape, (*path, name), outer)
+
+    visit(value, store.dtype.base, store.dtype.shape, (), 0)
+    return scalars
+
+
+def _numbers(value: Any, shape: tuple[int, ...], what: str) -> list[Any]:
+    if is_number(value) and not shape:
+        return [value]
+    if shape and isinstance(value, tuple | list | Array | Series | np.ndarray):
+        numbers, own = spread(value)
+        if own == shape:
+            return numbers
+    hint = "a scalar is not spread over an array: use `np.full`" if is_number(value) else None
+    expected = f"an array of shape {shape}" if shape else "a number"
+    raise refusal("type", f"this is not one element of {what}", expected=expected, actual=describe(value), hint=hint)
+
+
+def _rows(value: Any, count: int, what: str) -> list[Any]:
+    if not isinstance(value, tuple | list | Series) or is_record_class(type(value)) or len(value) != count:
+        raise refusal("type", f"{what} holds {count} records", expected=f"a tuple of {count}", actual=describe(value))
+    return entries(value)
+
+
+def _record(value: Any, names: tuple[str, ...], what: str) -> list[Any]:
+    if isinstance(value, dict) and value.keys() == set(names):
+        return [value[name] for name in names]
+    if is_record_class(type(value)):
+        own = member_names(value)
+        if set(own) == set(names):
+            return [value[own.index(name)] for name in names]
+    elif isinstance(value, tuple) and len(value) == len(names):
+        return list(value)
+    expected = f"a record of {', '.join(names)}"
+    raise refusal("type", f"this is not one element of {what}", expected=expected, actual=describe(value))
+
+
+def _depth(value: Any) -> int:
+    if isinstance(value, Array | np.ndarray):
+        return len(value.shape)
+    if isinstance(value, Series):
+        return 1 + (len(value.field.dtype.shape) if hasattr(value, "field") else 0)
+    return 1 + _depth(value[0]) if isinstance(value, tuple | list) and value and not hasattr(value, "_fields") else 0
+
+
+def is_one_element(value: Any, element: np.dtype) -> bool:
+    """Whether a value stands for one element rather than for one per lane."""
+    names = element.base.names
+    if names is None or element.shape:
+        return _depth(value) <= len(element.shape)
+    if type(value) is tuple:
+        return len(value) == len(names) and all(
+            is_one_element(part, element[name])
+            and (element[name].base.names is not None or not hasattr(part, "_fields"))
+            for part, name in zip(value, names, strict=True)
+        )
+    return not isinstance(value, list | Series)

@@ -1,0 +1,146 @@
+"""A destination's law in one stage, in a form that tells whether two writes agree."""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from localmath.diagnostics import SourceOrigin
+from localmath.dialects.law import components
+from localmath.frontend.descriptors import Store
+from localmath.frontend.errors import refusal
+from localmath.frontend.stages.elements import from_scalars, scalars_of
+from localmath.frontend.stages.publications import Keep, Reduce, Resolve, Unique
+from localmath.frontend.values.arithmetic import apply
+from localmath.frontend.values.graph import Node, current
+from localmath.frontend.values.making import as_value
+from localmath.frontend.values.scalars import Scalar, raw, stored
+
+_IMPURE = frozenset("binder item counter carried read get lane lanes count end position".split())
+
+_COMPONENTWISE = {
+    function: op
+    for op, functions in {
+        "add": (operator.add, operator.iadd, np.add),
+        "multiply": (operator.mul, operator.imul, np.multiply),
+        "minimum": (min, np.minimum),
+        "maximum": (max, np.maximum),
+        "bitwise_and": (operator.and_, operator.iand, np.bitwise_and),
+        "bitwise_or": (operator.or_, operator.ior, np.bitwise_or),
+        "bitwise_xor": (operator.xor, operator.ixor, np.bitwise_xor),
+    }.items()
+    for function in functions
+}
+
+
+class Instruction(NamedTuple):
+    """`args` number earlier instructions. `data` is a constant's bytes, a parameter, or an argument's position."""
+
+    op: str
+    dtype: np.dtype
+    data: Any
+    args: tuple[int, ...]
+
+
+class Program(NamedTuple):
+    """A port's region: straight-line code on constants, parameters and its own arguments."""
+
+    instructions: tuple[Instruction, ...]
+    results: tuple[int, ...]
+
+
+def _program(results: Sequence[Any], what: str) -> Program:
+    numbers: dict[Instruction, int] = {}
+    visited: dict[Node, int] = {}
+
+    def number(instruction: Instruction) -> int:
+        return numbers.setdefault(instruction, len(numbers))
+
+    def visit(node: Any) -> int:
+        if type(node) is not Node:
+            return number(Instruction("constant", node.dtype, node.tobytes(), ()))
+        if node not in visited:
+            op, args, data = node.op, node.args, node.data
+            if op in _IMPURE or (op == "result" and data.op == "loop"):
+                hint = "a value that differs from item to item belongs in the contribution"
+                raise refusal(
+                    "not_static", f"{what} may use only constants and parameters, and no long loop", hint=hint
+                )
+            if op == "result":  # every op here is total, so both arms may run
+                op, args, data = "select", [data.args[0], *args], None
+            visited[node] = number(Instruction(op, node.dtype, data, tuple(map(visit, args))))
+        return visited[node]
+
+    outputs = tuple(visit(raw(result)) for result in results)
+    return Program(tuple(numbers), outputs)
+
+
+@dataclasses.dataclass(frozen=True)
+class Port:
+    """`keys` counts a write's scores and its ties, or a record's keys."""
+
+    law: str
+    option: Any = None
+    blank: Program | None = None
+    combine: Program | None = None
+    keys: tuple[int, ...] | None = None
+    origin: SourceOrigin | None = dataclasses.field(default=None, compare=False)
+
+
+def _blank(store: Store, value: Any, what: str) -> Program | None:
+    return None if isinstance(value, Keep) else _program(scalars_of(store, as_value(value), fill=True), what)
+
+
+def combined(store: Store, op: Any, totals: Sequence[Any], values: Sequence[Any]) -> list[Any]:
+    """`op` on the scalars of two elements. Python's and NumPy's own functions go scalar by scalar."""
+    name = next((name for function, name in _COMPONENTWISE.items() if function is op), None)
+    if name is not None:
+        triples = zip(totals, values, components(store.dtype), strict=True)
+        return [stored(apply(name, total, value), dtype, store.label) for total, value, dtype in triples]
+    total, value = (from_scalars(store, lambda k, _, side=side: side[k]) for side in (totals, values))
+    origin, result = current().origin, current().call(op, total, value)
+    current().origin = origin
+    return scalars_of(store, result)
+
+
+def _combiner(store: Store, op: Any) -> Program:
+    builder, dtypes = current(), components(store.dtype)
+    scope = builder.new_scope()
+    arguments = [Scalar(Node("argument", (), dtype, k, scope)) for k, dtype in enumerate(dtypes * 2)]
+    with builder.inside(scope):
+        results = combined(store, op, arguments[: len(dtypes)], arguments[len(dtypes) :])
+    if any(node.kept for node in scope.every_node()):
+        hint = "check the contribution before it is written"
+        raise refusal("unsupported_syntax", "a reduction's `op` is pure: it cannot write, assert or fail", hint=hint)
+    return _program(results, "a reduction's `op`, besides its arguments,")
+
+
+def open_port(store: Store, law: Any, keys: tuple[int, ...] | None = None) -> None:
+    """Give a destination its law, or check that it has this one already."""
+    builder = current()
+    if isinstance(law, Unique):
+        blank = _blank(store, law.onempty, "a fill")
+        port = Port("unique", bool(law.total) and blank is None, blank)
+    elif isinstance(law, Reduce):
+        port = Port("reduce", law.order, _blank(store, law.seed, "a seed"), _combiner(store, law.op))
+    elif isinstance(law, Resolve):
+        port = Port("resolve", law.sense == "max", _blank(store, law.onempty, "a fill"), keys=keys)
+    else:
+        port = Port("collect", keys=keys)
+    known = builder.ports.get(store)
+    if known is None or (known.keys is None and keys is not None and known == dataclasses.replace(port, keys=None)):
+        builder.ports[store] = dataclasses.replace(port, origin=builder.here() if known is None else known.origin)
+    elif known != port:
+        how = f"under {known.law} and under {port.law}" if known.law != port.law else _difference(known, port)
+        earlier = f"as at {known.origin}" if known.origin else None
+        raise refusal("mixed_laws", f"{store.label} is written {how}", expected=earlier)
+
+
+def _difference(known: Port, port: Port) -> str:
+    differences = {"combine": "operations", "blank": "seeds or fills", "keys": "numbers of keys", "option": "options"}
+    name = next(name for name in differences if getattr(known, name) != getattr(port, name))
+    return f"with two different {differences[name]}"

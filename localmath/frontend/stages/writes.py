@@ -1,0 +1,229 @@
+"""What a stage writes: assignments, contributions, records, and the state of an ordered stage."""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from localmath.frontend.descriptors import Collection, Field, Store
+from localmath.frontend.errors import refusal
+from localmath.frontend.relations import InverseRelation, Lanes, TableRelation
+from localmath.frontend.stages.elements import from_scalars, is_one_element, read_element, scalars_of
+from localmath.frontend.stages.ports import combined, open_port
+from localmath.frontend.stages.publications import Collect, Keep, Reduce, Resolve, Unique, Write
+from localmath.frontend.stages.sites import endpoint_site, is_volatile, lane, lane_count, locate, require_lanes
+from localmath.frontend.values.arithmetic import apply
+from localmath.frontend.values.arrays import Array
+from localmath.frontend.values.flow import NEXT, Outcomes, Variables, leave, only_if
+from localmath.frontend.values.folds import within
+from localmath.frontend.values.graph import Node, current, in_stage
+from localmath.frontend.values.indexing import take
+from localmath.frontend.values.loops import SHORT, Stream, Style, entries, loop
+from localmath.frontend.values.making import as_value, spread
+from localmath.frontend.values.operations import condition, operate
+from localmath.frontend.values.scalars import BOOL, convert, describe, is_number, kind_of, raw
+from localmath.frontend.values.scalars import check as check_that
+from localmath.frontend.values.series import Range, Series
+
+AUGMENTED = {
+    "add": operator.add,
+    "subtract": operator.add,
+    "multiply": operator.mul,
+    "bitwise_or": operator.or_,
+    "bitwise_and": operator.and_,
+    "bitwise_xor": operator.xor,
+}
+
+
+def _publish(store: Store, site: Node | None, scalars: list[Any], keys: list[Any]) -> None:
+    """The keys are converted later, to the types that all of the port's writes share."""
+    builder = current()
+    args = [*([] if site is None else [site]), *map(raw, scalars), *(raw(key) for key in keys if hasattr(key, "node"))]
+    builder.add("publish", args, data=(store, site, [raw(scalar) for scalar in scalars], keys), kept=True)
+
+
+def _note_write(store: Store) -> None:
+    builder = current()
+    if builder.order is not None and store not in builder.state:
+        hint = f"add it to the state, as in `state={{{store.label}: {store.label}}}`, or write it in another stage"
+        raise refusal("mixed_laws", f"an ordered stage writes only its state, and {store.label} is not", hint=hint)
+    if builder.notation and store not in builder.state:
+        builder.written |= {store}
+
+
+def _keys(value: Any, what: str) -> list[Any]:
+    if value is None:
+        return []
+    keys = [value] if is_number(value) else list(value) if isinstance(value, tuple | list | Array) else []
+    if not keys or not all(map(is_number, keys)):
+        raise refusal("type", f"{what} is a number or a tuple of numbers", actual=describe(value))
+    return keys
+
+
+def write_at(field: Field, site: Node, write: Write) -> None:
+    """One element to one site."""
+    law, scalars = write.law, scalars_of(field, write.value)
+    if field in current().state:
+        return _write_state(field, site, law, scalars)
+    scores, ties = _keys(write.score, "a score"), _keys(write.tie, "a tie")
+    if isinstance(law, Resolve) != bool(scores) or (ties and not scores):
+        raise refusal("type", "a write has a score, and perhaps a tie, if and only if its law is Resolve")
+    open_port(field, law, (len(scores), len(ties)) if scores else None)
+    if isinstance(law, Resolve) and law.bounds is not None:
+        _check_scores(scores, as_value(law.bounds))
+    _publish(field, site, scalars, scores + ties)
+
+
+def _check_scores(scores: list[Any], bounds: Any) -> None:
+    """Each end is a number for every part of the score, or a tuple with one for each."""
+    ends = [end if isinstance(end, tuple | list) else [end] * len(scores) for end in bounds]
+    if any(len(end) != len(scores) for end in ends):
+        raise refusal("type", "a bound is a number, or a tuple as long as the score", expected=len(scores))
+    for score, lowest, highest in zip(scores, *ends, strict=True):
+        static = not any(hasattr(end, "node") for end in (lowest, highest))
+        expected = f"{'' if lowest is None else lowest}..{'' if highest is None else highest}" if static else None
+        check_that(within(score, lowest, highest), "invalid_score", "a score is outside its bounds", expected, score)
+
+
+def _write_state(field: Field, site: Node, law: Any, scalars: list[Any]) -> None:
+    if isinstance(law, Reduce) and isinstance(law.seed, Keep) and law.order == "canonical":
+        scalars = combined(field, law.op, scalars_of(field, read_element(field, site)), scalars)
+    elif not isinstance(law, Unique) or law.total or not isinstance(law.onempty, Keep):
+        hint = "state is written as in a plain loop, and starts from its initial field"
+        raise refusal("mixed_laws", f"{field.label} is state, so it takes no seed, fill or score", hint=hint)
+    _publish(field, site, scalars, [])
+
+
+def _per_lane(value: Any, degree: int) -> Callable[[Any], Any]:
+    if not isinstance(value, tuple | list | Array | Series) or len(value) != degree:
+        expected = f"one element, or {degree} of them"
+        raise refusal(
+            "type", "give one element for all lanes, or one per lane", expected=expected, actual=describe(value)
+        )
+    return lambda position: take(value, position, safe=True)
+
+
+def _by_lane(field: Field, value: Any, degree: int) -> Callable[[Any], Any]:
+    """What each lane gets. A score or a tie differs by lane if it is a list, an array or a gather."""
+    if isinstance(value, Write):
+        parts = {"value": _by_lane(field, value.value, degree)}
+        for name, key in (("score", value.score), ("tie", value.tie)):
+            nested = isinstance(key, tuple) and key and isinstance(key[0], tuple)
+            if nested or isinstance(key, list | Array | Series):
+                parts[name] = _per_lane(key, degree)
+        return lambda position: dataclasses.replace(value, **{name: part(position) for name, part in parts.items()})
+    if isinstance(value, Stream):
+        value = tuple(entries(value))
+    several = isinstance(value, tuple | list) and any(isinstance(part, Write) for part in value)
+    return _per_lane(value, degree) if several or not is_one_element(value, field.dtype) else lambda position: value
+
+
+def each_lane(
+    field: Field, lanes: Lanes, action: Callable[[Any, Callable[[], Node], Any], None], unroll: bool = False
+) -> None:
+    """`action(position, site, present)` for each lane. The lanes of state are all found before any is written."""
+    relation, builder = lanes.relation, current()
+    require_lanes(field, relation)
+    site = locate(relation.domain, lanes.index)
+    found = tuple(lane(relation, site, k) for k in range(relation.degree)) if is_volatile(relation) else None
+
+    def step(position: Any, variables: Variables) -> Outcomes:
+        endpoint = lane(relation, site, position) if found is None else take(found, position, safe=True)
+        present = relation.total or apply("greater_equal", endpoint, 0)
+        action(position, lambda: endpoint_site(relation, site, endpoint), present)
+        return leave(NEXT, variables)
+
+    positions: Any = range(relation.degree)
+    if isinstance(relation, TableRelation | InverseRelation) and relation.degree > SHORT and not (found or unroll):
+        positions = Range(0, lane_count(relation, site), 1, positions)
+    written = builder.written
+    loop(positions, {}, step, Style(unroll=unroll))
+    builder.written |= written
+
+
+def _each_destination(field: Store, index: Any, value: Any, action: Callable[[Node, Any], None]) -> None:
+    if not isinstance(field, Field):
+        raise refusal("type", f"{field.label} is a collection", hint="write to it with `c.append(record)`")
+    if current().order is not None:
+        _note_write(field)
+    if not isinstance(index, Lanes):
+        action(locate(field.space, index), value)
+    else:
+        pick = _by_lane(field, value, index.relation.degree)
+
+        def write_lane(position: Any, site: Callable[[], Node], present: Any) -> None:
+            element = pick(position)
+            only_if(present, lambda: action(site(), element))
+
+        each_lane(field, index, write_lane)
+    _note_write(field)
+
+
+def assign(field: Any, index: Any, value: Any) -> None:
+    """`f[index] = value`."""
+
+    def action(site: Node, element: Any) -> None:
+        write_at(field, site, element if isinstance(element, Write) else Write(Unique(), element))
+
+    _each_destination(field, index, value, action)
+
+
+def contribute(field: Any, index: Any, op: str, value: Any) -> None:
+    """`f[index] += value` and its like. On state it is a read and then a write."""
+    if isinstance(value, Write):
+        raise refusal("mixed_laws", "an augmented assignment is a reduction already", hint="assign with `=`")
+    if op not in AUGMENTED and field not in current().state:
+        hint = "write `f[i] = f[i] / x`, or give the operation to `lm.reduce(x, op=...)`"
+        raise refusal("unsupported_syntax", "a field takes only +=, -=, *=, |=, &= and ^=", hint=hint)
+
+    def action(site: Node, element: Any) -> None:
+        if field in current().state:
+            return write_at(field, site, Write(Unique(), operate(op, read_element(field, site), element)))
+        if op == "subtract":
+            scalars = [apply("negative", scalar) for scalar in scalars_of(field, element)]
+            element = from_scalars(field, lambda component, _: scalars[component])
+        write_at(field, site, Write(Reduce(AUGMENTED[op]), element))
+
+    _each_destination(field, index, value, action)
+
+
+def append(collection: Collection, record: Any, group: Any = None, by: Any = None) -> None:
+    _note_write(collection)
+    record, group, by = as_value((record, group, by))
+    if (group is None) != (collection.groups is None):
+        missing = group is None
+        hint = "say `group=`" if missing else "give the collection `groups=`, a space"
+        raise refusal("type", f"{collection.label} {'is' if missing else 'is not'} stored by group", hint=hint)
+    keys, scalars = _keys(by, "`by`"), scalars_of(collection, record)
+    open_port(collection, Collect(), (len(keys),))
+    _publish(collection, None if collection.groups is None else locate(collection.groups, group), scalars, keys)
+
+
+def write_from_python(store: Store, index: Any, value: Any) -> None:
+    """In an explicit stage only state can be assigned: elsewhere Python's `+=` would hide which law is meant."""
+    if not in_stage():
+        raise refusal("outside_stage", f"{store.label} holds no data: it can be written only inside a stage")
+    if store not in current().state:
+        hint = "return the value for one of the stage's publications, or call `lm.publish(name, value)`"
+        raise refusal("evaluator", "an evaluator assigns only to the state of an ordered stage", hint=hint)
+    assign(store, index, as_value(value))
+
+
+def halt_when(test: Any) -> None:
+    """In an ordered stage: if the condition holds, finish this item and skip the rest."""
+    if current().order is None:
+        hint = "use `lm.ordered`; to stop a `lm.repeat`, give it `until=`"
+        raise refusal("unsupported_syntax", "only an ordered stage can halt", hint=hint)
+    if (halts := condition(test)) is not False:
+        current().add("halt", (raw(convert(halts, BOOL)),), kept=True)
+
+
+def check(test: Any, message: str = "an assertion failed", actual: Any = None) -> None:
+    """Fail the stage with a message unless the condition holds. `actual` is a number to report with it."""
+    if not isinstance(message, str):
+        raise refusal("type", "a message is a string", actual=describe(message))
+    check_that(condition(as_value(test)), "assertion", message.encode(errors="replace").decode(), actual=actual)

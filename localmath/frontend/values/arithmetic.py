@@ -1,0 +1,242 @@
+"""NumPy's functions on numbers, composed from the ops that a stage may hold."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from localmath.frontend.errors import refusal
+from localmath.frontend.values import composed
+from localmath.frontend.values.folding import fold_conversion, fold_integers
+from localmath.frontend.values.scalars import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    PREDICATES,
+    UINT64,
+    WEAK_INT,
+    Kind,
+    Scalar,
+    convert,
+    convert_to,
+    fits,
+    kind_of,
+    needs_static,
+    negate,
+    primitive,
+    promote,
+    select,
+    static_range,
+    truth,
+    weaken,
+)
+
+_INT8 = np.dtype(np.int8)
+_LOGICAL = {"multiply": "bitwise_and", "minimum": "bitwise_and", "maximum": "bitwise_or"}
+_SIGNS = {"add": "+", "subtract": "-", "negative": "-"}
+
+
+def _in_kind(function: Callable[..., Any], kind: Kind, operands: Any) -> Any:
+    result = function(*(convert(operand, kind.dtype) for operand in operands))
+    return weaken(result, kind.weak)
+
+
+def _numeric_kind(operands: Any) -> Kind:
+    """Where only bools meet, Python counts them as integers and NumPy as int8."""
+    kind = promote(operands)
+    return kind if kind.dtype != BOOL else WEAK_INT if kind.weak else Kind(_INT8)
+
+
+def _arithmetic(op: str, *operands: Any) -> Any:
+    kind = promote(operands)
+    if kind.dtype == BOOL and op in _LOGICAL and not (kind.weak and op == "multiply"):
+        return _in_kind(functools.partial(primitive, _LOGICAL[op]), kind, operands)
+    if kind.dtype == BOOL and op in _SIGNS and (op == "add" or not kind.weak):
+        written = "-bool" if op == "negative" else f"bool {_SIGNS[op]} bool"
+        raise refusal("type", f"{written} is refused", hint="write `int(a) + int(b)` to count, or `a | b` for either")
+    function = getattr(composed, op, None) or functools.partial(primitive, op)
+    return _in_kind(function, _numeric_kind(operands), operands)
+
+
+def _extreme(op: str, left: Any, right: Any) -> Any:
+    """A weak integer is compared by its value, even if it does not fit the other's type."""
+    kind = promote((left, right))
+    weak = [operand for operand in (left, right) if kind_of(operand) == WEAK_INT]
+    if kind.dtype.kind in "iu" and kind.dtype != INT64 and weak:
+        other = right if weak[0] is left else left
+        if type(weak[0]) is Scalar:
+            wins = compare("less" if op == "minimum" else "greater", weak[0], other)
+            return select(wins, convert(weak[0], kind.dtype), other)
+        if not fits(weak[0], kind.dtype) and (weak[0] > 0) == (op == "minimum"):
+            return other
+    return _arithmetic(op, left, right)
+
+
+def _bitwise(op: str, *operands: Any) -> Any:
+    kind = _numeric_kind(operands) if op.endswith("shift") else promote(operands)
+    if kind.dtype.kind == "f":
+        actual = " and ".join(str(kind_of(operand)) for operand in operands)
+        hint = "convert both to one integer type, or look at a float's bits with `x.view(np.uint32)`"
+        raise refusal("type", "bit operators take integers or bools with a common type", actual=actual, hint=hint)
+    return _in_kind(composed.invert if op == "invert" else functools.partial(primitive, op), kind, operands)
+
+
+def compare(op: str, left: Any, right: Any) -> Any:
+    """Integers compare by value, whatever their types."""
+    kinds = kind_of(left), kind_of(right)
+    kind = promote((left, right))
+    if any(each.dtype.kind == "f" for each in kinds):
+        ends = [
+            (math.inf if operand > 0 else -math.inf) if each.weak and _overflows(operand, kind.dtype) else operand
+            for operand, each in zip((left, right), kinds, strict=True)
+        ]
+        return _in_kind(functools.partial(primitive, op), kind, ends)
+    dtype = kind.dtype
+    for operand, each in zip((left, right), kinds, strict=True):
+        if each == WEAK_INT and _overflows(operand, dtype):
+            return weaken(np.bool_(fold_integers(op, (operand, 0) if operand is left else (0, operand))), kind.weak)
+        if each == WEAK_INT and type(operand) is Scalar:
+            dtype = np.promote_types(dtype, INT64)
+    if dtype.kind != "f":
+        return weaken(primitive(op, convert(left, dtype), convert(right, dtype)), kind.weak)
+    signed = convert(left if kinds[0].dtype.kind == "i" else right, INT64)
+    if_negative = np.bool_(fold_integers(op, (-1, 0) if kinds[0].dtype.kind == "i" else (0, -1)))
+    unsigned = [
+        convert(signed if each.dtype.kind == "i" else operand, UINT64)
+        for operand, each in zip((left, right), kinds, strict=True)
+    ]
+    return select(primitive("less", signed, np.int64(0)), if_negative, primitive(op, *unsigned))
+
+
+def _overflows(operand: Any, dtype: np.dtype) -> bool:
+    return type(operand) is not Scalar and not fits(operand, dtype)
+
+
+def float_kind(operands: Any) -> Kind:
+    """The argument's float type. Integers of up to 16 bits give float32, and wider ones float64."""
+    kind = promote(operands)
+    return (
+        kind
+        if kind.dtype.kind == "f"
+        else Kind(FLOAT32 if kind.dtype.itemsize <= 2 else FLOAT64)
+        if not kind.weak
+        else Kind(FLOAT64, True)
+    )
+
+
+def _floating(op: str, *operands: Any) -> Any:
+    return _in_kind(getattr(composed, op, None) or functools.partial(primitive, op), float_kind(operands), operands)
+
+
+def _divide(left: Any, right: Any) -> Any:
+    kind = promote((left, right))
+    kind = kind if kind.dtype.kind == "f" else Kind(FLOAT64, kind.weak)
+    return _in_kind(functools.partial(primitive, "divide"), kind, (left, right))
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    kind = _numeric_kind((base, exponent))
+    if kind.dtype.kind == "f":
+        return _in_kind(composed.float_power, kind, (base, exponent))
+    if type(exponent) is not Scalar and exponent < 0:
+        if kind.weak:
+            return _power(convert_to(base, Kind(FLOAT64, True)), exponent)
+        raise refusal("type", "an integer has no negative power", hint="convert the base to a float")
+    if (
+        kind.weak
+        and type(exponent) is Scalar
+        and exponent.node.static
+        and (static_range(exponent.node) or (-1,))[0] < 0
+    ):
+        raise needs_static(exponent, "an integer's exponent that may be negative", "convert the base to a float")
+    return _in_kind(composed.integer_power, kind, (base, exponent))
+
+
+def _rounding(op: str, operand: Any) -> Any:
+    return operand if kind_of(operand).dtype.kind != "f" and op != "rint" else _floating(op, operand)
+
+
+def _classify(op: str, operand: Any) -> Any:
+    kind = float_kind([operand])
+    return _in_kind(getattr(composed, op), kind, [operand])
+
+
+def _logical(op: str, *operands: Any) -> Any:
+    conditions = [convert(truth(operand), BOOL) for operand in operands]
+    result = negate(conditions[0]) if op == "not" else primitive(f"bitwise_{op}", *conditions)
+    return weaken(result, promote(operands).weak)
+
+
+def _absolute(operand: Any) -> Any:
+    return operand if kind_of(operand) == Kind(BOOL) else _arithmetic("absolute", operand)
+
+
+def _clip(value: Any, lowest: Any, highest: Any) -> Any:
+    return apply("minimum", apply("maximum", value, lowest), highest)
+
+
+def _where(condition: Any, chosen: Any, otherwise: Any) -> Any:
+    return _in_kind(functools.partial(select, truth(condition)), promote((chosen, otherwise)), (chosen, otherwise))
+
+
+def _bitwise_count(operand: Any) -> Any:
+    magnitude = _bitwise("bitwise_or", _absolute(operand), False)
+    count = primitive("bitwise_count", convert(magnitude, np.dtype(f"u{kind_of(magnitude).dtype.itemsize}")))
+    return convert(count, np.dtype(np.uint8))
+
+
+def cast(value: Any, dtype: np.dtype) -> Any:
+    """An explicit conversion. A float constant may overflow to infinity."""
+    return fold_conversion(value, dtype) if type(value) is float else convert(value, dtype)
+
+
+def _family(function: Callable[..., Any], arity: int, names: Any) -> dict[str, tuple[Callable[..., Any], int]]:
+    return {name: (functools.partial(function, name), arity) for name in names}
+
+
+_ELEMENTARY = """sqrt exp log sin cos tanh tan arcsin arccos arctan sinh cosh arcsinh arccosh arctanh exp2 expm1 log2
+log10 log1p cbrt erf fabs degrees radians"""
+
+FUNCTIONS: dict[str, tuple[Callable[..., Any], int]] = {
+    **_family(_arithmetic, 2, "add subtract multiply floor_divide remainder fmod fmin fmax".split()),
+    **_family(_arithmetic, 1, ["negative", "positive", "sign"]),
+    **_family(_extreme, 2, ["minimum", "maximum"]),
+    **_family(_bitwise, 2, "bitwise_and bitwise_or bitwise_xor left_shift right_shift".split()),
+    **_family(_bitwise, 1, ["invert"]),
+    **_family(compare, 2, sorted(PREDICATES)),
+    **_family(_floating, 1, _ELEMENTARY.split()),
+    **_family(_floating, 2, ["arctan2", "copysign", "hypot", "heaviside", "logaddexp"]),
+    **_family(_floating, 3, ["fma"]),
+    **_family(_rounding, 1, ["floor", "ceil", "trunc", "rint"]),
+    **_family(_classify, 1, ["isnan", "isinf", "isfinite", "signbit"]),
+    **{
+        f"logical_{op}": (functools.partial(_logical, op), 1 if op == "not" else 2)
+        for op in ("and", "or", "xor", "not")
+    },
+    "divide": (_divide, 2),
+    "power": (_power, 2),
+    "absolute": (_absolute, 1),
+    "square": (lambda x: apply("multiply", x, x), 1),
+    "reciprocal": (lambda x: convert_to(_divide(1, x), kind_of(x)), 1),
+    "bitwise_count": (_bitwise_count, 1),
+    "clip": (_clip, 3),
+    "where": (_where, 3),
+}
+"""Each function by NumPy's name for it, with its number of arguments."""
+
+
+def apply(op: str, *operands: Any) -> Any:
+    function, arity = FUNCTIONS[op]
+    if len(operands) != arity:
+        raise refusal("type", f"{op} takes {arity} argument{'s' * (arity > 1)} here", actual=len(operands))
+    exact = all(isinstance(operand, int) for operand in operands)
+    if exact and not all(isinstance(operand, bool) for operand in operands):
+        result = fold_integers(op, [int(operand) for operand in operands])
+        if result is not None:
+            return result
+    return function(*operands)

@@ -1,0 +1,271 @@
+"""Reductions, products and rearrangements of small arrays. Every sum goes left to right."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from localmath.frontend.errors import refusal
+from localmath.frontend.values import folds
+from localmath.frontend.values.arithmetic import apply
+from localmath.frontend.values.arrays import Array, require_length
+from localmath.frontend.values.blending import either
+from localmath.frontend.values.graph import current
+from localmath.frontend.values.loops import entries
+from localmath.frontend.values.making import as_array, from_numbers, make_array, require_array, scalar_dtype, spread
+from localmath.frontend.values.operations import elementwise, map_numbers
+from localmath.frontend.values.scalars import (
+    FLOAT64,
+    INT64,
+    UINT64,
+    Scalar,
+    convert,
+    is_number,
+    kind_of,
+    static_integer,
+)
+from localmath.frontend.values.series import Entries, Series, Zipped
+
+
+def _numpy(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """Let NumPy arrange positions, and turn its complaints into refusals."""
+    try:
+        return function(*arguments, **options)
+    except (ValueError, TypeError, IndexError, OverflowError) as error:
+        raise refusal("type", f"the shapes or axes do not suit this function: {error}") from None
+
+
+def _static(option: Any) -> Any:
+    if isinstance(option, tuple | list):
+        return tuple(static_integer(part, "a shape or an axis") for part in option)
+    return option if option is None else static_integer(option, "a shape or an axis")
+
+
+def view(function: Callable[..., Any], a: Any, *arguments: Any, **options: Any) -> Any:
+    """One of NumPy's functions that only moves entries about."""
+    static, named = [_static(argument) for argument in arguments], {key: _static(options[key]) for key in options}
+    return require_array(a).rearranged(lambda grid: _numpy(function, grid, *static, **named))
+
+
+def view_method(function: Callable[..., Any], a: Any, *arguments: Any) -> Any:
+    return view(function, a, *(arguments if len(arguments) <= 1 else [arguments]))
+
+
+def copied(function: Callable[..., Any], a: Any, *arguments: Any, **options: Any) -> Any:
+    return make_array(view(function, a, *arguments, **options))
+
+
+def join(function: Callable[..., Any], arrays: Any, *arguments: Any, **options: Any) -> Any:
+    """`np.concatenate`, `np.stack` and their like."""
+    numbers: list[Any] = []
+    places = []
+    for array in entries(arrays):
+        own, shape = spread(array)
+        places.append(np.arange(len(numbers), len(numbers) + len(own)).reshape(shape))
+        numbers += own
+        require_length(len(numbers))
+    joined = _numpy(function, places, *map(_static, arguments), **{key: _static(options[key]) for key in options})
+    return from_numbers([numbers[place] for place in joined.ravel().tolist()], joined.shape)
+
+
+def reduction(reduce: Callable[[Any], Any], a: Any, axis: Any = None, dtype: Any = None, keepdims: Any = False) -> Any:
+    """Reduce the whole array, or each line along an axis. Samples and groups are folded as they are."""
+    if isinstance(a, Series) and axis is None and dtype is None and a.skips:
+        return reduce(a)
+    array = as_array(a, dtype)
+    array = array if isinstance(array, Array) else make_array([array])
+    axes = _numpy(
+        np.lib.array_utils.normalize_axis_tuple,
+        range(len(array.shape)) if axis is None else _static(axis),
+        len(array.shape),
+    )
+    kept = [k for k in range(len(array.shape)) if k not in axes]
+    moved = array.rearranged(lambda grid: grid.transpose(*kept, *axes))
+    shape = tuple(array.shape[k] for k in kept)
+    results = [reduce(moved.rearranged(lambda grid, at=at: grid[at].ravel())) for at in np.ndindex(shape)]
+    if keepdims is True:
+        shape = tuple(1 if k in axes else extent for k, extent in enumerate(array.shape))
+    return from_numbers(results, shape)
+
+
+def _widened(number: Any) -> Any:
+    dtype = kind_of(number).dtype
+    return number if dtype.kind == "f" else convert(number, UINT64 if dtype.kind == "u" else INT64)
+
+
+def _add(total: Any, value: Any) -> Any:
+    return apply("add", total, value)
+
+
+def _sum(values: Any) -> Any:
+    if isinstance(values, Array) and not values.size:
+        return _widened(values.dtype.type(0))
+    return folds.fold(values, map=_widened, combine=_add, empty=0)
+
+
+def _product(values: Any) -> Any:
+    return folds.fold(values, map=_widened, combine=functools.partial(apply, "multiply"), init=1)
+
+
+def _position_of(op: str, values: Any) -> Any:
+    """The first best entry; as in NumPy, NaN is the best."""
+
+    def better(best: Any, value: Any) -> Any:
+        position, score, count = best
+        beats = apply("logical_or", apply(op, value, score), apply("isnan", value))
+        wins = apply("logical_and", beats, apply("logical_not", apply("isnan", score)))
+        return *either(wins, (count, value), (position, score)), apply("add", count, 1)
+
+    def combine(best: Any, other: Any) -> Any:
+        return better(best, other[1])
+
+    return convert(folds.fold(values, map=lambda value: (0, value, 1), combine=combine)[0], INT64)
+
+
+def _count_nonzero(values: Any) -> Any:
+    return folds.fold(values, map=lambda value: _widened(apply("not_equal", value, 0)))
+
+
+REDUCTIONS: dict[str, Callable[[Any], Any]] = {
+    "sum": _sum,
+    "prod": _product,
+    "mean": folds.mean,
+    "min": functools.partial(folds.extreme, "minimum"),
+    "max": functools.partial(folds.extreme, "maximum"),
+    "any": folds.some,
+    "all": folds.every,
+    "argmin": functools.partial(_position_of, "less"),
+    "argmax": functools.partial(_position_of, "greater"),
+    "count_nonzero": _count_nonzero,
+}
+
+
+def cumsum(a: Any) -> Any:
+    sums: list[Any] = []
+    for number in require_array(a).scalars():
+        sums.append(_add(sums[-1], _widened(number)) if sums else _widened(number))
+    return make_array(sums)
+
+
+def _inner(left: Array, right: Array) -> Any:
+    dtype = np.promote_types(left.dtype, right.dtype)
+    add = functools.partial(apply, "bitwise_or" if dtype.kind == "b" else "add")
+    pairs = Zipped((Entries(left), Entries(right)))
+    return folds.fold(pairs, map=lambda pair: apply("multiply", *pair), combine=add, empty=dtype.type(0))
+
+
+def matmul(a: Any, b: Any) -> Any:
+    left, right = require_array(a), require_array(b)
+    if max(len(left.shape), len(right.shape)) > 2 or left.shape[-1] != right.shape[0]:
+        expected = "vectors or matrices whose inner extents agree"
+        raise refusal("type", "these cannot be multiplied", expected=expected, actual=f"{left.shape} and {right.shape}")
+    rows = [left] if len(left.shape) == 1 else list(left)
+    columns = [right] if len(right.shape) == 1 else list(right.rearranged(np.transpose))
+    require_length(len(rows) * len(columns))
+    return from_numbers([_inner(row, column) for row in rows for column in columns], left.shape[:-1] + right.shape[1:])
+
+
+def dot(a: Any, b: Any) -> Any:
+    return elementwise("multiply", a, b) if is_number(a) or is_number(b) else matmul(a, b)
+
+
+def inner(a: Any, b: Any) -> Any:
+    return dot(a, b if is_number(b) else view(np.transpose, b))
+
+
+def outer(a: Any, b: Any) -> Any:
+    return elementwise("multiply", view(np.reshape, a, (-1, 1)), view(np.ravel, b))
+
+
+def _minor(a: Any, b: Any, c: Any, d: Any) -> Any:
+    return apply("subtract", apply("multiply", a, d), apply("multiply", b, c))
+
+
+def cross(a: Any, b: Any) -> Any:
+    left, right = require_array(a), require_array(b)
+    if left.shape != right.shape or left.shape not in ((2,), (3,)):
+        raise refusal("type", "np.cross takes two vectors of 3, or of 2", actual=f"{left.shape} and {right.shape}")
+    u, v = left.scalars(), right.scalars()
+    if len(u) == 2:
+        return _minor(u[0], u[1], v[0], v[1])
+    return make_array([_minor(u[j], u[k], v[j], v[k]) for j, k in ((1, 2), (2, 0), (0, 1))])
+
+
+def _floats(a: Any) -> Any:
+    array = as_array(a)
+    return array if array.dtype.kind == "f" else make_array(array, FLOAT64)
+
+
+def norm(x: Any, ord: Any = None, axis: Any = None) -> Any:
+    array = _floats(x)
+    order = (
+        2 if ord is None else ord if type(ord) in (int, float) and (axis is not None or len(array.shape) == 1) else None
+    )
+    if order == 2:
+        return elementwise("sqrt", reduction(_sum, elementwise("multiply", array, array), axis))
+    if order not in (1, np.inf):
+        raise refusal("unsupported_syntax", "np.linalg.norm takes `ord` 1, 2 or np.inf, and only on vectors")
+    return reduction(REDUCTIONS["sum" if order == 1 else "max"], elementwise("absolute", array), axis)
+
+
+def trace(a: Any) -> Any:
+    return reduction(_sum, view(np.diagonal, a))
+
+
+def diag(v: Any) -> Any:
+    array = require_array(v)
+    if len(array.shape) != 1:
+        return copied(np.diagonal, array)
+    require_length(array.size**2)
+    return elementwise("where", np.eye(array.size, dtype=bool), array, array.dtype.type(0))
+
+
+def _square(a: Any) -> list[list[Any]]:
+    array = _floats(require_array(a))
+    if array.shape not in ((1, 1), (2, 2), (3, 3)):
+        raise refusal("type", "a square matrix of at most 3 rows is needed here", actual=array.shape)
+    return array.grid().tolist()
+
+
+def _cofactor(rows: list[list[Any]], j: int, k: int) -> Any:
+    rest = [entry for r, row in enumerate(rows) if r != j for c, entry in enumerate(row) if c != k]
+    minor = _minor(*rest) if len(rest) == 4 else rest[0] if rest else 1
+    return apply("negative", minor) if (j + k) % 2 else minor
+
+
+def det(a: Any) -> Any:
+    """By cofactors along the first row."""
+    rows = _square(a)
+    return functools.reduce(_add, (apply("multiply", entry, _cofactor(rows, 0, k)) for k, entry in enumerate(rows[0])))
+
+
+def inv(a: Any) -> Any:
+    """The adjugate over the determinant."""
+    rows, determinant = _square(a), det(a)
+    places = range(len(rows))
+    return make_array([[apply("divide", _cofactor(rows, k, j), determinant) for k in places] for j in places])
+
+
+def solve(a: Any, b: Any) -> Any:
+    return matmul(inv(a), b)
+
+
+def reinterpret(value: Any, dtype: Any) -> Any:
+    """`.view`: the same bits in another type of the same width."""
+    target = scalar_dtype(dtype)
+
+    def bits(number: Any) -> Any:
+        source = kind_of(number).dtype
+        if source.itemsize != target.itemsize or "b" in (source.kind, target.kind):
+            raise refusal("type", "a view needs a type of the same width", expected=source.name, actual=target.name)
+        number = convert(number, source)
+        if type(number) is not Scalar:
+            return number.view(target)
+        if (source.kind == "f") == (target.kind == "f"):
+            return convert(number, target)
+        return Scalar(current().share("bitcast", (number.node,), target))
+
+    return map_numbers(bits, value)

@@ -1,0 +1,137 @@
+"""Operators and elementwise functions on any value: numbers, arrays, tuples and constants."""
+
+from __future__ import annotations
+
+import enum
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from localmath.frontend.errors import refusal
+from localmath.frontend.values.arithmetic import apply
+from localmath.frontend.values.arrays import Array, List, require_length
+from localmath.frontend.values.blending import either
+from localmath.frontend.values.flow import weak_truth
+from localmath.frontend.values.graph import spend
+from localmath.frontend.values.loops import entries
+from localmath.frontend.values.making import as_array, as_value, from_numbers, spread, stretch
+from localmath.frontend.values.scalars import PREDICATES, describe, is_number, static_integer
+from localmath.frontend.values.series import Series
+
+_SEQUENCES = (tuple, list, Series)
+
+
+def map_numbers(function: Callable[..., Any], *operands: Any) -> Any:
+    """A function of numbers on arrays, with NumPy's broadcasting. Tuples and lists count as arrays."""
+    if not any(isinstance(operand, (Array, np.ndarray, range, *_SEQUENCES)) for operand in operands):
+        return function(*operands)
+    spreads = [spread(operand if is_number(operand) else as_array(operand)) for operand in operands]
+    try:
+        shape = np.broadcast_shapes(*(own for _, own in spreads))
+    except ValueError:
+        raise refusal("type", "the shapes do not match", actual=" and ".join(str(own) for _, own in spreads)) from None
+    require_length(int(np.prod(shape)))
+    columns = zip(*(stretch(numbers, own, shape) for numbers, own in spreads), strict=True)
+    return from_numbers([function(*column) for column in columns], shape)
+
+
+def elementwise(op: str, *operands: Any) -> Any:
+    """One of NumPy's universal functions."""
+    if op == "divmod":
+        return elementwise("floor_divide", *operands), elementwise("remainder", *operands)
+    return map_numbers(functools.partial(apply, op), *operands)
+
+
+def operate(op: str, *operands: Any) -> Any:
+    """One of Python's operators, by NumPy's name for it."""
+    if all(map(is_number, operands)) and op not in ("divmod", "matmul"):
+        return apply(op, *operands)
+    operands = tuple(operand if isinstance(operand, _SEQUENCES) else as_value(operand) for operand in operands)
+    if op == "matmul":
+        from localmath.frontend.values.linear import matmul
+
+        return matmul(*operands)
+    if any(isinstance(operand, Array) for operand in operands) or all(map(is_number, operands)):
+        if op in ("equal", "not_equal") and any(operand is None for operand in operands):
+            return op == "not_equal"
+        return elementwise(op, *operands)
+    if op in PREDICATES:
+        return _compare(op, *operands)
+    if op in ("add", "multiply") and (joined := _concatenate(op, *operands)) is not None:
+        return joined
+    if op.startswith("bitwise") and all(isinstance(operand, enum.Flag) for operand in operands):
+        return getattr(operands[0], f"__{op.removeprefix('bitwise_')}__")(operands[1])
+    if any(type(operand) in (tuple, list, List) or isinstance(operand, Series) for operand in operands):
+        actual = " and ".join(map(describe, operands))
+        raise refusal("type", f"{op} needs numbers or arrays", actual=actual, hint="make an array with `np.array(...)`")
+    return apply(op, *operands)
+
+
+def _concatenate(op: str, left: Any, right: Any) -> Any:
+    left, right = (tuple(entries(side)) if isinstance(side, Series) else side for side in (left, right))
+    if op == "multiply":
+        values, count = (left, right) if isinstance(left, tuple | list) else (right, left)
+        if not isinstance(values, tuple | list) or not is_number(count) or hasattr(values, "_fields"):
+            return None
+        times = max(0, static_integer(count, "the number of copies of a tuple or a list"))
+        require_length(max(len(values), 1) * times)
+        return List(values * times) if isinstance(values, list) else tuple(values) * times
+    for kind, make in ((tuple, tuple), (list, List), (str, str)):
+        if isinstance(left, kind) and isinstance(right, kind):
+            require_length(len(left) + len(right))
+            return make(left + right)  # type: ignore[operator]
+    return None
+
+
+def _compare(op: str, left: Any, right: Any) -> Any:
+    """Sequences compare entry by entry, as in Python. Other constants are only equal or not."""
+    spend()
+    left, right = (tuple(entries(side)) if isinstance(side, Series) else side for side in (left, right))
+    if any(isinstance(left, kind) and isinstance(right, kind) for kind in (tuple, list)):
+        result = apply(op, len(left), len(right))
+        for first, second in reversed(list(zip(left, right, strict=False))):
+            decided = op == "not_equal" if op in ("equal", "not_equal") else condition(operate(op, first, second))
+            equal = condition(operate("equal", first, second))
+            result = (result if equal else decided) if isinstance(equal, bool) else either(equal, result, decided)
+        return result
+    mixed = is_number(left) != is_number(right) and left is not None and right is not None
+    if op not in ("equal", "not_equal") or mixed:
+        enums = isinstance(left, enum.Enum) or isinstance(right, enum.Enum)
+        hint = "compare with the member's `.value`, or use an IntEnum" if enums else None
+        raise refusal("type", f"{describe(left)} and {describe(right)} cannot be compared", hint=hint)
+    equal = not (is_number(left) or is_number(right)) and bool(left == right)
+    return equal == (op == "equal")
+
+
+def condition(value: Any) -> Any:
+    """Python's `bool` of any value."""
+    if isinstance(value, Array):
+        if value.size != 1:
+            raise refusal("type", "an array is not a condition", hint="use `.any()` or `.all()`")
+        value = value.scalars()[0]
+    if isinstance(value, Series):
+        value = value.length()
+    if hasattr(value, "present") and hasattr(value, "exterior"):
+        raise refusal("type", "a sample is not a condition", hint="test its `.present` or its `.value`")
+    if hasattr(value, "adopt_name"):
+        raise refusal(
+            "type", f"{describe(value)} is not a condition", hint="read it at an index, or test `is not None`"
+        )
+    return weak_truth(value)
+
+
+def contains(values: Any, value: Any) -> Any:
+    """Python's `in`."""
+    if isinstance(values, range) and is_number(value) and values:
+        lowest, highest = sorted((values[0], values[-1]))
+        inside = either(apply("greater_equal", value, lowest), apply("less_equal", value, highest), False)
+        on_step = apply("equal", apply("remainder", value, abs(values.step)), lowest % abs(values.step))
+        return weak_truth(either(inside, on_step, False))
+    if isinstance(values, frozenset | dict):
+        values = sorted(values, key=repr)
+    found: Any = False
+    for entry in values.scalars() if isinstance(values, Array) else entries(values):
+        found = apply("logical_or", found, condition(operate("equal", value, entry)))
+    return found
