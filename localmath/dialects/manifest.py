@@ -96,7 +96,7 @@ class Manifest:
     def from_data(data: dict[str, Any]) -> Manifest:
         buffers = [Buffer(**entry) for entry in data["buffers"]]
         failures = [Failure(**entry) for entry in data["failures"]]
-        return Manifest(**data | {"buffers": buffers, "failures": failures})
+        return Manifest(**dict(data, buffers=buffers, failures=failures))
 
     @staticmethod
     def of(module: ModuleOp) -> Manifest:

@@ -65,7 +65,7 @@ def optional_integers(values: Sequence[int]) -> DenseArrayBase | None:
     return integers(values) if values else None
 
 
-def values_of(attribute: DenseArrayBase | None) -> tuple[int, ...]:
+def values_of(attribute: DenseArrayBase[Any] | None) -> tuple[int, ...]:
     return () if attribute is None else tuple(attribute.get_values())
 
 

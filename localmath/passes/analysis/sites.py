@@ -122,7 +122,7 @@ def static_site(site: law.AtOp) -> StaticSite | None:
 
 
 def _direct_axes(site: law.AtOp, stage: law.StageOp) -> list[Axis] | None:
-    binders = {binder: axis for axis, binder in enumerate(stage.binders)}
+    binders: dict[SSAValue, int] = {binder: axis for axis, binder in enumerate(stage.binders)}
     if len(stage.binders) == 1:
         binders[stage.item] = 0
     if site.is_own and site.shape == stage.domain.shape:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from xdsl.ir import Operation, SSAValue
 
 from localmath.dialects import law
+from localmath.dialects.facts import fact
 from localmath.dialects.scalars import is_float
 from localmath.passes.analysis import topology
 from localmath.passes.analysis.sites import StaticSite, is_proved, own_site, site_of
@@ -34,6 +35,10 @@ class Usage:
             self.relations[source] = None
             for key in topology.fields_of(source):
                 self.add(key.handle)
+
+
+def is_temporary(store: law.Store) -> bool:
+    return fact(store, "storage", {}).get("kind") == "temporary"
 
 
 def usage(stage: law.StageOp, ops: Iterable[Operation] | None = None) -> Usage:

@@ -105,12 +105,12 @@ class Entries(ABC):
         used = dict.fromkeys([*also, *(value for user in inner for value in user.operands)])
         buffers = [value for value in used if isinstance(value.owner, plan.BufferOp)]
         b = Builder(_block_for(buffers), op.location)
-        values = dict(zip(buffers, b.block.args, strict=True))
+        values: dict[SSAValue, SSAValue] = dict(zip(buffers, b.block.args, strict=True))
         for value in used:
             if isinstance(value.owner, plan.TableOp):
                 values[value] = b.insert(memref.GetGlobalOp(self.table(value.owner), value.type)).memref
         loaded = {value: b.load(values[value], 0) for value in buffers if value in self.parameters}
-        hoisted = {
+        hoisted: dict[Operation, SSAValue] = {
             load: loaded[load.memref] for load in inner if isinstance(load, memref.LoadOp) and load.memref in loaded
         }
         return nest(b, values, hoisted, self.primitive), buffers

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from xdsl.dialects import affine
+from xdsl.dialects import affine, scf
 from xdsl.dialects.builtin import AffineMapAttr
-from xdsl.ir import Block, Region, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineExpr, AffineMap
 
 from localmath.dialects import law, plan
 from localmath.dialects.facts import fact, set_fact
+from localmath.dialects.scalars import width
 from localmath.passes.analysis.sites import Box
 from localmath.passes.loops.nests import Nest, wrap_of
+from localmath.passes.loops.streams import SEGMENT_BYTES, address_ops, streamed_stores
 from localmath.passes.lower.builder import Index, floordiv
 from localmath.passes.lower.memory import unravel
 
@@ -23,8 +25,43 @@ Bound = Sequence[AffineExpr]
 
 class CpuNest(Nest):
     symbols: tuple[SSAValue, ...] = ()
+    has_streamed = False
+    segments: Mapping[Operation, tuple[SSAValue, Index]] = {}
+    """For each store that is being streamed, its buffer and its position there."""
 
     def kernel(self, op: plan.KernelOp, workers: int) -> None:
+        self._slab(op, workers)
+        if self.has_streamed:
+            self.primitive(self.b, "fence", ())
+
+    def operation(self, op: Operation) -> None:
+        if op in self.segments:
+            self.b.store(self.values[op.operands[0]], *self.segments[op])
+        elif isinstance(op, scf.ForOp) and fact(op, "plan.independent") and streamed_stores(op.body.block):
+            self._streamed_row(op.body.block, [], self.values[op.lb], self.values[op.ub])
+        else:
+            super().operation(op)
+
+    def _streamed_row(self, body: Block, outer: Sequence[Index], begin: Index, end: Index) -> None:
+        """Segments are computed into buffers that stay in the nearest cache, and copied out from there."""
+        b, stores = self.b, streamed_stores(body)
+        length = SEGMENT_BYTES * 8 // max(width(store.value.type) for store in stores)
+        buffers = {store: b.local(store.value.type, shape=[length]) for store in stores}
+        with b.loop(b.mul(b.div(begin, length), length), end, step=length) as start:
+            first = b.max(start, begin)
+            count = b.value(b.sub(b.min(b.add(start, length), end), first))
+            with b.loop(0, count, independent=True) as position:
+                self.segments = {store: (buffer, position) for store, buffer in buffers.items()}
+                self._copy_unwrapped(body, [*outer, b.add(first, position)])
+            self.segments, self.values[body.args[-1]] = {}, b.value(first)
+            for store, buffer in buffers.items():
+                for op in address_ops(store, body):
+                    self.operation(op)
+                with b.when(b.compare("sgt", count, 0)):
+                    self.primitive(b, "stream", [buffer, count, *(self.values[value] for value in store.operands[1:])])
+        self.has_streamed = True
+
+    def _slab(self, op: plan.KernelOp, workers: int) -> None:
         body, box = op.body.block, op.box
         if workers > 1:
             self.symbols = (self.b.block.insert_arg(plan.INDEX, len(self.b.block.args)),)
@@ -47,16 +84,20 @@ class CpuNest(Nest):
             return
         body, whole = op.body.block, op.box[-1]
         first, last = middle = _middle(body, whole)
-        lows, highs = [low], [high]
+        lows: Bound = [low]
+        highs: Bound = [high]
         if middle != whole:
-            self._edges(body, outer, *(self._evaluate(bound) for bound in (low, high)), middle)
+            self._edges(body, outer, self._evaluate(low), self._evaluate(high), middle)
             lows, highs = _tighten(low, first, max), _tighten(high, last, min)
-        if first < last:
+        if first < last and streamed_stores(body):
+            begin, end = self._evaluate(low), self._evaluate(high)
+            self._streamed_row(body, outer, self.b.max(begin, first), self.b.min(end, last))
+        elif first < last:
             with self._affine_loop(lows, highs, bool(fact(op, "plan.independent"))) as coordinate:
                 self._copy_unwrapped(body, [*outer, coordinate])
 
     def _evaluate(self, bound: AffineExpr) -> Index:
-        if not self.symbols:
+        if not self.symbols or isinstance(bound, AffineConstantExpr):
             return bound.eval([], [])
         return self.b.insert(affine.ApplyOp(self.symbols, AffineMapAttr(AffineMap(0, 1, (bound,))))).result
 
@@ -89,12 +130,12 @@ class CpuNest(Nest):
             self.copy(body, [*outer, b.select(b.compare("slt", step, jump_at), step, b.add(step, jump))])
 
     def sweep(self, op: plan.SweepOp, begin: SSAValue, end: SSAValue) -> None:
-        b, (*outer_shape, width), (*outer_box, (low, high)) = self.b, law.values_of(op.extents), op.box
+        b, (*outer_shape, columns), (*outer_box, (low, high)) = self.b, law.values_of(op.extents), op.box
         if not outer_shape:
             self._ordered_row(op.body.block, [], b.max(begin, low), b.min(end, high), (low, high))
             return
-        with b.loop(b.div(begin, width), b.div(b.add(end, max(width - 1, 0)), width)) as row:
-            outer, start = unravel(b, row, outer_shape), b.mul(row, width)
+        with b.loop(b.div(begin, columns), b.div(b.add(end, max(columns - 1, 0)), columns)) as row:
+            outer, start = unravel(b, row, outer_shape), b.mul(row, columns)
             spans = zip(outer, outer_box, outer_shape, strict=True)
             tests = [b.below(b.sub(x, first), last - first) for x, (first, last), n in spans if (first, last) != (0, n)]
             with b.when(b.all(*tests) if tests else None):

@@ -113,7 +113,7 @@ class Evaluation:
             case law.PutOp():
                 b.store(values[op.value], values[op.array], values[op.slot])
             case law.CheckOp():
-                expected, actual = op.expected and op.expected.data, op.actual and values.get(op.actual)
+                expected, actual = op.expected.data if op.expected else None, op.actual and values.get(op.actual)
                 self.check(op, values[op.condition], op.contract.data, op.message.data, expected, actual)
             case law.HaltOp():
                 self.halt(values[op.condition])

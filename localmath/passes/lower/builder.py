@@ -64,7 +64,7 @@ class Builder:
     def constant(self, number: float, type_: Attribute = INDEX) -> SSAValue:
         def make() -> Operation:
             if is_float(type_):
-                return arith.ConstantOp(FloatAttr(float(number), type_))  # type: ignore[type-var]
+                return arith.ConstantOp(FloatAttr(float(number), type_))  # type: ignore[call-overload]
             half = 1 << (width(type_) - 1)
             return arith.ConstantOp(IntegerAttr((int(number) + half) % (2 * half) - half, type_))  # type: ignore[call-overload]
 
@@ -214,7 +214,7 @@ class Builder:
             with self.inside(Block()) as block:
                 yielded = self.insert(scf.YieldOp(*map(self.value, arm())))
             regions.append(Region(block))
-        return self.insert(scf.IfOp(condition, yielded.operand_types, *regions)).results
+        return self.insert(scf.IfOp(condition, yielded.operand_types, regions[0], regions[1])).results
 
     def choose(self, condition: SSAValue | None, then: Callable[[], Index], otherwise: Index) -> Index:
         """An index that is computed only if the condition holds."""

@@ -29,7 +29,9 @@ class _Numbered(Visitor):
     def begin_item(self, b: Builder, item: Site) -> None:
         most = max(1, sum(map(writes.most_writes, self.ports)))
         self.next = b.local(plan.INDEX, b.mul(item.flat(b), most))
-        self.own = {port: b.local(plan.INDEX, NOTHING) for port in self.ports if isinstance(port, law.UniqueOp)}
+        self.own: dict[law.Port, SSAValue] = {
+            port: b.local(plan.INDEX, NOTHING) for port in self.ports if isinstance(port, law.UniqueOp)
+        }
 
     def ordinal(self, b: Builder, write: Write) -> Index:
         ordinal: Index = b.advance(self.next)

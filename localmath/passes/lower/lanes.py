@@ -183,7 +183,7 @@ class Lanes:
     def offset_lane(self, relation: law.AffineOp | law.BoundaryOp, site: Site, lane: Index) -> Index:
         b, shape = self.b, relation.codomain.shape
         boundary = relation if isinstance(relation, law.BoundaryOp) else None
-        wrapped = [axis for axis in law.values_of(boundary and boundary.wrap) if shape[axis]]
+        wrapped = [axis for axis in law.values_of(boundary.wrap if boundary else None) if shape[axis]]
         steps = self.offsets(relation.affine if isinstance(relation, law.BoundaryOp) else relation, lane)
         reached = []
         for axis, (start, step) in enumerate(zip(site.coordinates(b), steps, strict=True)):

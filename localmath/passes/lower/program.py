@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -16,8 +19,10 @@ from localmath.passes.lower.lanes import World
 from localmath.passes.lower.memory import Elements
 from localmath.passes.lower.planner import Planner, Reason
 from localmath.passes.lower.stages import lower_stage
+from localmath.passes.lower.tiles import Tiles
 from localmath.passes.lower.topology import Topology
 from localmath.passes.schedule.notes import decided
+from localmath.passes.schedule.tiles import Run
 
 
 class Program:
@@ -30,21 +35,36 @@ class Program:
         """For a field that alternates: the buffer that it is not in, and the status word that says it is away from home."""
 
     def steps(self, parent: ModuleOp | law.RepeatOp) -> None:
-        for step in parent.body.ops:
-            if isinstance(step, law.StageOp):
+        steps = iter(parent.body.ops)
+        for step in steps:
+            if isinstance(step, law.StageOp) and (count := decided(step, "tiled_stages")):
+                with self.planner.buffers.scope():
+                    run = Run([step, *itertools.islice(steps, count - 1)], repeats=False)  # type: ignore[list-item]
+                    self.tiled(Tiles(self.world, run, decided(step, "tile"), 1), lambda b: 1)
+            elif isinstance(step, law.StageOp):
                 self.stage(step)
             elif isinstance(step, law.RepeatOp):
                 with self.planner.buffers.scope():
                     self.repeat(step)
 
-    def stage(self, stage: law.StageOp) -> None:
-        planner, world = self.planner, self.world
+    @contextmanager
+    def steps_of(self, stage: law.StageOp) -> Iterator[None]:
+        planner = self.planner
         planner.location, planner.stage_name, planner.kernel_names = stage.location, stage.label.data, []
-        turning = [port.store for port in law.ports_of(stage) if decided(port, "alternates")]
         with planner.within(plan.StageOp(self.numbers[stage])):
-            lower_stage(world, self.topology, stage, {store: self.spares[store][0] for store in turning})
+            yield
+        self.stages[stage]["kernels"], planner.kernel_names = planner.kernel_names, []
+
+    def stage(self, stage: law.StageOp) -> None:
+        turning = [port.store for port in law.ports_of(stage) if decided(port, "alternates")]
+        with self.steps_of(stage):
+            lower_stage(self.world, self.topology, stage, {store: self.spares[store][0] for store in turning})
             self.turn(turning)
-        self.stages[stage]["kernels"] = planner.kernel_names
+
+    def tiled(self, tiles: Tiles, rounds: Callable[[Builder], Index]) -> None:
+        with self.steps_of(tiles.run.stages[0]):
+            tiles.sweep(rounds, {store: self.spares[store][0] for store in tiles.run.carried})
+            self.turn(tiles.run.carried)
 
     def turn(self, stores: list[law.Store]) -> None:
         """The spare buffers now hold these fields."""
@@ -63,6 +83,10 @@ class Program:
         turning = {
             port.store: stage.box for stage in own_stages for port in law.ports_of(stage) if decided(port, "alternates")
         }
+        depth, tiles = decided(repeat, "rounds_per_tile", 1), None
+        if decided(repeat, "tile"):
+            tiles = Tiles(world, Run(own_stages, repeats=True), decided(repeat, "tile"), depth)
+            turning = {store: writes.whole(store) for store in tiles.run.carried}
         planner.location, planner.stage_name = repeat.location, None
         for store, box in turning.items():
             spare = planner.buffers.like(f"{store.label.data}.spare", store)
@@ -70,16 +94,22 @@ class Program:
             for rim in writes.subtract(writes.whole(store), box):
                 planner.copy("rim", world.source(store), spare, rim)
         rounds = _Rounds(self, repeat)
-        bound = None if repeat.rounds is None else -(-repeat.rounds // (2 if turning else 1))
+        bound = None if repeat.rounds is None else -(-repeat.rounds // (2 * depth if turning else depth))
         loop = plan.RepeatOp(rounds.going, bound)
         set_fact(loop, "plan.early", True if repeat.until else None)
+
+        def one_way_round() -> None:
+            if tiles:
+                self.tiled(tiles, lambda b: b.min(planner.get(b, rounds.left), depth))
+            else:
+                self.steps(repeat)
+            rounds.count(depth)
+
         with planner.within(loop):
-            self.steps(repeat)
-            rounds.count()
+            one_way_round()
             if turning:
                 with planner.within(plan.GuardOp(rounds.going)):
-                    self.steps(repeat)
-                    rounds.count()
+                    one_way_round()
         for store, box in turning.items():
             spare, away = self.spares.pop(store)
             with planner.living_by(away):  # also after a failure
@@ -103,12 +133,12 @@ class _Rounds:
                     planner.fail(b, reason, actual=times)
             self._leave(b, times, None)
 
-    def count(self) -> None:
+    def count(self, done: int) -> None:
         planner, until = self.planner, self.repeat.until
         planner.location, planner.stage_name = self.repeat.location, None
         with planner.living_by(None), planner.serial("next_round") as b:
             self._leave(
-                b, b.sub(planner.get(b, self.left), 1), until and b.negate(b.value(self.world.single(b, until)))
+                b, b.sub(planner.get(b, self.left), done), until and b.negate(b.value(self.world.single(b, until)))
             )
 
     def _leave(self, b: Builder, rounds: Index, proceed: SSAValue | None) -> None:

@@ -7,10 +7,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from localmath.dialects import law
-from localmath.dialects.facts import fact
 from localmath.passes.analysis import writes
 from localmath.passes.analysis.sites import own_site, site_of
-from localmath.passes.analysis.usage import usage
+from localmath.passes.analysis.usage import is_temporary, usage
 from localmath.passes.footprint import describe
 from localmath.passes.schedule.dependencies import can_fail, graph, sequences, steps_of
 from localmath.passes.schedule.notes import note
@@ -63,10 +62,6 @@ def _plain_write(port: law.Port) -> law.PublishOp | None:
     return publish if publish.parent_op() is stage and own and not port.total else None
 
 
-def _is_temporary(store: law.Store) -> bool:
-    return fact(store, "storage", {}).get("kind") == "temporary"
-
-
 @dataclass
 class _Group:
     stage: law.StageOp
@@ -79,7 +74,7 @@ class _Group:
         self.size = sum(1 for _ in stage.body.walk())
         self.ports = {port.store: port for port in law.ports_of(stage)}
         self.reads = {store: set(sites) == {own} for store, sites in usage(stage).reads.items()}
-        self.streams = {store for store in (*self.reads, *self.ports) if not _is_temporary(store)}
+        self.streams = {store for store in (*self.reads, *self.ports) if not is_temporary(store)}
         self.is_local = all(writes.private_site(port) == own and port.blank is None for port in self.ports.values())
 
     def obstacle(self, later: "_Group") -> str | None:
@@ -154,7 +149,7 @@ def _erase_port(port: law.Port) -> None:
 def _drop_unread_temporaries(module: ModuleOp) -> None:
     changed: dict[law.StageOp, None] = {}
     for store in module.ops:
-        if isinstance(store, law.FieldOp) and _is_temporary(store):
+        if isinstance(store, law.FieldOp) and is_temporary(store):
             users = [use.operation for use in store.handle.uses]
             ports = [port for port in users if isinstance(port, law.UniqueOp) and not port.total]
             if len(ports) == len(users) and not any(map(writes.can_conflict, ports)):

@@ -1,41 +1,71 @@
-"""What a repeat does about the fields that its stages update in place."""
+"""What spans several stages: tiles across stencils and rounds, and buffers that take turns."""
+
+import itertools
 
 from xdsl.dialects.builtin import ModuleOp
 
 from localmath.dialects import law
-from localmath.passes.analysis import writes
-from localmath.passes.analysis.sites import own_site
+from localmath.passes.schedule import tiles
 from localmath.passes.schedule.dependencies import sequences, steps_of
 from localmath.passes.schedule.notes import decided, note
 from localmath.passes.schedule.options import Options
+from localmath.passes.schedule.strategies import assigns_every_item
 
 LARGEST_DOUBLED = 6000
 """Ops in a repeat whose code is written twice, once for each way round of its buffers."""
 
 
 def choose(module: ModuleOp, options: Options) -> None:
-    for repeat in sequences(module):
-        if isinstance(repeat, law.RepeatOp):
-            _alternate(repeat)
+    for parent in sequences(module):
+        steps, stages = steps_of(parent), law.stages_in(parent)
+        doubles = (
+            isinstance(parent, law.RepeatOp) and stages == steps and sum(1 for _ in parent.walk()) <= LARGEST_DOUBLED
+        )
+        if isinstance(parent, law.RepeatOp) and doubles and _tile_in_time(parent, stages, options):
+            continue
+        if not options.on_gpu:
+            _tile_producers(steps, options)
+        if doubles:
+            _alternate(stages)
 
 
-def assigns_every_item(port: law.Port) -> bool:
-    stage = law.stage_of(port)
-    if not isinstance(port, law.UniqueOp) or port.blank is not None or decided(port, "strategy") != "direct":
+def _tile_in_time(repeat: law.RepeatOp, stages: list[law.StageOp], options: Options) -> bool:
+    if (
+        options.on_gpu
+        or repeat.until
+        or repeat.rounds in (0, 1)
+        or not stages
+        or not all(map(tiles.is_tileable, stages))
+    ):
         return False
-    own = writes.private_site(port) == own_site(stage)
-    return own and stage.runs_every_item and stage.gate is None and writes.write_counts(port.publishes)[0] > 0
+    run = tiles.Run(stages, repeats=True)
+    tiling = tiles.best_tiling(run, repeat.rounds, options) if run.is_valid else None
+    if tiling:
+        reason = "the fields exceed the cache, so each tile takes several rounds while it is there"
+        note(repeat, tile=tiling.extents, rounds_per_tile=tiling.rounds, reason=reason)
+        for stage in stages:
+            note(stage, tiled=f"in time, {tiling.rounds} rounds at once", tile=tiling.extents)
+    return tiling is not None
 
 
-def _alternate(repeat: law.RepeatOp) -> None:
+def _tile_producers(steps: list[law.Step], options: Options) -> None:
+    for tileable, group in itertools.groupby(
+        steps, lambda step: isinstance(step, law.StageOp) and tiles.is_tileable(step)
+    ):
+        for run in tiles.producer_runs([step for step in group if tileable and isinstance(step, law.StageOp)]):
+            if tiling := tiles.best_tiling(run, 1, options):
+                note(run.stages[0], tiled_stages=len(run.stages))
+                for stage in run.stages:
+                    note(stage, tiled="with its producers, whose temporaries stay in the cache", tile=tiling.extents)
+
+
+def _alternate(stages: list[law.StageOp]) -> None:
     """A stencil that replaces its own field takes turns between two buffers, rather than copying a snapshot."""
-    stages = law.stages_in(repeat)
-    if stages != steps_of(repeat) or sum(1 for _ in repeat.walk()) > LARGEST_DOUBLED:
-        return
     ports = [port for stage in stages for port in law.ports_of(stage)]
     stores = [port.store for port in ports]
     for port in ports:
         stage, name = law.stage_of(port), port.store.label.data
-        if name in decided(stage, "snapshot") and stores.count(port.store) == 1 and assigns_every_item(port):
+        only_writer = stores.count(port.store) == 1 and not decided(stage, "tiled")
+        if name in decided(stage, "snapshot") and only_writer and assigns_every_item(port):
             note(stage, snapshot=[other for other in decided(stage, "snapshot") if other != name])
             note(port, alternates=True)

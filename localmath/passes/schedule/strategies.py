@@ -5,8 +5,9 @@ from xdsl.ir import Block
 
 from localmath.dialects import law
 from localmath.passes.analysis import topology, writes
-from localmath.passes.analysis.sites import split_offset, volume
+from localmath.passes.analysis.sites import own_site, split_offset, volume
 from localmath.passes.analysis.slices import Slice
+from localmath.passes.analysis.usage import usage
 from localmath.passes.schedule.notes import decided, note
 from localmath.passes.schedule.options import Options
 
@@ -25,6 +26,12 @@ def choose(stage: law.StageOp, options: Options) -> None:
     for port in law.ports_of(stage):
         strategy, reason = _strategy(port, options, workers)
         note(port, strategy=strategy, reason=reason)
+    used = usage(stage).reads
+    moved = sum(store.size * store.dtype.itemsize for store in {*used, *(port.store for port in law.ports_of(stage))})
+    for port in law.ports_of(stage):
+        unread = port.store not in used or port.store in _snapshots(stage)
+        if moved > options.cache and unread and not options.on_gpu and assigns_every_item(port):
+            note(port, streams=True)
     note(stage, workers=workers, snapshot=[store.label.data for store in _snapshots(stage)])
 
 
@@ -45,6 +52,14 @@ def is_prefilled(port: law.Port) -> bool:
     """Whether a direct port's fill or seed needs a pass of its own, as the items do not visit every destination."""
     site = writes.private_site(port)
     return port.blank is not None and not (site and site.covers and law.stage_of(port).runs_every_item)
+
+
+def assigns_every_item(port: law.Port) -> bool:
+    stage = law.stage_of(port)
+    if not isinstance(port, law.UniqueOp) or port.blank is not None or decided(port, "strategy") != "direct":
+        return False
+    own = writes.private_site(port) == own_site(stage)
+    return own and stage.runs_every_item and stage.gate is None and writes.write_counts(port.publishes)[0] > 0
 
 
 def key_slice(port: law.Port) -> Slice:

@@ -1,7 +1,6 @@
 """Nothing is read before it has a value: a collection has its producer, and uninitialised storage is written first."""
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
 
 from localmath.dialects import law
 from localmath.dialects.facts import fact
@@ -9,9 +8,9 @@ from localmath.dialects.locations import error_at
 from localmath.passes.analysis import writes
 from localmath.passes.analysis.sites import Box, site_of
 from localmath.passes.analysis.topology import fields_of
-from localmath.passes.analysis.usage import Usage, usage
+from localmath.passes.analysis.usage import Usage, is_temporary, usage
 
-Written = dict[tuple[law.Store, Operation | None], list[Box]]
+Written = dict[tuple[law.Store, object], list[Box]]
 """The boxes of each field that are certain to be written: always (None), or when a gate parameter is true."""
 
 
@@ -22,7 +21,7 @@ def verify_flow(module: ModuleOp) -> None:
         used = field.handle.first_use is not None
         if (
             used
-            and not _is_temporary(field)
+            and not is_temporary(field)
             and not writes.is_covered(writes.whole(field), written.get((field, None), []))
         ):
             writer = next((use.operation for use in field.handle.uses if isinstance(use.operation, law.Port)), field)
@@ -30,16 +29,10 @@ def verify_flow(module: ModuleOp) -> None:
             raise error_at(writer, "uninitialized", message)
 
 
-def _is_temporary(field: law.Store) -> bool:
-    return fact(field, "storage", {}).get("kind") == "temporary"
-
-
 class _Flow:
     def __init__(self, module: ModuleOp) -> None:
         fields = (op for op in module.ops if isinstance(op, law.FieldOp))
-        self.blank = {
-            f: None for f in fields if _is_temporary(f) or not fact(f, "storage", {}).get("initialized", True)
-        }
+        self.blank = {f: None for f in fields if is_temporary(f) or not fact(f, "storage", {}).get("initialized", True)}
         self.produced: set[law.Store] = set()
 
     def steps(self, parent: ModuleOp | law.RepeatOp, written: Written) -> Written:
@@ -56,7 +49,7 @@ class _Flow:
                 written = round_written if step.rounds else written
         return written
 
-    def require(self, step: law.Step, used: Usage, written: Written, gate: Operation | None = None) -> None:
+    def require(self, step: law.Step, used: Usage, written: Written, gate: object = None) -> None:
         for store, sites in used.reads.items():
             name = store.label.data
             if isinstance(store, law.CollectionOp) and store not in self.produced:
@@ -68,8 +61,7 @@ class _Flow:
                     raise error_at(step, "uninitialized", message)
 
     def stage(self, stage: law.StageOp, written: Written) -> Written:
-        gate = stage.gate.owner if stage.gate else None
-        assert not gate or isinstance(gate, Operation)
+        gate: object = stage.gate and stage.gate.owner
         used, ports = usage(stage), law.ports_of(stage)
         for port in ports:
             if isinstance(port, law.ReduceOp) and port.blank is None:

@@ -1,0 +1,158 @@
+"""A run of stencil stages, tile by tile. A tile computes its own margin again, so tiles need nothing of each other."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from xdsl.ir import SSAValue
+
+from localmath.dialects import law, plan
+from localmath.passes.analysis.sites import Box, site_of
+from localmath.passes.analysis.slices import Slice
+from localmath.passes.lower.body import Evaluation, Write
+from localmath.passes.lower.builder import Builder, Index
+from localmath.passes.lower.lanes import World
+from localmath.passes.lower.memory import Elements, Site, unravel
+from localmath.passes.lower.sweeps import is_flat
+from localmath.passes.schedule.tiles import VECTOR, Run
+
+Region = Sequence[tuple[Index, Index]]
+"""A box in a tile's own coordinates, in which the tile proper starts at `Tiles.starts`."""
+
+
+class Tiles:
+    def __init__(self, world: World, run: Run, extents: Sequence[int], depth: int) -> None:
+        self.world, self.planner, self.run, self.extents = world, world.planner, run, extents
+        self.counts = [-(-whole // extent) for whole, extent in zip(run.shape, extents, strict=True)]
+        self.workers = min(self.planner.options.threads, math.prod(self.counts))
+        # Rows are computed in whole vectors, whose ends read a little further than the margin.
+        *outer, last = run.margins(depth)
+        self.starts = [*outer, last + -(-run.reach[-1] // VECTOR) * VECTOR]
+        room = [extent + 2 * start for extent, start in zip(extents, self.starts, strict=True)]
+        self.flips = {store: sum(store in run.turns(stage) for stage in run.stages) for store in run.held}
+        self.tiles = {
+            store: self.planner.buffers.like("tile", store, (self.workers * (2 if flips else 1), *room))
+            for store, flips in self.flips.items()
+        }
+
+    def sweep(self, rounds: Callable[[Builder], Index], spares: dict[law.Store, Elements]) -> None:
+        """Each carried field is left, whole, in its spare."""
+        run, planner = self.run, self.planner
+        with planner.kernel("tiles", ((0, self.workers),), self.workers) as (b, (self.worker,)):
+            steps = rounds(b)
+            with b.loop(*planner.share(b, self.worker, self.workers, math.prod(self.counts))) as tile:
+                corner = [
+                    b.mul(k, extent) for k, extent in zip(unravel(b, tile, self.counts), self.extents, strict=True)
+                ]
+                self.origin = [b.sub(x, start) for x, start in zip(corner, self.starts, strict=True)]
+                self.sizes = [b.min(b.sub(n, x), t) for n, x, t in zip(run.shape, corner, self.extents, strict=True)]
+                for store in (*run.carried, *run.copied):
+                    self._load(b, store, [b.mul(steps, reach) for reach in run.reach])
+                with b.loop(0, steps) as step:
+                    for position in range(len(run.stages)):
+                        self._compute(b, position, step, b.sub(b.sub(steps, step), 1))
+                for store, writers in run.writers.items():
+                    if store in run.carried:
+                        self._store(b, store, spares[store], self._whole, steps)
+                    elif store not in run.hidden:
+                        self._store(b, store, self.world.source(store), writers[0].box, steps)
+
+    @property
+    def _whole(self) -> Box:
+        return tuple((0, extent) for extent in self.run.shape)
+
+    def _region(self, b: Builder, margins: Sequence[Index], box: Box, vectors: bool = False) -> Region:
+        """The tile with some margins, cut to a box along the axes that do not wrap."""
+        region = []
+        for axis, (start, margin, (low, high)) in enumerate(zip(self.starts, margins, box, strict=True)):
+            begin, end = b.sub(start, margin), b.add(b.add(self.sizes[axis], start), margin)
+            if vectors and axis == len(box) - 1:
+                begin, end = b.mul(b.div(begin, VECTOR), VECTOR), b.mul(b.div(b.add(end, VECTOR - 1), VECTOR), VECTOR)
+            if not self.run.periodic[axis]:
+                begin, end = b.max(begin, b.sub(low, self.origin[axis])), b.min(end, b.sub(high, self.origin[axis]))
+            region.append((begin, end))
+        return region
+
+    @contextmanager
+    def _points(self, b: Builder, region: Region, independent: bool = True) -> Iterator[list[SSAValue]]:
+        with ExitStack() as loops:
+            yield [
+                loops.enter_context(b.loop(*span, independent and axis == len(region) - 1))
+                for axis, span in enumerate(region)
+            ]
+
+    def _in_space(self, b: Builder, point: Sequence[Index]) -> list[Index]:
+        axes = zip(point, self.origin, self.run.shape, self.run.periodic, strict=False)
+        return [b.shift(b.add(x, origin), 0, extent if wraps else None) for x, origin, extent, wraps in axes]
+
+    def _site(self, b: Builder, store: law.Store, turned: Index, point: Sequence[Index]) -> Site:
+        plane = b.add(b.mul(self.worker, 2), b.rem(turned, 2)) if self.flips[store] else self.worker
+        return Site(self.tiles[store].shape, (plane, *point))
+
+    def _load(self, b: Builder, store: law.Store, margins: Sequence[Index]) -> None:
+        """Row by row, in pieces that do not wrap. What no stage writes must be in both planes."""
+        region, width = self._region(b, margins, self._whole), self.run.shape[-1]
+        *outer, (begin, end) = region
+        boxes = [self._region(b, margins, stage.box) for stage in self.run.writers.get(store, ())]
+        inside = b.all(
+            *(
+                b.compare("eq", x, y)
+                for box in boxes
+                for spans in zip(box, region, strict=True)
+                for x, y in zip(*spans, strict=True)
+            )
+        )
+        with (
+            b.loop(0, b.select(inside, 1, 2) if self.flips[store] else 1) as plane,
+            self._points(b, outer, False) as row,
+        ):
+            cursor = b.local(plan.INDEX, begin)
+            with b.while_(lambda: b.compare("slt", b.load(cursor), end)):
+                first = b.load(cursor)
+                *there, column = self._in_space(b, [*row, first])
+                length = b.min(b.sub(end, first), b.sub(width, column))
+                with b.loop(0, length, independent=True) as k:
+                    values = self.world.source(store).load(b, Site(self.run.shape, (*there, b.add(column, k))))
+                    self.tiles[store].store(b, values, self._site(b, store, plane, [*row, b.add(first, k)]))
+                b.advance(cursor, length)
+
+    def _store(self, b: Builder, store: law.Store, target: Elements, box: Box, rounds: Index) -> None:
+        with self._points(b, self._region(b, [0] * len(box), box)) as point:
+            values = self.tiles[store].load(b, self._site(b, store, b.mul(rounds, self.flips[store]), point))
+            target.store(b, values, Site(self.run.shape, tuple(map(b.add, point, self.origin))), stream=True)
+
+    def _compute(self, b: Builder, position: int, step: Index, steps_after: Index) -> None:
+        run, stage = self.run, self.run.stages[position]
+        later = [run.radius(k) for k in range(position + 1, len(run.stages))]
+        margins = [
+            b.add(b.mul(steps_after, reach), sum(r[axis] for r in later)) for axis, reach in enumerate(run.reach)
+        ]
+        part, ports = Slice(stage), law.ports_of(stage)
+        for port in ports:
+            part.add_writes(port, sites=False)
+
+        def turned(store: law.Store, stages: int) -> Index:
+            return b.add(b.mul(step, self.flips[store]), sum(store in run.turns(done) for done in run.stages[:stages]))
+
+        def read(op: law.ReadOp) -> SSAValue | None:
+            site = site_of(op)
+            if op.store not in self.tiles or site is None:
+                return None
+            there = self._site(b, op.store, turned(op.store, position), [*map(b.add, point, site.offsets)])
+            return self.tiles[op.store].read(b, there, op.component, evaluation.values[op.slot] if op.slot else 0)
+
+        def write(made: Write) -> None:
+            for value, variable in zip(made.values, results[made.op.port], strict=True):
+                b.store(value, variable)
+
+        with self._points(b, self._region(b, margins, stage.box, vectors=True), is_flat(part)) as point:
+            results = {port: [b.local(type_) for type_ in port.value_types] for port in ports}
+            evaluation = Evaluation(
+                self.world, b, part, Site(run.shape, tuple(self._in_space(b, point))), write, read=read
+            )
+            evaluation.run()
+            for port in ports:
+                site = self._site(b, port.store, turned(port.store, position + 1), point)
+                self.tiles[port.store].store(b, [*map(b.load, results[port])], site)

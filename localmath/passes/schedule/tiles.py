@@ -1,0 +1,168 @@
+"""Runs of stencil stages that are worth doing tile by tile, for several rounds at a time if they repeat."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from localmath.dialects import law
+from localmath.passes.analysis import topology
+from localmath.passes.analysis.sites import StaticSite
+from localmath.passes.analysis.usage import is_temporary, usage
+from localmath.passes.schedule.dependencies import can_fail
+from localmath.passes.schedule.notes import decided
+from localmath.passes.schedule.options import Options
+from localmath.passes.schedule.strategies import assigns_every_item, cost
+
+VECTOR = 16
+"""Points of the last axis that a tile's rows are aligned to."""
+_MOST_ROUNDS = 32
+_SMALLEST_TILE = 4096
+_BYTE_COST = 6
+"""Moving a byte to or from memory, in scalar operations of a vectorised loop."""
+
+
+def is_tileable(stage: law.StageOp) -> bool:
+    ports = law.ports_of(stage)
+    if not ports or can_fail(stage) or not all(map(assigns_every_item, ports)):
+        return False
+    used = usage(stage)
+    computed = all(topology.stencil(part) and not part.is_stored and not part.fields for part in used.relations)
+    return computed and all(isinstance(store, law.FieldOp) for store in used.reads)
+
+
+class Run:
+    """Consecutive stages, and what a tile of them holds."""
+
+    def __init__(self, stages: Sequence[law.StageOp], repeats: bool) -> None:
+        self.stages, self.shape = stages, stages[0].domain.shape
+        self.reads = [usage(stage).reads for stage in stages]
+        self.writers: dict[law.Store, list[law.StageOp]] = {}
+        for stage in stages:
+            for port in law.ports_of(stage):
+                self.writers.setdefault(port.store, []).append(stage)
+        read = list(dict.fromkeys(store for reads in self.reads for store in reads))
+        sites = [site for store in read if self._is_stencil(store) for site in self._sites(store)]
+        self.periodic = [any(site.axes[axis].wraps for site in sites) for axis in range(len(self.shape))]
+        self.hidden = [store for store in self.writers if is_temporary(store) and self._stays_inside(store)]
+        """Temporaries that exist only in tiles."""
+        self.carried = [s for s, by in self.writers.items() if s not in self.hidden and (s in read or len(by) > 1)]
+        """Fields that are loaded and stored: other tiles still need their old values, so they go to a spare buffer."""
+        copies = repeats or any(self.periodic)
+        self.copied = [store for store in read if store not in self.writers and copies and self._is_stencil(store)]
+        self.held = [*self.writers, *self.copied]
+        self.is_valid = self._is_valid()
+
+    def _sites(self, store: law.Store) -> list[StaticSite]:
+        return [site for reads in self.reads for site in reads.get(store, ()) if site]
+
+    def _is_stencil(self, store: law.Store) -> bool:
+        sites = (site for reads in self.reads for site in reads.get(store, ()))
+        return store.shape == self.shape and all(site and site.is_stencil for site in sites)
+
+    def _stays_inside(self, store: law.Store) -> bool:
+        users = [use.operation for use in store.handle.uses]
+        return all(isinstance(op, law.Port | law.ReadOp) and law.stage_of(op) in self.stages for op in users)
+
+    def _is_valid(self) -> bool:
+        if not all(stage.domain.shape == self.shape for stage in self.stages) or not math.prod(self.shape):
+            return False
+        axes = [axis for axis, wraps in enumerate(self.periodic) if wraps]
+        whole_turns = all(stage.box[axis] == (0, self.shape[axis]) for stage in self.stages for axis in axes)
+        turning = [store for stage in self.stages for store in self.turns(stage)]
+        planes_agree = all(len({writer.box for writer in self.writers[store]}) == 1 for store in turning)
+        return whole_turns and planes_agree and all(map(self._is_stencil, self.writers))
+
+    def radius(self, position: int) -> list[int]:
+        """How far one stage reads into what the tile holds, along each axis."""
+        sites = [site for store, sites in self.reads[position].items() if store in self.held for site in sites if site]
+        return [max((abs(site.offsets[axis]) for site in sites), default=0) for axis in range(len(self.shape))]
+
+    @property
+    def reach(self) -> list[int]:
+        """The same for a whole round."""
+        return [sum(steps) for steps in zip(*map(self.radius, range(len(self.stages))), strict=True)]
+
+    def turns(self, stage: law.StageOp) -> list[law.Store]:
+        """The fields that a stage reads around an item and replaces: a tile has two planes for each."""
+        return [port.store for port in law.ports_of(stage) if port.store.label.data in decided(stage, "snapshot")]
+
+    def margins(self, rounds: int) -> list[int]:
+        *outer, last = (rounds * reach for reach in self.reach)
+        return [*outer, -(-last // VECTOR) * VECTOR]
+
+
+@dataclass(frozen=True)
+class Tiling:
+    rounds: int
+    extents: tuple[int, ...]
+    cost: float
+
+
+def best_tiling(run: Run, rounds: int | None, options: Options) -> Tiling | None:
+    """By a model of one point's cost in one round. None if whole sweeps are as good."""
+    size = math.prod(run.shape)
+    moved = sum(
+        store.dtype.itemsize
+        for stage, reads in zip(run.stages, run.reads, strict=True)
+        for store in (*reads, *(port.store for port in law.ports_of(stage)))
+    )
+    if size * moved <= options.cache // 2:
+        return None
+    work = sum(cost(stage.body.block) for stage in run.stages)
+    doubled = {store for stage in run.stages for store in run.turns(stage)}
+    held = sum(store.dtype.itemsize * (1 + (store in doubled)) for store in run.held)
+    loaded = sum(store.dtype.itemsize for store in {store for reads in run.reads for store in reads} - set(run.hidden))
+    stored = sum(store.dtype.itemsize for store in run.writers if store not in run.hidden)
+    candidates = []
+    for budget, slowness in ((options.cache * 3 // 256, 1.0), (options.cache // (4 * options.threads), 1.6)):
+        for depth in _depths(rounds):
+            margins = run.margins(depth)
+            for extents in _extents(run.shape, margins, max(budget // held, _SMALLEST_TILE), options.threads):
+                axes = zip(extents, margins, run.shape, run.periodic, strict=True)
+                spread = [margin / extent * (wraps or extent < whole) for extent, margin, whole, wraps in axes]
+                computed = math.prod(1 + part for part in spread[:-1]) * (1 + 2 * spread[-1] + 2 * VECTOR / extents[-1])
+                traffic = _BYTE_COST * (loaded * math.prod(1 + 2 * part for part in spread) + stored)
+                candidates.append(Tiling(depth, extents, work * slowness * computed + traffic / depth))
+    best = min(candidates, key=lambda tiling: tiling.cost, default=None)
+    return best if best and best.cost < 0.9 * max(work, _BYTE_COST * moved) else None
+
+
+def _depths(rounds: int | None) -> list[int]:
+    """An even number of passes ends in the caller's own buffer."""
+    if rounds is None:
+        return [2, 4, 8]
+    evenly = {-(-rounds // passes) for passes in range(2, min(rounds, 64) + 2, 2)}
+    return sorted(depth for depth in evenly | {d for d in (2, 4, 8, 12) if 16 * d < rounds} if depth <= _MOST_ROUNDS)
+
+
+def _extents(shape: Sequence[int], margins: Sequence[int], points: int, threads: int) -> Iterator[tuple[int, ...]]:
+    """Tiles that fit some points with their margins, divide the space evenly, and give every thread one."""
+    for width in (2**power for power in range(5, 18)):
+        extents = [min(width, shape[-1])]
+        extents[0] = -(-_even(shape[-1], extents[0]) // VECTOR) * VECTOR
+        room = points // (extents[0] + 2 * margins[-1])
+        for axis in reversed(range(len(shape) - 1)):
+            side = int(room ** (1 / (axis + 1)) + 1e-9) - 2 * margins[axis]
+            extents.insert(0, _even(shape[axis], max(1, min(side, shape[axis]))))
+            room //= extents[0] + 2 * margins[axis]
+        tiles = math.prod(-(-whole // extent) for whole, extent in zip(shape, extents, strict=True))
+        if room >= 1 and tiles >= min(threads, math.prod(shape) // _SMALLEST_TILE):
+            yield tuple(extents)
+
+
+def _even(whole: int, most: int) -> int:
+    return -(-whole // -(-whole // most))
+
+
+def producer_runs(stages: Sequence[law.StageOp]) -> Iterator[Run]:
+    """The shortest runs that hold a temporary from its first writer to its last reader."""
+    last_use = {store: k for k, stage in enumerate(stages) for store in usage(stage).reads if is_temporary(store)}
+    start = end = 0
+    for position, stage in enumerate(stages):
+        end = max([end, position, *(last_use.get(port.store, 0) for port in law.ports_of(stage))])
+        if position == end:
+            if end > start and (run := Run(stages[start : end + 1], repeats=False)).is_valid and not run.carried:
+                yield run
+            start = end + 1
