@@ -12,6 +12,7 @@ from xdsl.ir import Dialect, Operation
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError
+from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind
 
 from localmath.diagnostics import LocalMathError, SourceOrigin
 from localmath.dialects import law
@@ -53,6 +54,13 @@ def to_text(module: ModuleOp, locations: bool = True) -> str:
     return stream.getvalue() + "\n"
 
 
+class _UnicodeLexer(MLIRLexer):
+    """xDSL prints a string outside ASCII with escapes, and its own lexer reads that back as bytes."""
+
+    def _lex_string_literal(self, start_pos: int) -> MLIRToken:
+        return MLIRToken(MLIRTokenKind.STRING_LIT, super()._lex_string_literal(start_pos).span)
+
+
 class _LocatingParser(Parser):
     """Gives each op without a location its own place in the text."""
 
@@ -60,6 +68,7 @@ class _LocatingParser(Parser):
         self.file, self.first_line = file, first_line
         self.line_starts = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
         super().__init__(context, text, file)
+        self.lexer.__class__ = _UnicodeLexer
 
     def origin_at(self, position: int) -> SourceOrigin:
         line = bisect_right(self.line_starts, position) - 1
