@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -96,7 +97,7 @@ class Manifest:
     def from_data(data: dict[str, Any]) -> Manifest:
         buffers = [Buffer(**entry) for entry in data["buffers"]]
         failures = [Failure(**entry) for entry in data["failures"]]
-        return Manifest(**dict(data, buffers=buffers, failures=failures))
+        return dataclasses.replace(Manifest(**data), buffers=buffers, failures=failures)
 
     @staticmethod
     def of(module: ModuleOp) -> Manifest:

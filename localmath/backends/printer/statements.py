@@ -240,7 +240,7 @@ class CPrinter(ABC):
                 self.print_while(op)
             case affine.ParallelOp():
                 (begin,), (end,) = op.lowerBoundsMap.data.eval((), ()), op.upperBoundsMap.data.eval((), ())
-                self.print_parallel(op, self.name(op.body.block.args[0], "i"), begin, end)
+                self.print_parallel(op, self.name(op.body.block.args[0], "k"), begin, end)
                 with self.braces():
                     self.print_block(op.body.block)
             case func.CallOp():
@@ -283,7 +283,7 @@ class CPrinter(ABC):
         for variable, value, result in zip(carried, initial, op.results, strict=True):
             self.declare(variable, self.texts[value], mutable=True)
             self.texts[result] = self.texts[variable]
-        index = self.name(counter, "i")
+        index = self.name(counter, "k")
         self.before_loop(op)
         advance = f"++{index}" if step == "1" else f"{index} += {step}"
         with self.braces(f"for (i64 {index} = {_without_parentheses(begin)}; {index} < {end}; {advance})"):

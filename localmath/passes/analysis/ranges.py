@@ -54,10 +54,10 @@ class _Ranges:
         """A value computed before a fact was learnt gains from it too, if it is a short step from its operands."""
         low, high = self.known.get(value) or _whole(value)
         op = value.owner
-        if depth < _DEEPEST and isinstance(op, arith.ExtSIOp | arith.ExtUIOp | arith.AddiOp | arith.SubiOp):
-            if len(op.operands) == 1 or constant_value(op.operands[1]) is not None:
-                fresh = self.compute(op, depth + 1)
-                return max(low, fresh[0]), min(high, fresh[1])
+        shifts = isinstance(op, arith.AddiOp | arith.SubiOp) and constant_value(op.rhs) is not None
+        if depth < _DEEPEST and isinstance(op, Operation) and (shifts or isinstance(op, arith.ExtSIOp | arith.ExtUIOp)):
+            fresh = self.compute(op, depth + 1)
+            return max(low, fresh[0]), min(high, fresh[1])
         return low, high
 
     @contextmanager

@@ -36,9 +36,10 @@ def _is_consecutive(store: memref.StoreOp, body: Block) -> bool:
     axes = [axis for axis, index in enumerate(store.indices) if index in moving]
     if len(axes) != 1 or not isinstance(type_.memory_space, NoneAttr):
         return False
-    index, op = store.indices[axes[0]], store.indices[axes[0]].owner
-    shifts = isinstance(op, arith.AddiOp) or (isinstance(op, affine.ApplyOp) and not wrap_of(op))
-    if index is not counter and not (shifts and isinstance(op, Operation) and moving & set(op.operands) == {counter}):
+    index = store.indices[axes[0]]
+    step = index.owner
+    shifts = isinstance(step, arith.AddiOp) or (isinstance(step, affine.ApplyOp) and not wrap_of(step))
+    if index is not counter and not (shifts and isinstance(step, Operation) and moving & set(step.operands) == {counter}):
         return False
     if isinstance(type_.layout, StridedLayoutAttr):
         return type_.layout.get_strides()[axes[0]] == 1
