@@ -7,8 +7,6 @@ import ctypes
 import functools
 import math
 import os
-import shutil
-import tempfile
 from collections.abc import Generator, Mapping
 from pathlib import Path
 
@@ -18,6 +16,7 @@ from xdsl.dialects.builtin import ModuleOp
 from localmath.backends.cpu import Arguments, Library, Poll, Toolchain
 from localmath.dialects.manifest import FAILURE, INTERRUPTED, OK, Manifest
 from localmath.runtime.arrays import Array
+from localmath.runtime.cache import load_copy
 from localmath.runtime.engine import Engine, Outcome, Program, Values, failure_in
 from localmath.runtime.host_program import HostProgram
 
@@ -40,7 +39,7 @@ class CpuEngine(Engine):
         Toolchain().build(module, directory)
 
     def load(self, directory: Path, manifest: Manifest, storage: Mapping[int, Array], latch: bool) -> Program:
-        return CpuProgram(_load_copy(directory), manifest, storage, latch)
+        return CpuProgram(load_copy(directory, Library), manifest, storage, latch)
 
 
 class CpuProgram(HostProgram):
@@ -104,14 +103,6 @@ def _polls(caught: list[BaseException]) -> Generator[int, None, None]:
             return
         except BaseException as interruption:
             caught.append(interruption)
-
-
-def _load_copy(directory: Path) -> Library:
-    """A library is mapped, not read, so damage to the cache's own file would crash a process that had loaded it."""
-    with contextlib.suppress(OSError), tempfile.TemporaryDirectory(prefix="localmath-") as private:
-        shutil.copy(directory / "law.so", private)
-        return Library(Path(private))
-    return Library(directory)
 
 
 def default_threads() -> int:

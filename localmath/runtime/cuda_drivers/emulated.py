@@ -14,6 +14,7 @@ import numpy as np
 from localmath.backends.cuda.emulation import HostCompiler, HostModule
 from localmath.diagnostics import LocalMathError
 from localmath.runtime.arrays import HOST, Array
+from localmath.runtime.cache import load_copy
 from localmath.runtime.cuda_drivers.interface import Driver, Launch, Replay
 
 _drivers: dict[tuple[str, bool], EmulatedDriver] = {}
@@ -45,7 +46,7 @@ class EmulatedDriver(Driver):
         self.compiler.build(directory)
 
     def load(self, directory: Path) -> HostModule:
-        return HostModule(directory)
+        return load_copy(directory, HostModule)
 
     def allocate(self, size: int) -> Array:
         return Array.of(np.zeros(max(size, 1), np.uint8))  # with no slack, in which a stray access could hide

@@ -106,11 +106,10 @@ class PycudaDriver(HardwareDriver):
             )
             for launch in launches
         ]
-        return functools.partial(self._launch_all, kernels, {launch.module for launch in launches})
+        return functools.partial(self._launch_all, self.own(kernels, _drop))  # each keeps its module loaded
 
-    def _launch_all(self, kernels: Sequence[Replay], modules: set[Owned]) -> None:
-        """The modules are only kept loaded."""
-        self.call(collections.deque, map(operator.call, kernels), 0)
+    def _launch_all(self, kernels: Owned) -> None:
+        self.call(collections.deque, map(operator.call, kernels.handle), 0)
 
     def synchronize(self) -> None:
         # pycuda has no object for the default stream, but it can record an event there.
