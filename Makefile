@@ -10,7 +10,7 @@ EXTRAS_examples := examples
 EXTRAS_test := test$(if $(filter Linux,$(shell uname -s)),$(shell echo ,cuda))
 EXTRAS_lint := lint
 
-.PHONY: demo test lint format docs clean
+.PHONY: demo test sanitize assemble lint format docs clean
 .PRECIOUS: .venv/has-%
 
 demo: .venv/has-examples
@@ -18,6 +18,19 @@ demo: .venv/has-examples
 
 test: .venv/has-test
 	$(BIN)/pytest $(PYTEST_FLAGS)
+
+# The CUDA code under AddressSanitizer, and in the thread order that `make test` does not use.
+sanitize: .venv/has-test
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	ASAN_OPTIONS=detect_leaks=0 LOCALMATH_CXXFLAGS="-fsanitize=address -g1" \
+	LOCALMATH_CUDA_ORDER=reverse LOCALMATH_CUDA_WORKSPACE=apart LM_BACKENDS=cuda-emulated \
+	$(BIN)/pytest $(PYTEST_FLAGS) --capture=sys -k "cuda and not (filecheck or test_drivers)"
+
+# `make test`, and then ptxas on every kernel that it compiled.
+assemble: .venv/has-test
+	mkdir -p build
+	$(BIN)/pytest $(PYTEST_FLAGS) --basetemp=build/pytest
+	$(BIN)/python tools/assemble_cuda build/pytest
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .

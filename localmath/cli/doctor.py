@@ -31,13 +31,11 @@ def _examine(backend: str) -> list[str]:
     cells = frontend.Space(256)
     squares = frontend.Field(cells, np.int64, name="squares")
 
-    @frontend.law(cells)
-    def square(i: int) -> None:
-        squares[i] = i * i
-
+    port = frontend.Publication(squares, frontend.IdentityRelation(cells), frontend.Unique())
+    stage = frontend.Stage(cells, reads={}, publications={"out": port}, evaluator=lambda item, *_: {"out": item * item})
     try:
         # Threads are forced, so that a compiler without OpenMP shows.
-        prepared = prepare(square, {squares: allocate()}, backend, threads=2, tuning={"grain": 1})
+        prepared = prepare(frontend.Law(stage), {squares: allocate()}, backend, threads=2, tuning={"grain": 1})
         prepared.run()
     except LocalMathError as error:
         return [

@@ -63,9 +63,12 @@ def _stage(stage: Data) -> Iterator[tuple[str, str]]:
     if reason := schedule.pop("not_fused", None):
         yield "not fused", _shown(reason)
     for port in stage["ports"]:
-        yield "strategy", _shown(port)
-    if schedule:
-        yield "schedule", _shown(schedule)
+        details = {key: value for key, value in port.items() if key not in ("name", "law", "strategy", "reason")}
+        yield "strategy", f"{_shown(port['name'])}: {port['strategy']}, since {_shown(port['reason'])}"
+        if details:
+            yield "", _shown(details)
+    if decisions := {key: value for key, value in schedule.items() if value != []}:
+        yield "schedule", _shown(decisions)
     for failure in footprint["fails"]:
         yield "can fail", failure["contract"] + (f", at line {failure['line']}" if "line" in failure else "")
     if not footprint["fails"]:

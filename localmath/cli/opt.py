@@ -14,7 +14,7 @@ from importlib.metadata import version
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass, PassPipeline, get_pass_option_infos
 from xdsl.utils.arg_spec import parse_spec
-from xdsl.utils.exceptions import DiagnosticException
+from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException
 from xdsl.xdsl_opt_main import xDSLOptMain
 
 from localmath.cli.console import guarded, report
@@ -33,7 +33,7 @@ class OptMain(xDSLOptMain):
     """xDSL's driver, with located and coded errors. A domain's tool subclasses it to register dialects and passes."""
 
     def __init__(self, description: str = __doc__ or "", args: Sequence[str] | None = None) -> None:
-        with _usage("the options"):
+        with _usage():
             super().__init__(description, args)
 
     def register_all_targets(self) -> None:
@@ -156,17 +156,18 @@ def _located(origin: SourceOrigin, message: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _usage(what: str) -> Iterator[None]:
+def _usage() -> Iterator[None]:
     try:
         yield
     except LocalMathError:
         raise
-    except Exception as error:
+    except (Exception, ArgSpecParseError) as error:
+        reason = str(error).strip().splitlines()[-1] if isinstance(error, ArgSpecParseError) else _first_line(error)
         hint = "`--list-passes` names the passes and their options"
-        raise LocalMathError("usage", f"{what} make no sense: {_first_line(error)}", hint=hint) from None
+        raise LocalMathError("usage", f"the passes or the target make no sense: {reason}", hint=hint) from None
 
 
-def _first_line(error: Exception) -> str:
+def _first_line(error: BaseException) -> str:
     return str(getattr(error, "msg", None) or error).strip().partition("\n")[0] or type(error).__name__
 
 

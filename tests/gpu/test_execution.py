@@ -118,10 +118,9 @@ def test_any_thread_may_run_and_free_a_plan(prepare, counter):
 def test_a_profile_times_each_stage(prepare):
     law, values, density, _ = particles(9001)
     profiled, plain = prepare(law, values), prepare(law, values)
-    outcome, seconds = profiled._program.profile({})
+    profile = profiled.profile()
     plain.run()
-    assert outcome == "done"
-    assert min(seconds) > 0
+    assert min(stage.seconds for stage in profile.stages) > 0
     assert profiled.numpy(density).tobytes() == plain.numpy(density).tobytes()
 
 

@@ -184,6 +184,9 @@ class MockDriver:
             write(place, FIRST_CONTEXT + self.device)
         self.stack.devices.pop()
 
+    def cuCtxGetDevice(self, place):
+        write(place, self.device, ctypes.c_int)
+
     def cuCtxSynchronize(self):
         for stream in self.streams:
             if stream.device == self.device:

@@ -27,7 +27,7 @@ def test_inspect_says_how_each_stage_runs(command):
         "halo [1], periodic",
         "strategy",
         "not fused",
-        "assertion, at line 25",
+        "assertion, at line 24",
     ):
         assert words in out
 

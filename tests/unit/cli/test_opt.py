@@ -9,7 +9,7 @@ from localmath.passes.pipelines import PASSES
 def test_the_passes_one_by_one_through_text_are_the_pipeline(command):
     text = Path("smooth.mlir").read_text()
     for name in ("law-verify", "law-footprint", "law-schedule{threads=2}", "law-lower", "plan-to-loops", "expand-math"):
-        text = command("localmath-opt", "-p", name, "--print-debuginfo", stdin=text.encode()).out
+        text = command("localmath-opt", "-p", name, "--print-locations", stdin=text.encode()).out
     whole = command("localmath-opt", "-p", "lower-to-cpu{threads=2}", "-t", "c", stdin=Path("smooth.mlir").read_bytes())
     assert command("localmath-opt", "-t", "c", stdin=text.encode()).out == whole.out and "lm_run" in whole.out
 
@@ -35,7 +35,7 @@ def test_each_piece_of_a_split_file_has_its_own_errors(command):
     good = Path("smooth.mlir").read_text()
     Path("split.mlir").write_text("// -----\n".join([good, good.replace("arith.subf", "arith.sub"), good]))
     result = command("localmath-opt", "split.mlir", "--split-input-file", status=1)
-    assert result.out.count("law.stage") == 2 and f"split.mlir:{good.count(chr(10)) + 22}:" in result.err
+    assert result.out.count("law.stage") == 2 and f"split.mlir:{good.count(chr(10)) + 21}:" in result.err
     assert "LM0201" in command("localmath-opt", "split.mlir", "--split-input-file", "--verify-diagnostics").out
 
 

@@ -112,7 +112,7 @@ def test_bad_flags_are_explained(command, flags, status, words):
 def test_a_failure_shows_its_line_and_keeps_the_old_output(command, monkeypatch):
     Path("result.npz").write_text("old")
     error = command(*SMOOTH, "--bind", "u=nan", "--out", "result.npz", status=1).err
-    assert "smooth.mlir:25" in error and "law.check %finite" in error and "item: 0" in error
+    assert "smooth.mlir:24" in error and "law.check %finite" in error and "item: 0" in error
 
     def fill_the_disk(file, array, **options):
         file.write(b"part of an array")
