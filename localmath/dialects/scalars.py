@@ -11,6 +11,8 @@ import numpy as np
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr, IntegerType, f32, f64, i1, i8, i16, i32, i64
 from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import irdl_op_definition, traits_def
+from xdsl.traits import Pure
 
 DTYPE_NAMES: dict[np.dtype, str] = {
     np.dtype(np.bool_): "i1",
@@ -40,6 +42,17 @@ PURE_OPS = frozenset(
         for name in names.split()
     ]
 )
+
+
+@irdl_op_definition
+class RemfOp(arith.FloatingPointLikeBinaryOperation):
+    """C's `fmod`. MLIR has this op and xDSL lacks it, so it joins xDSL's dialect, where every parser finds it."""
+
+    name = "arith.remf"
+    traits = traits_def(Pure())
+
+
+arith.Arith._operations.append(RemfOp)
 
 
 def value_type(dtype: np.dtype) -> Attribute:
