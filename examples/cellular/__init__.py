@@ -1,1 +1,1 @@
-"""A periodic world of living cells, whose complete step is one law. See docs/cellular.md."""
+"""A periodic world of living cells, whose complete step is one law."""

@@ -1,0 +1,79 @@
+"""A world on a backend. Advancing it brings back a status and the statistics, and nothing else."""
+
+from typing import Any
+
+import numpy as np
+
+import localmath as lm
+
+from .census import Statistics, census_law
+from .faults import Fault, checking_law, fault_behind
+from .footprints import REPRESENTATIONS
+from .model import Hooks, Model
+from .state import Arrays, blank, declare, layout
+from .step import step_law
+
+
+def world_law(model: Model, hooks: Hooks, footprints: str) -> lm.Law:
+    """Checks the state that it is given, takes `steps` checked steps, and counts."""
+    state = declare(model)
+    check, step = checking_law(state), step_law(state, REPRESENTATIONS[footprints](state), hooks)
+    steps = lm.repeat(lm.sequence(step, check), lm.Parameter("steps", np.int32, bounds=(0, 2**31 - 1)))
+    return lm.sequence(check, steps, census_law(state, lm.Field(state.one, Statistics, name="statistics")))
+
+
+def zeroed(law: lm.Law) -> dict[Any, Any]:
+    """Storage, owned by the plan, for all that the law uses."""
+    fields = {field: lm.allocate(0) for field in law.descriptors.values() if isinstance(field, lm.Field)}
+    return fields | {each: lm.allocate() for each in law.descriptors.values() if isinstance(each, lm.Collection)}
+
+
+class World:
+    """`options` go to `lm.prepare`: `backend`, `threads` and so on. Neither they nor `footprints` change a bit."""
+
+    def __init__(
+        self, model: Model, arrays: Arrays, hooks: Hooks | None = None, footprints: str = "stored", **options: Any
+    ) -> None:
+        if footprints not in REPRESENTATIONS:
+            raise ValueError(f"footprints must be one of {', '.join(REPRESENTATIONS)}, not {footprints!r}")
+        self.model, self.hooks = model, hooks or Hooks()
+        self.law = world_law(model, self.hooks, footprints)
+        self.prepared = lm.prepare(self.law, zeroed(self.law), latch=True, **options)
+        self.fault: Fault | None = None
+        self.restart(arrays)
+
+    def restart(self, arrays: Arrays) -> None:
+        """Replaces the whole state, without compiling. Only this clears a fault."""
+        if problem := mismatch(self.model, arrays):
+            raise ValueError(problem)
+        self.prepared.reset()
+        self.fault = None
+        for name, array in arrays.items():
+            self.prepared.set(name, array)
+
+    def advance(self, steps: int = 1) -> Statistics:
+        try:
+            self.prepared.run(steps=steps)
+        except lm.LocalMathError as error:
+            self.fault = self.fault or fault_behind(error)
+            if self.fault is None:
+                raise
+            raise self.fault from error
+        record = self.prepared.numpy("statistics")[0]
+        return Statistics(*(record[name] for name in Statistics._fields))
+
+    def arrays(self, *names: str) -> Arrays:
+        """Host copies of the named fields, or of the whole state."""
+        return {name: self.prepared.numpy(name) for name in names or layout(self.model)}
+
+
+def mismatch(model: Model, arrays: Arrays) -> str | None:
+    """Why these arrays are not a state of the model."""
+    expected = blank(model)
+    if odd := sorted(expected.keys() ^ arrays.keys()):
+        return f"missing or unknown arrays: {', '.join(odd)}"
+    for name, wanted in expected.items():
+        given = arrays[name]
+        if (given.dtype, given.shape) != (wanted.dtype, wanted.shape):
+            return f"{name} is {given.dtype} {given.shape}, and the model needs {wanted.dtype} {wanted.shape}"
+    return None
