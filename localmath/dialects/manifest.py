@@ -1,4 +1,4 @@
-"""What compiled code asks of its caller. It is the module's `plan.manifest`, and plain data, so that it can be cached."""
+"""What compiled code asks of its caller. It is the module's `plan.manifest`: plain data, which can be cached."""
 
 from __future__ import annotations
 
@@ -90,7 +90,7 @@ class Manifest:
     buffers: list[Buffer]
     failures: list[Failure]
     stages: list[dict[str, Any]] = field(default_factory=list)
-    """For each stage after fusion: `name`, `footprint`, `schedule`, `ports`, `kernels` and `bytes` (moved in one run)."""
+    """For each stage after fusion: `name`, `footprint`, `schedule`, `ports`, `kernels` and `bytes` (moved a run)."""
     fastmath: bool = False
 
     @staticmethod

@@ -10,6 +10,7 @@ from xdsl.passes import ModulePass
 
 from localmath.dialects import law
 from localmath.dialects.facts import set_fact
+from localmath.dialects.levels import require_level
 from localmath.dialects.locations import origin_of
 from localmath.passes.analysis import topology, writes
 from localmath.passes.analysis.ranges import proved_ops
@@ -24,6 +25,7 @@ class LawFootprint(ModulePass):
     name = "law-footprint"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        require_level(op, "law", self.name)
         annotate(op)
 
 

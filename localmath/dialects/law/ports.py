@@ -72,7 +72,7 @@ class Port(BodyOperation):
 
     @property
     def key_dtypes(self) -> tuple[np.dtype, ...]:
-        """The types of the keys that each write carries. Keys order as numbers, with the two zeros equal and NaN last."""
+        """The types of each write's keys. Keys order as numbers, with the two zeros equal and NaN last."""
         return ()
 
     @property
@@ -127,7 +127,10 @@ class UniqueOp(Port):
 
 @irdl_op_definition
 class ReduceOp(Port):
-    """Folds the writes onto the existing value, or onto `seed`. `combine` takes the total's scalars, then the write's."""
+    """Folds the writes onto the existing value, or onto `seed`.
+
+    `combine` takes the total's scalars, then the write's. The order is "canonical", "tree" or "relaxed".
+    """
 
     name = "law.reduce"
     ordering = prop_def(StringAttr)

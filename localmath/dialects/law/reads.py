@@ -192,9 +192,10 @@ class RelationRead(BodyOperation):
 
 @irdl_op_definition
 class LaneOp(RelationRead):
-    """One lane of a relation at a site of its domain: a flat endpoint, -1 if absent, -2 if exterior, -3 - g for ghost g.
+    """One lane of a relation at a site of its domain.
 
-    A lane outside the degree is absent. A key out of range in an index relation that is not optional fails the stage.
+    It is a flat endpoint, -1 if absent, -2 if exterior, or -3 - g for ghost g. A lane outside the degree is absent.
+    A key out of range in an index relation that is not optional fails the stage.
     """
 
     name = "law.lane"

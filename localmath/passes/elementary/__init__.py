@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
+from localmath.dialects.levels import require_level
 from localmath.dialects.scalars import is_float
 from localmath.passes.elementary.definitions import Helpers, definition
 from localmath.passes.elementary.versioning import Loop, version_loop
@@ -23,6 +24,7 @@ class ExpandMath(ModulePass):
     name = "expand-math"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        require_level(op, "loops", self.name)
         helpers = Helpers(op)
         for loop in [inner for inner in op.walk() if isinstance(inner, Loop)]:
             version_loop(loop, helpers)

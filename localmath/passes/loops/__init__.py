@@ -9,21 +9,22 @@ from xdsl.passes import ModulePass
 
 from localmath.dialects import plan
 from localmath.dialects.facts import fact, from_attribute, set_fact
-from localmath.dialects.locations import error_at
+from localmath.dialects.levels import require_level
 from localmath.passes.loops.entries import CpuEntries, GpuEntries
+from localmath.passes.verify.plans import verify_plan
 
 
 @dataclass(frozen=True)
 class PlanToLoops(ModulePass):
-    """Makes each kernel a function of affine loops, for threads with peeled rows or for a grid, and the entries call them."""
+    """Makes each kernel a function of affine loops, for threads with peeled rows or for a grid, which entries call."""
 
     name = "plan-to-loops"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        require_level(op, "plan", self.name)
+        verify_plan(op)
         manifest = fact(op, "plan.manifest")
         entries = [entry for entry in op.ops if isinstance(entry, plan.EntryOp)]
-        if manifest is None or not entries:
-            raise error_at(op, "pass_order", "there is no plan here: run law-lower first")
         buffers = [buffer for buffer in op.ops if isinstance(buffer, plan.BufferOp)]
         target = (GpuEntries if manifest["target"] == "cuda" else CpuEntries)(buffers)
         functions = [target.entry(entry) for entry in entries]

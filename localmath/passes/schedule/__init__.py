@@ -9,6 +9,7 @@ from xdsl.passes import ModulePass
 
 from localmath.dialects import law
 from localmath.dialects.facts import set_fact
+from localmath.dialects.levels import require_level
 from localmath.passes.footprint import annotate
 from localmath.passes.schedule.options import Options
 
@@ -22,6 +23,7 @@ class LawSchedule(Options, ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         from localmath.passes.schedule import dependencies, fusion, layouts, repeats, strategies
 
+        require_level(op, "law", self.name)
         self.validate(op)
         if any("footprint" not in stage.attributes for stage in law.stages_in(op)):
             annotate(op)

@@ -7,10 +7,14 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from localmath.dialects import law
+from localmath.dialects.levels import require_level
 from localmath.passes.verify.bindings import verify_bindings
 from localmath.passes.verify.flow import verify_flow
 from localmath.passes.verify.publications import verify_publications
 from localmath.passes.verify.structure import verify_ops
+
+FINDINGS = frozenset(["proved", "proofs", "footprint", "layout", "schedule", "plan.options"])
+"""The attributes that law-footprint and law-schedule write."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,7 @@ class LawVerify(ModulePass):
     name = "law-verify"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        require_level(op, "law", self.name)
         verify_law(op)
 
 
@@ -31,6 +36,14 @@ def verify_structure(module: ModuleOp) -> None:
 
 
 def verify_law(module: ModuleOp) -> None:
+    _forget_findings(module)
     verify_structure(module)
     verify_bindings(module)
     verify_flow(module)
+
+
+def _forget_findings(module: ModuleOp) -> None:
+    """Text may come with what passes once found, which an edit or a binding has since made false."""
+    for op in module.walk():
+        for name in FINDINGS.intersection(op.attributes) if op.attributes else ():
+            del op.attributes[name]
