@@ -208,6 +208,9 @@ class Records(Frozen):
 
         return all_records(self.collection)
 
+    def __repr__(self) -> str:
+        return f"{self.collection.label}.records"
+
 
 class Parameter(Descriptor):
     """A scalar given at each execution. Parameters of one name in a law are the same parameter."""

@@ -2,8 +2,10 @@
 
 import functools
 import math
+import sys
 import typing
 from collections import namedtuple
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ import numpy as np
 from localmath.dialects import limits
 from localmath.dialects.law import members
 from localmath.dialects.scalars import DTYPE_NAMES
-from localmath.frontend.errors import brief, refusal, require, whole_numbers
+from localmath.frontend.errors import brief, refusal, require, user_frame, whole_numbers
 
 RecordClasses = dict[tuple[str, ...], type]
 """The class of each record in an element, by its path."""
@@ -21,6 +23,12 @@ _EXPECTED = "a NumPy bool, integer, float32 or float64; a fixed array of one; or
 
 def is_record_class(value: object) -> bool:
     return isinstance(value, type) and issubclass(value, tuple) and hasattr(value, "_fields")
+
+
+def special_method(value: object, name: str) -> Any:
+    """A method such as `__add__`, if the value is a record and its user's class defines one."""
+    method = getattr(type(value), f"__{name}__", None) if is_record_class(type(value)) else None
+    return method if isinstance(method, FunctionType) and not method.__module__.startswith("localmath.") else None
 
 
 def element_of(spec: Any) -> tuple[np.dtype, RecordClasses]:
@@ -83,10 +91,6 @@ def member_types(record: Any) -> dict[str, Any]:
 
 def evaluate_annotation(annotation: Any, namespace: str | dict[str, Any]) -> Any:
     """Evaluate a postponed annotation in a module, or failing that among the locals of the running functions."""
-    import sys
-
-    from localmath.frontend.errors import user_frame
-
     text = annotation.__forward_arg__ if isinstance(annotation, typing.ForwardRef) else annotation
     if not isinstance(text, str):
         return annotation

@@ -22,10 +22,11 @@ from localmath.frontend.relations import Relation
 from localmath.frontend.values import library
 from localmath.frontend.values.arithmetic import apply
 from localmath.frontend.values.arrays import Array, List
-from localmath.frontend.values.blending import Composite, rebuilt, valid
+from localmath.frontend.values.blending import Composite, either, rebuilt, valid
 from localmath.frontend.values.graph import current
+from localmath.frontend.values.loops import entries
 from localmath.frontend.values.operations import condition, operate
-from localmath.frontend.values.scalars import describe, is_number
+from localmath.frontend.values.scalars import check, describe, is_number
 from localmath.frontend.values.series import Series
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
@@ -57,6 +58,8 @@ class Calls:
         current().spend()
         if isinstance(function, Closure):
             return self._walk(function, arguments, options)
+        if function is getattr and len(arguments) == 2 and isinstance(arguments[1], str):
+            return self.attribute(*arguments)
         name = library.name_of(function)
         if (known := library.implementation(function)) is not None:
             return library.call_checked(name, known, arguments, options)
@@ -67,6 +70,8 @@ class Calls:
             return self.call(function.func, [*fixed, *arguments], named | options)
         if self._is_ours(function) or isinstance(function, Relation):
             return library.call_checked(name, function, arguments, options)
+        if isinstance(function, MethodType) and function.__name__ == "_make" and is_record_class(function.__self__):
+            return _record(function.__self__, [part for values in arguments for part in entries(values)], options)
         if isinstance(function, MethodType) and _is_walkable(function.__func__):
             return self.call(function.__func__, [_argument(function.__self__, "self"), *arguments], options)
         if _is_walkable(function):
@@ -148,7 +153,8 @@ class Calls:
         elif isinstance(value, tuple | list | Series):
             found = self._sequence_attribute(value, name)
         elif isinstance(value, dict):
-            found = functools.partial(_dictionary_part, name, value) if name in ("keys", "values", "items") else None
+            known = name in ("keys", "values", "items", "get")
+            found = functools.partial(_dictionary_part, name, value) if known else None
         elif isinstance(value, Composite | Closure | str) or hasattr(value, "drive"):
             found = None
         else:
@@ -162,11 +168,13 @@ class Calls:
         if is_record_class(type(value)):
             if name in value._fields:
                 return value[value._fields.index(name)]
-            if name == "_replace":
-                return functools.partial(_replace, value)
+            if name in ("_replace", "_asdict"):
+                return functools.partial(_replace if name == "_replace" else _as_dictionary, value)
             if any(name in vars(base) for base in type(value).__mro__[:-2]):
                 return self._constant_attribute(value, name)
-        methods: dict[str, Any] = {"count": _count} | ({"copy": _copy} if isinstance(value, list) else {})
+        methods: dict[str, Any] = {"count": _count, "index": _index} | (
+            {"copy": _copy} if isinstance(value, list) else {}
+        )
         return functools.partial(methods[name], value) if name in methods else None
 
     def _constant_attribute(self, value: Any, name: str) -> Any:
@@ -229,9 +237,23 @@ def _count(values: Any, value: Any, /) -> Any:
     return total
 
 
+def _index(values: Any, value: Any, /) -> Any:
+    position: Any = -1
+    for place, entry in reversed(list(enumerate(entries(values)))):
+        position = either(condition(operate("equal", entry, value)), place, position)
+    check(apply("greater_equal", position, 0), "out_of_range", "no entry has this value")
+    return position
+
+
+def _as_dictionary(record: Any, /) -> Any:
+    return dict(zip(member_names(record), record, strict=True))
+
+
 def _copy(values: Any, /) -> Any:
     return List(values)
 
 
-def _dictionary_part(name: str, values: dict[str, Any], /) -> Any:
+def _dictionary_part(name: str, values: dict[str, Any], key: Any = None, default: Any = None, /) -> Any:
+    if name == "get":
+        return values.get(key, default) if isinstance(key, str) else default
     return tuple(getattr(values, name)())

@@ -12,7 +12,7 @@ from localmath.frontend.values.arrays import Array, List, require_length
 from localmath.frontend.values.blending import parts_of, rebuilt
 from localmath.frontend.values.graph import current
 from localmath.frontend.values.indexing import replace, take
-from localmath.frontend.values.iterators import sorted_
+from localmath.frontend.values.iterators import sort, sorted_
 from localmath.frontend.values.loops import entries
 from localmath.frontend.values.operations import operate
 from localmath.frontend.values.scalars import Scalar, describe, is_number, static_integer
@@ -130,7 +130,8 @@ def _reverse(values: List, /) -> tuple[Any, Any]:
 
 
 def _sort(values: Any, /, *, key: Any = None, reverse: Any = False) -> tuple[Any, Any]:
-    return replace(values, slice(None), sorted_(values, key=key, reverse=reverse)), None
+    ordered = sort(values) if isinstance(values, Array) else sorted_(values, key=key, reverse=reverse)
+    return replace(values, slice(None), ordered), None
 
 
 def _fill(values: Array, value: Any, /) -> tuple[Any, Any]:

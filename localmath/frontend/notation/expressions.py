@@ -6,11 +6,10 @@ import ast
 import dataclasses
 import functools
 from collections.abc import Callable
-from types import FunctionType
 from typing import Any
 
 from localmath.frontend.descriptors import Records, Store
-from localmath.frontend.elements import is_record_class
+from localmath.frontend.elements import special_method
 from localmath.frontend.errors import refusal
 from localmath.frontend.notation import changes
 from localmath.frontend.notation.calls import Calls
@@ -216,14 +215,8 @@ class Expressions(Calls):
         return Closure(node, frame.file, frame.function, frame, defaults)
 
     def operator(self, node: Any, op: ast.AST, frame: Frame, *operands: Any) -> Any:
-        """A record's class may define an operator."""
         frame.at(node)
-        special = SPECIAL_NAMES[type(op)]
-        for prefix, ordered in (("", operands), ("r", operands[::-1])):
-            method = is_record_class(type(ordered[0])) and getattr(type(ordered[0]), f"__{prefix}{special}__", None)
-            if isinstance(method, FunctionType) and not method.__module__.startswith("localmath."):
-                return self.callback(method, *ordered)
-        return operate(OPERATORS[special], *operands)
+        return operate(OPERATORS[SPECIAL_NAMES[type(op)]], *operands)
 
     def visit_BinOp(self, node: Any, frame: Frame) -> Any:
         chain = []
@@ -275,6 +268,8 @@ class Expressions(Calls):
     def visit_Subscript(self, node: ast.Subscript, frame: Frame) -> Any:
         value, index = self.evaluate(node.value, frame), self.evaluate(node.slice, frame)
         frame.at(node)
+        if method := special_method(value, "getitem"):
+            return self.callback(method, value, index)
         return value[index] if isinstance(value, Store | Records) else take(value, index)
 
     def _arguments(self, node: ast.Call, frame: Frame) -> tuple[list[Any], dict[str, Any]]:

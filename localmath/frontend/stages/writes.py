@@ -7,8 +7,6 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from localmath.frontend.descriptors import Collection, Field, Store
 from localmath.frontend.errors import refusal
 from localmath.frontend.relations import InverseRelation, Lanes, TableRelation
@@ -23,9 +21,9 @@ from localmath.frontend.values.folds import within
 from localmath.frontend.values.graph import Node, current, in_stage
 from localmath.frontend.values.indexing import take
 from localmath.frontend.values.loops import SHORT, Stream, Style, entries, loop
-from localmath.frontend.values.making import as_value, spread
+from localmath.frontend.values.making import as_value
 from localmath.frontend.values.operations import condition, operate
-from localmath.frontend.values.scalars import BOOL, convert, describe, is_number, kind_of, raw
+from localmath.frontend.values.scalars import BOOL, convert, describe, is_number, raw
 from localmath.frontend.values.scalars import check as check_that
 from localmath.frontend.values.series import Range, Series
 

@@ -203,10 +203,10 @@ _ELEMENTARY = """sqrt exp log sin cos tanh tan arcsin arccos arctan sinh cosh ar
 log10 log1p cbrt erf fabs degrees radians"""
 
 FUNCTIONS: dict[str, tuple[Callable[..., Any], int]] = {
-    **_family(_arithmetic, 2, "add subtract multiply floor_divide remainder fmod fmin fmax".split()),
+    **_family(_arithmetic, 2, ["add", "subtract", "multiply", "floor_divide", "remainder", "fmod", "fmin", "fmax"]),
     **_family(_arithmetic, 1, ["negative", "positive", "sign"]),
     **_family(_extreme, 2, ["minimum", "maximum"]),
-    **_family(_bitwise, 2, "bitwise_and bitwise_or bitwise_xor left_shift right_shift".split()),
+    **_family(_bitwise, 2, ["bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift"]),
     **_family(_bitwise, 1, ["invert"]),
     **_family(compare, 2, sorted(PREDICATES)),
     **_family(_floating, 1, _ELEMENTARY.split()),
@@ -230,10 +230,14 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], int]] = {
 """Each function by NumPy's name for it, with its number of arguments."""
 
 
-def apply(op: str, *operands: Any) -> Any:
-    function, arity = FUNCTIONS[op]
+def require_arity(op: str, arity: int, operands: tuple[Any, ...]) -> None:
     if len(operands) != arity:
         raise refusal("type", f"{op} takes {arity} argument{'s' * (arity > 1)} here", actual=len(operands))
+
+
+def apply(op: str, *operands: Any) -> Any:
+    function, arity = FUNCTIONS[op]
+    require_arity(op, arity, operands)
     exact = all(isinstance(operand, int) for operand in operands)
     if exact and not all(isinstance(operand, bool) for operand in operands):
         result = fold_integers(op, [int(operand) for operand in operands])

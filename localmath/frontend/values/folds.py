@@ -11,7 +11,7 @@ from localmath.frontend.values.arithmetic import apply, float_kind
 from localmath.frontend.values.arrays import Array
 from localmath.frontend.values.blending import UNSET, either, valid
 from localmath.frontend.values.flow import BREAK, NEXT, Outcomes, Variables, arrive, branch, choose, leave
-from localmath.frontend.values.graph import current, in_stage
+from localmath.frontend.values.graph import call
 from localmath.frontend.values.loops import Body, Style, loop
 from localmath.frontend.values.making import as_value
 from localmath.frontend.values.operations import condition, elementwise, map_numbers, operate
@@ -37,11 +37,6 @@ class Maybe(NamedTuple):
 
     present: Any
     fetch: Callable[[], Any]
-
-
-def call(function: Any, *arguments: Any) -> Any:
-    """Call a user's function in the way of the stage that is being built."""
-    return current().call(function, *arguments) if in_stage() else function(*arguments)
 
 
 def _run(values: Any, start: Variables, body: Body, exits: bool = False) -> Variables:

@@ -166,6 +166,11 @@ def building(builder: Builder) -> Iterator[None]:
         _CURRENT.reset(token)
 
 
+def call(function: Any, *arguments: Any) -> Any:
+    """Call a user's function in the way of the stage that is being built."""
+    return current().call(function, *arguments) if in_stage() else function(*arguments)
+
+
 def spend(steps: int = 1) -> None:
     if (builder := _CURRENT.get()) is not None:
         builder.spend(steps)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import enum
+import operator
 from typing import Any
 
+from localmath.frontend.elements import special_method
 from localmath.frontend.errors import refusal
 from localmath.frontend.values import loops
 from localmath.frontend.values.arithmetic import apply
@@ -21,16 +24,19 @@ from localmath.frontend.values.flow import (
     leave,
     resume,
 )
-from localmath.frontend.values.folds import call, fold
+from localmath.frontend.values.folds import fold
+from localmath.frontend.values.graph import call
 from localmath.frontend.values.loops import Body, Stream, Style, entries
-from localmath.frontend.values.making import as_value
+from localmath.frontend.values.making import as_value, make_array, require_array
 from localmath.frontend.values.operations import condition, operate
 from localmath.frontend.values.scalars import Scalar, as_index, check, describe, static_integer
 from localmath.frontend.values.series import Reversed, Series, Zipped, series_of
 
 
 def length(values: Any, /) -> Any:
-    if isinstance(values, tuple | list | Array | str | dict | frozenset):
+    if method := special_method(values, "len"):
+        return call(method, values)
+    if isinstance(values, tuple | list | Array | str | dict | frozenset | enum.EnumType):
         return len(values)
     if not (isinstance(values, Series | range) or hasattr(type(values), "as_series")) or isinstance(values, Zipped):
         hint = "a space has `.size`, and a collection `lm.count(c)`"
@@ -176,6 +182,34 @@ def sorted_(values: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
             pair = either(swap, (right, left), (left, right)) if type(swap) is Scalar else (right, left)
             rows[place - 1 : place + 1] = pair
     return List(value for _, value in rows)
+
+
+def _ranked(a: Any) -> list[tuple[Any, int]]:
+    """A vector's entries with their positions, in NumPy's order, where NaN comes last."""
+    array = require_array(a)
+    if len(array.shape) != 1:
+        raise refusal("type", "only a vector is sorted", actual=describe(array))
+    return [row[1:] for row in sorted_([(apply("isnan", x), x, k) for k, x in enumerate(array.scalars())])]
+
+
+def sort(a: Any, *, kind: Any = None) -> Any:
+    return make_array([value for value, _ in _ranked(a)], require_array(a).dtype)
+
+
+def argsort(a: Any, *, kind: Any = None) -> Any:
+    """It is stable, whatever the `kind`."""
+    return make_array([position for _, position in _ranked(a)], int)
+
+
+def accumulate(iterable: Any, func: Any = operator.add, *, initial: Any = None) -> Any:
+    totals = [] if initial is None else [initial]
+    for value in entries(iterable):
+        totals.append(call(func, totals[-1], value) if totals else value)
+    return tuple(totals)
+
+
+def chain(*iterables: Any) -> Any:
+    return fold(tuple(tuple(entries(part)) for part in iterables), init=())
 
 
 def cond(test: Any, then: Any, otherwise: Any = None) -> Any:

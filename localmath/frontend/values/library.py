@@ -17,7 +17,7 @@ from localmath.diagnostics import LocalMathError
 from localmath.dialects import limits
 from localmath.dialects.scalars import DTYPE_NAMES
 from localmath.frontend.errors import refusal
-from localmath.frontend.values import folds, iterators, linear, making
+from localmath.frontend.values import folds, iterators, linear, making, tensors
 from localmath.frontend.values.arithmetic import FUNCTIONS, apply, cast
 from localmath.frontend.values.arrays import Array, List
 from localmath.frontend.values.blending import either
@@ -115,11 +115,35 @@ def _float_function(op: str, x: Any, y: Any, /) -> Any:
     return apply(op, apply("multiply", x, 1.0), y)
 
 
-def _isinstance(value: Any, kinds: Any, /) -> Any:
+def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
+    def close(x: Any, y: Any) -> Any:
+        near = apply("less_equal", _gap(x, y), apply("add", atol, apply("multiply", rtol, apply("fabs", y))))
+        return apply("logical_or", apply("logical_and", near, apply("isfinite", y)), apply("equal", x, y))
+
+    return map_numbers(close, a, b)
+
+
+def _math_isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    x, y = _float(a), _float(b)
+    scale = apply("maximum", apply("fabs", x), apply("fabs", y))
+    near = apply("less_equal", _gap(x, y), apply("maximum", apply("multiply", rel_tol, scale), abs_tol))
+    return apply("logical_or", apply("logical_and", near, apply("isfinite", scale)), apply("equal", x, y))
+
+
+def _gap(x: Any, y: Any) -> Any:
+    return apply("fabs", apply("subtract", x, apply("multiply", y, 1.0)))
+
+
+def _type(value: Any, /) -> type:
+    """The class that the value would have in plain Python."""
     if type(value) is Scalar:
-        value = convert_to(0, value.kind)
-    model = np.empty(0) if isinstance(value, Array) else () if isinstance(value, Series) else value
-    return on_constants(partial(isinstance, model), kinds)
+        return type(convert_to(0, value.kind))
+    models = ((Array, np.ndarray), (List, list), (Series, tuple))
+    return next((model for ours, model in models if isinstance(value, ours)), type(value))
+
+
+def _isinstance(value: Any, kinds: Any, /) -> Any:
+    return on_constants(issubclass, _type(value), kinds)
 
 
 def constant(value: Any, what: str) -> Any:
@@ -179,12 +203,19 @@ def _filled_like(fill: int, a: Any, dtype: Any = None) -> Any:
     return making.full_like(a, fill, dtype)
 
 
+def _partial(function: Any, /, *arguments: Any, **options: Any) -> Any:
+    if not callable(function):
+        raise refusal("type", f"{describe(function)} cannot be called")
+    return partial(function, *arguments, **options)
+
+
 def _ufunc(op: str, *operands: Any) -> Any:
     return elementwise(op, *operands)
 
 
-_MATH_NAMES = {f"a{name}": f"arc{name}" for name in "sin cos tan tan2 sinh cosh tanh".split()}
+_MATH_NAMES = {f"a{name}": f"arc{name}" for name in ["sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh"]}
 _MATH_SPECIAL = {"log": _log, "hypot": _hypot, "dist": _distance, "prod": folds.product}
+_JOINS = (np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack)
 _VIEWS = (np.transpose, np.reshape, np.ravel, np.swapaxes, np.flip, np.diagonal, np.squeeze, np.expand_dims)
 
 KNOWN: dict[Any, Callable[..., Any]] = {
@@ -211,9 +242,10 @@ KNOWN: dict[Any, Callable[..., Any]] = {
     float: _float,
     bool: lambda value=False: condition(value),
     isinstance: _isinstance,
+    type: _type,
     len: iterators.length,
     range: span,
-    slice: lambda *ends: slice(*ends),
+    slice: lambda *ends: on_constants(slice, *ends),
     tuple: lambda values=(): tuple(entries(values)),
     list: lambda values=(): List(entries(values)),
     zip: iterators.zip_,
@@ -229,8 +261,11 @@ KNOWN: dict[Any, Callable[..., Any]] = {
     any: folds.some,
     all: folds.every,
     functools.reduce: iterators.reduce,
-    functools.partial: lambda function, *arguments, **options: partial(function, *arguments, **options),
+    functools.partial: _partial,
     itertools.product: iterators.product,
+    itertools.chain: iterators.chain,
+    itertools.accumulate: iterators.accumulate,
+    itertools.pairwise: lambda values: tuple(itertools.pairwise(entries(values))),
     **{function: partial(_combinations, function) for function in (itertools.combinations, itertools.permutations)},
     **{dtype.type: partial(_constructor, dtype) for dtype in DTYPE_NAMES},
     np.array: making.make_array,
@@ -243,22 +278,33 @@ KNOWN: dict[Any, Callable[..., Any]] = {
     np.arange: _arange,
     np.ndindex: iterators.ndindex,
     np.clip: _clip,
+    np.isclose: _isclose,
+    np.allclose: lambda a, b, rtol=1e-5, atol=1e-8: linear.reduction(folds.every, _isclose(a, b, rtol, atol)),
+    math.isclose: _math_isclose,
+    np.sort: iterators.sort,
+    np.argsort: iterators.argsort,
+    np.shape: lambda a: making.spread(a)[1],
+    np.ndim: lambda a: len(making.spread(a)[1]),
     **dict.fromkeys((np.round, np.around), _round_to),
     **{getattr(np, name): partial(linear.reduction, reduce) for name, reduce in linear.REDUCTIONS.items()},
     np.amin: partial(linear.reduction, linear.REDUCTIONS["min"]),
     np.amax: partial(linear.reduction, linear.REDUCTIONS["max"]),
-    **{getattr(np, name): getattr(linear, name) for name in "matmul dot inner outer cross trace diag cumsum".split()},
+    **{getattr(np, name): getattr(linear, name) for name in ["matmul", "dot", "inner", "outer", "cross", "trace", "diag"]},
+    **{getattr(np, name): getattr(linear, name) for name in ("cumsum", "diff", "append")},
+    **{getattr(np, name): getattr(tensors, name) for name in ("einsum", "tensordot", "vdot", "kron")},
+    **{function: partial(linear.repeated, function) for function in (np.tile, np.repeat)},
+    **{function: partial(linear.triangle, function) for function in (np.triu, np.tril)},
     **{getattr(np.linalg, name): getattr(linear, name) for name in ("norm", "det", "inv", "solve")},
     **{function: partial(linear.view, function) for function in _VIEWS},
     np.roll: partial(linear.copied, np.roll),
-    **{function: partial(linear.join, function) for function in (np.concatenate, np.stack, np.hstack, np.vstack)},
+    **{function: partial(linear.join, function) for function in _JOINS},
     **{function: partial(_sized, function, 256) for function in (np.eye, np.identity, math.factorial)},
     **{function: partial(_sized, function, 1024) for function in (math.comb, math.perm)},
     np.linspace: partial(_sized, np.linspace, limits.LENGTH),
     **{
         function: partial(on_constants, function)
         for function in (np.dtype, np.finfo, np.iinfo, np.nextafter, np.result_type, math.gcd, math.lcm, math.isqrt)
-        + (math.gamma, math.lgamma, math.erfc, math.ldexp, math.frexp, math.fsum, math.isclose, math.nextafter)
+        + (math.gamma, math.lgamma, math.erfc, math.ldexp, math.frexp, math.fsum, math.nextafter)
     },
 }
 
@@ -272,6 +318,7 @@ _METHODS: dict[str, Callable[..., Any]] = {
     "astype": _astype,
     "view": linear.reinterpret,
     "clip": _clip,
+    "argsort": iterators.argsort,
     "round": _round_to,
     "tolist": lambda a: _python_numbers(a),
     "item": lambda a: _python_numbers(linear.view(np.reshape, a, ()) if isinstance(a, Array) else a),

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from localmath.frontend.errors import refusal
+from localmath.frontend.errors import listed, refusal
 from localmath.frontend.values import folds
 from localmath.frontend.values.arithmetic import apply
 from localmath.frontend.values.arrays import Array, require_length
@@ -38,7 +39,7 @@ def _numpy(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any
         raise refusal("type", f"the shapes or axes do not suit this function: {error}") from None
 
 
-def _static(option: Any) -> Any:
+def static_option(option: Any) -> Any:
     if isinstance(option, tuple | list):
         return tuple(static_integer(part, "a shape or an axis") for part in option)
     return option if option is None else static_integer(option, "a shape or an axis")
@@ -46,7 +47,10 @@ def _static(option: Any) -> Any:
 
 def view(function: Callable[..., Any], a: Any, *arguments: Any, **options: Any) -> Any:
     """One of NumPy's functions that only moves entries about."""
-    static, named = [_static(argument) for argument in arguments], {key: _static(options[key]) for key in options}
+    static, named = (
+        [static_option(argument) for argument in arguments],
+        {key: static_option(options[key]) for key in options},
+    )
     return require_array(a).rearranged(lambda grid: _numpy(function, grid, *static, **named))
 
 
@@ -58,6 +62,31 @@ def copied(function: Callable[..., Any], a: Any, *arguments: Any, **options: Any
     return make_array(view(function, a, *arguments, **options))
 
 
+def repeated(function: Callable[..., Any], a: Any, counts: Any, *arguments: Any, **options: Any) -> Any:
+    """`np.tile` and `np.repeat`, whose results are larger than their argument."""
+    array, times = make_array([a]) if is_number(a) else require_array(a), listed(static_option(counts))
+    if None not in times:
+        require_length(array.size * abs(math.prod(times) if function is np.tile else max(times, default=0)))
+    return copied(function, array, counts, *arguments, **options)
+
+
+def append(arr: Any, values: Any, axis: Any = None) -> Any:
+    return join(lambda pair, axis: np.append(pair[0], pair[1], axis), (arr, values), axis)
+
+
+def triangle(function: Callable[..., Any], m: Any, k: Any = 0) -> Any:
+    array = require_array(m)
+    return elementwise(
+        "where", _numpy(function, np.ones(array.shape, bool), static_option(k)), array, array.dtype.type(0)
+    )
+
+
+def diff(a: Any) -> Any:
+    array = require_array(a)
+    later, earlier = (array.rearranged(lambda grid, part=part: grid[..., part]) for part in np.s_[1:, :-1])
+    return elementwise("not_equal" if array.dtype.kind == "b" else "subtract", later, earlier)
+
+
 def join(function: Callable[..., Any], arrays: Any, *arguments: Any, **options: Any) -> Any:
     """`np.concatenate`, `np.stack` and their like."""
     numbers: list[Any] = []
@@ -67,7 +96,9 @@ def join(function: Callable[..., Any], arrays: Any, *arguments: Any, **options: 
         places.append(np.arange(len(numbers), len(numbers) + len(own)).reshape(shape))
         numbers += own
         require_length(len(numbers))
-    joined = _numpy(function, places, *map(_static, arguments), **{key: _static(options[key]) for key in options})
+    joined = _numpy(
+        function, places, *map(static_option, arguments), **{key: static_option(options[key]) for key in options}
+    )
     return from_numbers([numbers[place] for place in joined.ravel().tolist()], joined.shape)
 
 
@@ -79,7 +110,7 @@ def reduction(reduce: Callable[[Any], Any], a: Any, axis: Any = None, dtype: Any
     array = array if isinstance(array, Array) else make_array([array])
     axes = _numpy(
         np.lib.array_utils.normalize_axis_tuple,
-        range(len(array.shape)) if axis is None else _static(axis),
+        range(len(array.shape)) if axis is None else static_option(axis),
         len(array.shape),
     )
     kept = [k for k in range(len(array.shape)) if k not in axes]
@@ -201,13 +232,14 @@ def _floats(a: Any) -> Any:
 
 def norm(x: Any, ord: Any = None, axis: Any = None) -> Any:
     array = _floats(x)
-    order = (
-        2 if ord is None else ord if type(ord) in (int, float) and (axis is not None or len(array.shape) == 1) else None
-    )
-    if order == 2:
+    on_vectors = axis is not None or len(array.shape) == 1
+    order = ord if type(ord) in (int, float) and on_vectors else None
+    if ord is None or order == 2 or (isinstance(ord, str) and ord == "fro" and not on_vectors):
         return elementwise("sqrt", reduction(_sum, elementwise("multiply", array, array), axis))
     if order not in (1, np.inf):
-        raise refusal("unsupported_syntax", "np.linalg.norm takes `ord` 1, 2 or np.inf, and only on vectors")
+        raise refusal(
+            "unsupported_syntax", "np.linalg.norm takes `ord` 1, 2 or np.inf on vectors, and 'fro' on matrices"
+        )
     return reduction(REDUCTIONS["sum" if order == 1 else "max"], elementwise("absolute", array), axis)
 
 

@@ -9,18 +9,22 @@ from typing import Any
 
 import numpy as np
 
+from localmath.frontend.elements import special_method
 from localmath.frontend.errors import refusal
-from localmath.frontend.values.arithmetic import apply
+from localmath.frontend.values.arithmetic import apply, require_arity
 from localmath.frontend.values.arrays import Array, List, require_length
 from localmath.frontend.values.blending import either
 from localmath.frontend.values.flow import weak_truth
-from localmath.frontend.values.graph import spend
+from localmath.frontend.values.graph import call, spend
 from localmath.frontend.values.loops import entries
 from localmath.frontend.values.making import as_array, as_value, from_numbers, spread, stretch
 from localmath.frontend.values.scalars import PREDICATES, describe, is_number, static_integer
 from localmath.frontend.values.series import Series
+from localmath.frontend.values.symbolic import BINARY, COMPARISONS, UNARY
 
 _SEQUENCES = (tuple, list, Series)
+_SPECIAL_NAMES = {op: special for special, op in (BINARY | COMPARISONS | UNARY).items()}
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
 def map_numbers(function: Callable[..., Any], *operands: Any) -> Any:
@@ -46,8 +50,13 @@ def elementwise(op: str, *operands: Any) -> Any:
 
 def operate(op: str, *operands: Any) -> Any:
     """One of Python's operators, by NumPy's name for it."""
+    require_arity(op, 1 if op in UNARY.values() else 2, operands)
     if all(map(is_number, operands)) and op not in ("divmod", "matmul"):
         return apply(op, *operands)
+    special = _SPECIAL_NAMES[op]
+    for name, ordered in ((special, operands), (_MIRRORED.get(special, f"r{special}"), operands[::-1])):
+        if method := special_method(ordered[0], name):
+            return call(method, *ordered)
     operands = tuple(operand if isinstance(operand, _SEQUENCES) else as_value(operand) for operand in operands)
     if op == "matmul":
         from localmath.frontend.values.linear import matmul
@@ -57,6 +66,8 @@ def operate(op: str, *operands: Any) -> Any:
         if op in ("equal", "not_equal") and any(operand is None for operand in operands):
             return op == "not_equal"
         return elementwise(op, *operands)
+    if op == "divmod":
+        return operate("floor_divide", *operands), operate("remainder", *operands)
     if op in PREDICATES:
         return _compare(op, *operands)
     if op in ("add", "multiply") and (joined := _concatenate(op, *operands)) is not None:
@@ -107,6 +118,8 @@ def _compare(op: str, left: Any, right: Any) -> Any:
 
 def condition(value: Any) -> Any:
     """Python's `bool` of any value."""
+    if method := special_method(value, "bool"):
+        value = call(method, value)
     if isinstance(value, Array):
         if value.size != 1:
             raise refusal("type", "an array is not a condition", hint="use `.any()` or `.all()`")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import enum
 import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from localmath.dialects import limits
+from localmath.frontend.elements import special_method
 from localmath.frontend.errors import refusal
 from localmath.frontend.values.arrays import Array, Window
 from localmath.frontend.values.blending import Composite
@@ -283,7 +285,11 @@ def series_of(value: Any) -> Any:
         from localmath.frontend.values.making import make_array
 
         return Entries(make_array(value))
+    if method := special_method(value, "iter"):
+        raise refusal("unsupported_syntax", f"a stage cannot use {method.__qualname__}", hint="name the members")
     if isinstance(value, tuple | list | Array):
         return Entries(value)
+    if isinstance(value, str | enum.EnumType):
+        return Entries(tuple(value))
     hint = "loop over a range, a tuple, a gather such as `f[rel(i)]`, or `lm.bounded(c[g], maximum=K)`"
     raise refusal("type", f"{describe(value)} cannot be looped over or unpacked", hint=hint)
