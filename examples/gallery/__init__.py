@@ -1,0 +1,1 @@
+"""Short scientific programs, each checked against a published value. Run one as `python -m examples.gallery.NAME`."""
