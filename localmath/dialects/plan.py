@@ -30,6 +30,7 @@ from xdsl.traits import NoTerminator
 
 from localmath.dialects.facts import to_attribute
 from localmath.dialects.law.base import LawOperation, integers, values_of
+from localmath.dialects.law.syntax import Steps
 from localmath.dialects.manifest import REPORT_WORDS
 
 INDEX = IndexType()
@@ -80,6 +81,7 @@ class TableOp(LawOperation):
 class Container(LawOperation):
     body = region_def("single_block")
     traits = traits_def(NoTerminator())
+    custom_directives = (Steps,)
 
     def hold(self, rank: int = 0, operands: Sequence[SSAValue] = (), **properties: Attribute | None) -> None:
         super().__init__(operands=operands, properties=properties, regions=[Region(Block(arg_types=[INDEX] * rank))])
@@ -91,7 +93,7 @@ class EntryOp(Container):
 
     name = "plan.entry"
     label = prop_def(StringAttr)
-    assembly_format = "$label attr-dict-with-keyword $body"
+    assembly_format = "$label attr-dict-with-keyword custom<Steps>($body)"
 
     def __init__(self, label: str) -> None:
         self.hold(label=StringAttr(label))
@@ -106,7 +108,7 @@ class StageOp(Container):
 
     name = "plan.stage"
     number = prop_def(IntegerAttr[I64])
-    assembly_format = "$number attr-dict-with-keyword $body"
+    assembly_format = "$number attr-dict-with-keyword custom<Steps>($body)"
 
     def __init__(self, number: int) -> None:
         self.hold(number=_word(number))
@@ -118,7 +120,7 @@ class GuardOp(Container):
 
     name = "plan.guard"
     word = prop_def(IntegerAttr[I64])
-    assembly_format = "$word attr-dict-with-keyword $body"
+    assembly_format = "$word attr-dict-with-keyword custom<Steps>($body)"
 
     def __init__(self, word: int) -> None:
         self.hold(word=_word(word))
@@ -134,7 +136,7 @@ class RepeatOp(Container):
     name = "plan.repeat"
     word = prop_def(IntegerAttr[I64])
     bound = opt_prop_def(IntegerAttr[I64])
-    assembly_format = "`while` $word (`bound` $bound^)? attr-dict-with-keyword $body"
+    assembly_format = "`while` $word (`bound` $bound^)? attr-dict-with-keyword custom<Steps>($body)"
 
     def __init__(self, word: int, bound: int | None) -> None:
         self.hold(word=_word(word), bound=_word(bound))
@@ -160,7 +162,7 @@ class KernelOp(BoxLoop):
 
     name = "plan.kernel"
     label = prop_def(StringAttr)
-    assembly_format = "$label $lower `to` $upper attr-dict-with-keyword $body"
+    assembly_format = "$label $lower `to` $upper attr-dict-with-keyword custom<Steps>($body)"
 
     def __init__(self, label: str, box: Sequence[tuple[int, int]]) -> None:
         lower, upper = integers([low for low, _ in box]), integers([high for _, high in box])
@@ -178,7 +180,9 @@ class SweepOp(BoxLoop):
     begin = operand_def(IndexType)
     end = operand_def(IndexType)
     extents = prop_def(DenseArrayBase[I64])
-    assembly_format = "$begin `to` $end `of` $extents `within` $lower `to` $upper attr-dict-with-keyword $body"
+    assembly_format = (
+        "$begin `to` $end `of` $extents `within` $lower `to` $upper attr-dict-with-keyword custom<Steps>($body)"
+    )
 
     def __init__(self, begin: SSAValue, end: SSAValue, shape: Sequence[int], box: Sequence[tuple[int, int]]) -> None:
         lower, upper = integers([low for low, _ in box]), integers([high for _, high in box])

@@ -8,8 +8,8 @@ from itertools import accumulate
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, UnknownLoc
-from xdsl.ir import Dialect, Operation
-from xdsl.parser import Parser
+from xdsl.ir import Attribute, Dialect, Operation, SSAValue
+from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind
@@ -67,12 +67,28 @@ class _LocatingParser(Parser):
     def __init__(self, context: Context, text: str, file: str, first_line: int) -> None:
         self.file, self.first_line = file, first_line
         self.line_starts = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
+        self.forward_uses: dict[str, int] = {}
         super().__init__(context, text, file)
         self.lexer.__class__ = _UnicodeLexer
 
     def origin_at(self, position: int) -> SourceOrigin:
         line = bisect_right(self.line_starts, position) - 1
         return SourceOrigin(self.file, self.first_line + line, column=position - self.line_starts[line] + 1)
+
+    def resolve_operand(self, operand: UnresolvedOperand, type: Attribute) -> SSAValue:
+        if operand.operand_name not in self.ssa_values:
+            self.forward_uses.setdefault(operand.operand_name, operand.span.start)
+        return super().resolve_operand(operand, type)
+
+    def parse_module(self, allow_implicit_module: bool = True) -> ModuleOp:
+        """xDSL reports a value that is never defined at the end of the text, and not where it is used."""
+        try:
+            return super().parse_module(allow_implicit_module)
+        except ParseError as error:
+            if not error.msg.startswith("values used but not defined"):
+                raise
+            name = next(iter(self.forward_ssa_references))
+            self.raise_error(f"%{name} is not defined", self.forward_uses[name])
 
     def parse_operation(self) -> Operation:
         start = self.pos

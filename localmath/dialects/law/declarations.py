@@ -162,12 +162,13 @@ class ParameterOp(Declaration):
         lowest, highest = (None if text is None else self._number(text.data) for text in (self.lowest, self.highest))
         return lowest, highest
 
-    def _number(self, text: str) -> float | None:
+    def _number(self, text: str) -> float:
         try:
-            return int(text) if text.lstrip("-").isdigit() else float(text)
+            number = int(text) if text.lstrip("-").isdigit() else float(text)
         except ValueError:
-            self.require(False, "a bound is not a number", actual=text)
-            return None
+            number = math.nan
+        self.require(number == number, "a bound is not a number", actual=text)
+        return number
 
     def verify_(self) -> None:
         super().verify_()

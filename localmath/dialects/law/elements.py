@@ -82,6 +82,7 @@ def parse_element(parser: AttrParser, depth: int = 0) -> np.dtype:
         parser.parse_punctuation(":")
         return name, parse_element(parser, depth + 1)
 
+    start = parser.pos
     if depth > limits.NESTING:
         parser.raise_error(f"records nest at most {limits.NESTING} deep")
     record = parser.parse_optional_comma_separated_list(parser.Delimiter.BRACES, member)
@@ -90,11 +91,11 @@ def parse_element(parser: AttrParser, depth: int = 0) -> np.dtype:
     elif record and all(name for name, _ in record) and len(dict(record)) == len(record):
         base = np.dtype(record)
     else:
-        parser.raise_error("a record has at least one member, each with a name of its own")
+        parser.raise_error("a record has at least one member, each with a name of its own", start)
     shape = parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_integer) or []
     scalars = math.prod(shape) * sum(member.size for member in members(base))
     if len(shape) > limits.RANK or min(shape, default=1) < 1 or scalars > limits.COMPONENTS:
-        parser.raise_error(f"an element holds 1 to {limits.COMPONENTS} scalars, on at most {limits.RANK} axes")
+        parser.raise_error(f"an element holds 1 to {limits.COMPONENTS} scalars, on at most {limits.RANK} axes", start)
     return np.dtype((base, tuple(shape))) if shape else base
 
 

@@ -23,6 +23,7 @@ from xdsl.traits import NoTerminator
 from localmath.dialects.law.base import HANDLE, LawOperation, flag, optional_integers, values_of
 from localmath.dialects.law.declarations import CollectionOp, FieldOp, ParameterOp, SpaceOp
 from localmath.dialects.law.relations import Relation
+from localmath.dialects.law.syntax import Steps
 from localmath.dialects.scalars import DTYPE_NAMES
 
 
@@ -150,7 +151,10 @@ class RepeatOp(Step):
     body = region_def("single_block")
     traits = traits_def(NoTerminator())
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
-    assembly_format = "(`rounds` $count^)? (`times` $times^)? (`until` $until^)? attr-dict-with-keyword $body"
+    assembly_format = (
+        "(`rounds` $count^)? (`times` $times^)? (`until` $until^)? attr-dict-with-keyword custom<Steps>($body)"
+    )
+    custom_directives = (Steps,)
 
     def __init__(self, times: int | SSAValue, until: SSAValue | None = None) -> None:
         count, source = (IntegerAttr(times, i64), None) if isinstance(times, int) else (None, times)

@@ -1,11 +1,13 @@
 """The pieces of custom syntax that xDSL's assembly format lacks."""
 
+from xdsl.ir import Block
 from xdsl.irdl import IRDLOperation
 from xdsl.irdl.declarative_assembly_format import (
     AttributeVariable,
     CustomDirective,
     ParsingState,
     PrintingState,
+    RegionVariable,
     irdl_custom_directive,
 )
 from xdsl.parser import Parser
@@ -53,3 +55,20 @@ class Rows(CustomDirective):
     def print(self, printer: Printer, state: PrintingState, op: IRDLOperation) -> None:
         state.print_whitespace(printer)
         printer.print_string(str(from_attribute(op.properties[self.variable.name])))
+
+
+@irdl_custom_directive
+class Steps(CustomDirective):
+    """A region of one block, also when it is empty: xDSL reads `{}` as a region of none."""
+
+    variable: RegionVariable
+
+    def parse(self, parser: Parser, state: ParsingState) -> None:
+        region = parser.parse_region()
+        if not region.blocks:
+            region.add_block(Block())
+        self.variable.set(state, region)
+
+    def print(self, printer: Printer, state: PrintingState, op: IRDLOperation) -> None:
+        state.print_whitespace(printer)
+        printer.print_region(self.variable.get(op), print_empty_block=False)

@@ -1,0 +1,136 @@
+// RUN: REFUSALS
+
+// Every item writes element 0, so no run could succeed.
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %u = law.field "u" on %cells : f32
+  law.stage "s" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    %zero = arith.constant 0 : i64
+    %x = arith.constant 1.0 : f32
+    %port = law.unique %u
+    %first = law.at %cells[%zero]
+    // CHECK: [conflict] several items write the same element of 'u'
+    // CHECK-NEXT: :[[# @LINE + 1]]:
+    law.publish %port at %first = %x : f32
+  }
+}
+
+// -----
+
+// Eight items wrap around three elements.
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %few = law.space "few" [3]
+  %bins = law.field "bins" on %few : f32
+  law.stage "s" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    %x = arith.constant 1.0 : f32
+    %port = law.unique %bins
+    %wrapped = law.at %few[%i] wrap [0]
+    // CHECK: [conflict] several items write the same element of 'bins'
+    // CHECK-NEXT: :[[# @LINE + 1]]:
+    law.publish %port at %wrapped = %x : f32
+  }
+}
+
+// -----
+
+// A mask may leave one writer, so this is decided at run time.
+// CHECK: law.stage "masked"
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %u = law.field "u" on %cells : f32
+  %flag = law.field "flag" on %cells : i1
+  law.stage "masked" over %cells mask %flag {
+  ^bb0(%item: i64, %i: i64):
+    %zero = arith.constant 0 : i64
+    %x = arith.constant 1.0 : f32
+    %port = law.unique %u
+    %first = law.at %cells[%zero]
+    law.publish %port at %first = %x : f32
+  }
+}
+
+// -----
+
+// An assertion that fails is reported before a conflict, so the outcome is not certain.
+// CHECK: law.stage "asserting"
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %u = law.field "u" on %cells : f32
+  %flag = law.field "flag" on %cells : i1
+  law.stage "asserting" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    %zero = arith.constant 0 : i64
+    %x = arith.constant 1.0 : f32
+    %here = law.at %cells[%i]
+    %port = law.unique %u
+    %set = law.read %flag[%here] : i1
+    law.check %set "assertion" "the flag is clear"
+    %first = law.at %cells[%zero]
+    law.publish %port at %first = %x : f32
+  }
+}
+
+// -----
+
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %one = law.space "one" [1]
+  %total = law.field "total" on %one : f32
+  law.stage "s" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    // CHECK: [invalid_order] the relaxed reduction into 'total' is not an add, a min or a max
+    // CHECK-NEXT: :[[# @LINE + 1]]:
+    %port = law.reduce %total "relaxed" combine {
+    ^bb1(%product: f32, %factor: f32):
+      %next = arith.mulf %product, %factor : f32
+      law.yield %next : f32
+    }
+  }
+}
+
+// -----
+
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %u = law.field "u" on %cells : f32
+  law.stage "s" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    %x = arith.constant 1.0 : f32
+    %here = law.at %cells[%i]
+    // CHECK: [invalid_order] the tree reduction into 'u' has no single static destination
+    // CHECK-NEXT: :[[# @LINE + 1]]:
+    %port = law.reduce %u "tree" combine {
+    ^bb1(%sum: f32, %term: f32):
+      %next = arith.addf %sum, %term : f32
+      law.yield %next : f32
+    }
+    law.publish %port at %here = %x : f32
+  }
+}
+
+// -----
+
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %list = law.collection "list" capacity 8 : f32
+  // CHECK: [limit] an item makes at most 2147483648 writes
+  // CHECK-NEXT: :[[# @LINE + 1]]:
+  law.stage "s" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    %zero = arith.constant 0 : i64
+    %x = arith.constant 1.0 : f32
+    %port = law.collect %list
+    law.loop %zero to %i maximum 100000 {
+    ^bb1(%outer: i64):
+      law.loop %zero to %i maximum 100000 {
+      ^bb2(%inner: i64):
+        law.publish %port = %x : f32
+        law.next
+      }
+      law.next
+    }
+  }
+}

@@ -1,0 +1,340 @@
+// RUN: REFUSALS
+
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %list = law.collection "list" capacity 8 : f32
+  law.stage "s" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    // CHECK: [invalid_ir] law.unique: an operand is not a field
+    // CHECK-NEXT: :[[# @LINE + 1]]:
+    %port = law.unique %list
+  }
+}
+
+// -----
+
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %u = law.field "u" on %cells : f32
+  law.stage "s" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    // CHECK: [invalid_ir] law.collect: an operand is not a collection
+    // CHECK-NEXT: :[[# @LINE + 1]]:
+    %port = law.collect %u
+  }
+}
+
+// -----
+
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %u = law.field "u" on %cells : f32
+  law.stage "s" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    %yes = arith.constant true
+    scf.if %yes {
+      // CHECK: [invalid_ir] law.unique: a port stands directly in a stage
+      // CHECK-NEXT: :[[# @LINE + 1]]:
+      %port = law.unique %u
+    }
+  }
+}
+
+// -----
+
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %u = law.field "u" on %cells : f32
+  law.stage "s" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    %first = law.unique %u
+    // CHECK: [invalid_ir] law.resolve: 'u' already has a port in this stage
+    // CHECK-NEXT: :[[# @LINE + 1]]:
+    %second = law.resolve %u scores [f32]
+  }
+}
+
+// -----
+
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %u = law.field "u" on %cells : f32
+  %v = law.field "v" on %cells : f32
+  law.stage "s" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    // CHECK: [invalid_ir] law.state: ordered stages, and only they, write law.state
+    // CHECK-NEXT: :[[# @LINE + 1]]:
+    %port = law.state %u from %v
+  }
+}
+
+// -----
+
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %u = law.field "u" on %cells : f32
+  law.stage "s" over %cells ordered {
+  ^bb0(%item: i64, %i: i64):
+    // CHECK: [invalid_ir] law.unique: ordered stages, and only they, write law.state
+    // CHECK-NEXT: :[[# @LINE + 1]]:
+    %port = law.unique %u
+  }
+}
+
+// -----
+
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %u = law.field "u" on %cells : f32
+  %key = law.field "key" on %cells : i64
+  law.stage "s" over %cells ordered {
+  ^bb0(%item: i64, %i: i64):
+    // CHECK: [invalid_ir] law.state: the initial field has another shape or type
+    // CHECK-NEXT: :[[# @LINE + 1]]:
+    %port = law.state %u from %key
+  }
+}
+
+// -----
+
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %u = law.field "u" on %cells : f32
+  law.stage "s" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    // CHECK: [invalid_ir] law.unique: `total` leaves nothing to fill
+    // CHECK-NEXT: :[[# @LINE + 1]]:
+    %port = law.unique %u total fill {
+      %fill = arith.constant 0.0 : f32
+      law.yield %fill : f32
+    }
+  }
+}
+
+// -----
+
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %vec = law.field "vec" on %cells : f32[3]
+  law.stage "s" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    // CHECK: [invalid_ir] law.unique: a region yields each scalar of one element
+    // CHECK-NEXT: :[[# @LINE + 1]]:
+    %port = law.unique %vec fill {
+      %fill = arith.constant 0.0 : f32
+      law.yield %fill : f32
+    }
+  }
+}
+
+// -----
+
+// A fill is the same for every destination, so it sees no item.
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %key = law.field "key" on %cells : i64
+  law.stage "s" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    %port = law.unique %key fill {
+      // CHECK: [invalid_ir] law.yield uses a value that is not defined before it, or not in reach
+      // CHECK-NEXT: :[[# @LINE + 1]]:
+      law.yield %i : i64
+    }
+  }
+}
+
+// -----
+
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %key = law.field "key" on %cells : i64
+  %list = law.collection "list" capacity 8 : f32
+  law.stage "s" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    %port = law.unique %key fill {
+      // CHECK: [invalid_ir] law.count may not stand in a port
+      // CHECK-NEXT: :[[# @LINE + 1]]:
+      %count = law.count %list
+      law.yield %count : i64
+    }
+  }
+}
+
+// -----
+
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %u = law.field "u" on %cells : f32
+  law.stage "s" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    // CHECK: [invalid_ir] law.reduce: unknown order
+    // CHECK-NEXT: :[[# @LINE + 1]]:
+    %port = law.reduce %u "fastest" combine {
+    ^bb1(%sum: f32, %term: f32):
+      law.yield %term : f32
+    }
+  }
+}
+
+// -----
+
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %u = law.field "u" on %cells : f32
+  law.stage "s" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    // CHECK: [invalid_ir] law.reduce: a region's arguments are wrong
+    // CHECK-NEXT: :[[# @LINE + 1]]:
+    %port = law.reduce %u "canonical" combine {
+    ^bb1(%sum: f32):
+      law.yield %sum : f32
+    }
+  }
+}
+
+// -----
+
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %u = law.field "u" on %cells : f32
+  law.stage "s" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    // CHECK: [invalid_ir] law.reduce: a region has one block
+    // CHECK-NEXT: :[[# @LINE + 1]]:
+    %port = "law.reduce"(%u) <{ordering = "canonical"}> ({}, {}) : (!law.handle) -> !law.handle
+  }
+}
+
+// -----
+
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %u = law.field "u" on %cells : f32
+  law.stage "s" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    // CHECK: [invalid_ir] law.resolve: there is no score
+    // CHECK-NEXT: :[[# @LINE + 1]]:
+    %port = law.resolve %u scores []
+  }
+}
+
+// -----
+
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %list = law.collection "list" capacity 8 : f32
+  law.stage "s" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    // CHECK: [invalid_ir] law.collect: a key is a scalar
+    // CHECK-NEXT: :[[# @LINE + 1]]:
+    %port = law.collect %list by [index]
+  }
+}
+
+// -----
+
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  law.stage "s" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    %x = arith.constant 1.0 : f32
+    // CHECK: [invalid_ir] law.yield: it ends a port's region
+    // CHECK-NEXT: :[[# @LINE + 1]]:
+    law.yield %x : f32
+  }
+}
+
+// -----
+
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %u = law.field "u" on %cells : f32
+  law.stage "s" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    %x = arith.constant 1.0 : f32
+    %here = law.at %cells[%i]
+    // CHECK: [invalid_ir] law.publish: an operand is not a port
+    // CHECK-NEXT: :[[# @LINE + 1]]:
+    law.publish %u at %here = %x : f32
+  }
+}
+
+// -----
+
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %u = law.field "u" on %cells : f32
+  law.stage "s" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    %x = arith.constant 1.0 : f32
+    %port = law.unique %u
+    // CHECK: [invalid_ir] law.publish: a write has a site, unless its collection has no groups
+    // CHECK-NEXT: :[[# @LINE + 1]]:
+    law.publish %port = %x : f32
+  }
+}
+
+// -----
+
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %list = law.collection "list" capacity 8 : f32
+  law.stage "s" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    %x = arith.constant 1.0 : f32
+    %here = law.at %cells[%i]
+    %port = law.collect %list
+    // CHECK: [invalid_ir] law.publish: a write has a site, unless its collection has no groups
+    // CHECK-NEXT: :[[# @LINE + 1]]:
+    law.publish %port at %here = %x : f32
+  }
+}
+
+// -----
+
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %few = law.space "few" [3]
+  %bins = law.field "bins" on %few : f32
+  law.stage "s" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    %x = arith.constant 1.0 : f32
+    %here = law.at %cells[%i]
+    %port = law.unique %bins
+    // CHECK: [invalid_ir] law.publish: the site is on another space
+    // CHECK-NEXT: :[[# @LINE + 1]]:
+    law.publish %port at %here = %x : f32
+  }
+}
+
+// -----
+
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %vec = law.field "vec" on %cells : f32[3]
+  law.stage "s" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    %x = arith.constant 1.0 : f32
+    %here = law.at %cells[%i]
+    %port = law.unique %vec
+    // CHECK: [invalid_ir] law.publish: these are not one element
+    // CHECK-NEXT: :[[# @LINE + 1]]:
+    law.publish %port at %here = %x, %x : f32, f32
+  }
+}
+
+// -----
+
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %u = law.field "u" on %cells : f32
+  law.stage "s" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    %x = arith.constant 1.0 : f32
+    %here = law.at %cells[%i]
+    %port = law.resolve %u scores [f32] ties [i64]
+    // CHECK: [invalid_ir] law.publish: these are not the port's keys
+    // CHECK-NEXT: :[[# @LINE + 1]]:
+    law.publish %port at %here = %x : f32 keys %x : f32
+  }
+}
