@@ -41,6 +41,9 @@ class List(list):
 
 
 class Array(Symbolic):
+    spilled = False
+    """Whether it was written at a computed position on some path to here, so that a loop should keep it in memory."""
+
     def __init__(self, grid: np.ndarray, dtype: np.dtype, owners: Owners | None = None) -> None:
         self._grid, self.dtype, self.shape, self.owners = grid, dtype, grid.shape, owners or new_owner()
 
@@ -109,6 +112,7 @@ class Window(Array):
     ) -> None:
         super().__init__(positions, dtype, owners)
         self.anchor, self.store, self.shift, self.reach, self.private = anchor, store, shift, reach, private
+        self.spilled = private
 
     @property
     def visible(self) -> bool:

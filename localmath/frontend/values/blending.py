@@ -154,7 +154,9 @@ def _blend_arrays(values: Sequence[Any], present: Sequence[Any], pick: Pick, sco
             rows.append([UNSET] * first.size if value is UNSET else value.scalars())
     dtype = np.result_type(*{value.dtype for value in present})
     owners = frozenset().union(*(value.owners for value in present))
-    return Array.of([blend(column, pick, scopes) for column in zip(*rows, strict=True)], first.shape, dtype, owners)
+    blended = Array.of([blend(column, pick, scopes) for column in zip(*rows, strict=True)], first.shape, dtype, owners)
+    blended.spilled = any(value.spilled for value in present)
+    return blended
 
 
 def blend_or_invalid(values: Sequence[Any], pick: Pick, scopes: Sequence[Scope | None] = ()) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 from localmath.diagnostics import LocalMathError
 from localmath.dialects import limits
 from localmath.frontend.errors import refusal, relocate
-from localmath.frontend.values.arrays import Array, Window, private_copy
+from localmath.frontend.values.arrays import Array, private_copy
 from localmath.frontend.values.blending import UNBOUND, UNSET, Invalid, blend, blend_or_invalid
 from localmath.frontend.values.flow import BREAK, CONTINUE, NEXT, Outcomes, Path, Variables, leave, rejoin, resume
 from localmath.frontend.values.graph import Node, current, in_stage
@@ -207,7 +207,7 @@ class _Rolled:
     def _should_spill(self, name: str, end: Any) -> bool:
         """An array that the body writes at computed positions moves to memory once, before the loop."""
         entry = self.entry[name]
-        written = isinstance(end, Window) and end.private and isinstance(entry, Array) and end.owners == entry.owners
+        written = isinstance(end, Array) and end.spilled and isinstance(entry, Array) and end.owners == entry.owners
         if not written or name in self.spilled or getattr(entry, "private", False):
             return False
         self.spilled.add(name)

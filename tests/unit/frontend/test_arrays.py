@@ -3,6 +3,8 @@
 import numpy as np
 from unit.frontend.oracle import SAMPLES, evaluated, like_python
 
+import localmath as lm
+
 
 @like_python
 def test_making(x, y, n):
@@ -162,3 +164,22 @@ def test_sums_go_left_to_right():
 def test_a_weak_entry_keeps_an_array_narrow():
     third = evaluated(lambda x: (np.array([x, 0.0]) / 3)[0], np.ones(1, np.float32), result=np.float64)
     assert third == [float(np.float32(1) / 3)]
+
+
+def test_an_array_filled_under_a_branch_stays_in_memory(run):
+    items = lm.Space(2)
+    limit, multiples = lm.Field(items, np.int32), lm.Field(items, (np.int32, 64))
+
+    @lm.law(items)
+    def list_multiples(i):
+        found, n = np.zeros(64, np.int32), 0
+        for k in lm.bounded(range(limit[i]), maximum=100):
+            if k % 3 == 0:
+                found[n] = k
+                n += 1
+        multiples[i] = found
+
+    (loop,) = (op for op in list_multiples.module.walk() if op.name == "law.loop")
+    assert len(loop.results) <= 1
+    lists = run(list_multiples, {limit: [5, 11], multiples: 0})(multiples)
+    assert lists[:, :5].tolist() == [[0, 3, 0, 0, 0], [0, 3, 6, 9, 0]]
