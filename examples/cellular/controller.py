@@ -20,7 +20,7 @@ class Senses(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """Efforts in 0..1, but for `motor`, which lies in -1..1 on each axis. A cell bonds while `adhesion` is over half."""
+    """Efforts lie in 0..1, and `motor` in -1..1 on each axis. A cell seeks bonds while `adhesion` is over half."""
 
     uptake: np.dtype((np.float32, 2))
     growth: np.float32

@@ -14,7 +14,7 @@ CROWDED = "resolution: a cell has more than most_neighbours neighbours"
 STIFF = "resolution: the substeps are too few for the springs on a cell"
 EXHAUSTED = "identity: every identity has been used"
 UNKNOWN = "identity: a cell's identity was never issued, or is not after its parent's"
-ONE_SIDED = "identity: a bond is not returned by a living cell"
+ONE_SIDED = "identity: a bond is not returned, once, by a living cell"
 REASONS = (NON_FINITE, TOO_LARGE, UNRESOLVED, OUTSIDE, CROWDED, STIFF, EXHAUSTED, UNKNOWN, ONE_SIDED)
 
 
@@ -57,7 +57,7 @@ def checking_law(state: State) -> lm.Law:
         for j in state.bonds[i]:
             if j != NOBODY:
                 is_other = previous != NOBODY and j != i and 0 <= j < model.capacity
-                assert is_other and state.alive[j] and any(state.bonds[j] == i), ONE_SIDED
+                assert is_other and state.alive[j] and np.sum(state.bonds[j] == i) == 1, ONE_SIDED
             previous = j
 
     return lm.sequence(check_voxel, check_cell)

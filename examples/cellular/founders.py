@@ -4,7 +4,7 @@ import numpy as np
 
 from .geometry import radius_of, wrapped
 from .model import Model
-from .state import GENES, NOBODY, WASTE, A, B, Arrays, blank
+from .state import GENES, NOBODY, WASTE, A, Arrays, B, blank
 
 WAVELENGTH = 32
 """Roughly the distance between the stripes of one precursor's sources."""

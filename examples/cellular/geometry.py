@@ -13,10 +13,10 @@ def separation(model: Model, start: np.ndarray, end: np.ndarray) -> np.ndarray:
 
 
 def wrapped(model: Model, point: np.ndarray) -> np.ndarray:
-    """For a point less than one side from the box. A tiny negative coordinate plus the side rounds to the side."""
+    """The point's image in the box. One that rounding leaves just outside lies on the face at zero."""
     sides = np.array(model.shape, np.float32)
     inside = point - sides * np.floor(point / sides)
-    return np.where(inside >= sides, 0, inside)
+    return np.where((inside < 0) | (inside >= sides), 0, inside)
 
 
 def radius_of(model: Model, body: np.float32) -> np.float32:

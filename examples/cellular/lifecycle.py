@@ -4,7 +4,7 @@ import numpy as np
 
 import localmath as lm
 
-from .faults import EXHAUSTED
+from .faults import EXHAUSTED, NON_FINITE, is_finite
 from .geometry import flat, radius_of, wrapped
 from .metabolism import DIVISION_BODY
 from .model import Hooks
@@ -84,6 +84,7 @@ def division_law(state: State, hooks: Hooks) -> lm.Law:
                 genes[gene] += model.mutation_size * symmetric(size)
         if hooks.inherit is not None:
             genes, inherited = hooks.inherit(genes, inherited, child)
+            assert is_finite(genes), NON_FINITE
         pedigree[rank], genome[rank], marks[rank] = child, genes, inherited
         position[rank] = wrapped(model, state.position[i] + heading * (state.radius[i] / np.linalg.norm(heading)))
         dowry[rank] = part * np.array([*state.solutes[i][0], state.body[i][0], state.energy[i][0]])

@@ -17,10 +17,10 @@ class Model:
     most_neighbours: int = 48
 
     diffusion: float = 0.12
-    supply: float = 0.001
-    source_budget: float = 10.0
+    supply: float = 0.0015
+    source_budget: float = 20.0
     drain: float = 0.02
-    sink_budget: float = 20.0
+    sink_budget: float = 40.0
 
     newborn_radius: float = 0.95
     max_radius: float = 1.5

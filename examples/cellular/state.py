@@ -107,3 +107,15 @@ def blank(model: Model) -> Arrays:
         arrays[name] = np.zeros(_shapes(model)[space], dtype)
     arrays["bonds"][:] = NOBODY
     return arrays
+
+
+def mismatch(model: Model, arrays: Arrays) -> str | None:
+    """Why these arrays are not a state of the model."""
+    expected = blank(model)
+    if odd := sorted(expected.keys() ^ arrays.keys()):
+        return f"missing or unknown arrays: {', '.join(odd)}"
+    for name, wanted in expected.items():
+        given = arrays[name]
+        if (given.dtype, given.shape) != (wanted.dtype, wanted.shape):
+            return f"{name} is {given.dtype} {given.shape}, and the model needs {wanted.dtype} {wanted.shape}"
+    return None

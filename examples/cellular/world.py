@@ -10,7 +10,7 @@ from .census import Statistics, census_law
 from .faults import Fault, checking_law, fault_behind
 from .footprints import REPRESENTATIONS
 from .model import Hooks, Model
-from .state import Arrays, blank, declare, layout
+from .state import Arrays, declare, layout, mismatch
 from .step import step_law
 
 
@@ -65,15 +65,3 @@ class World:
     def arrays(self, *names: str) -> Arrays:
         """Host copies of the named fields, or of the whole state."""
         return {name: self.prepared.numpy(name) for name in names or layout(self.model)}
-
-
-def mismatch(model: Model, arrays: Arrays) -> str | None:
-    """Why these arrays are not a state of the model."""
-    expected = blank(model)
-    if odd := sorted(expected.keys() ^ arrays.keys()):
-        return f"missing or unknown arrays: {', '.join(odd)}"
-    for name, wanted in expected.items():
-        given = arrays[name]
-        if (given.dtype, given.shape) != (wanted.dtype, wanted.shape):
-            return f"{name} is {given.dtype} {given.shape}, and the model needs {wanted.dtype} {wanted.shape}"
-    return None
