@@ -86,7 +86,7 @@ def whole(store: law.Store) -> Box:
 def certain_writes(port: law.Port) -> list[Box]:
     """Boxes of destinations that are written whenever the stage runs and succeeds."""
     stage = law.stage_of(port)
-    if not stage.runs_every_item:
+    if not stage.runs_every_item or isinstance(port, law.CollectOp):  # an append's site is a group, not a destination
         return []
     by_site: dict[StaticSite | None, list[law.PublishOp]] = {}
     for publish in port.publishes:

@@ -105,3 +105,16 @@ def test_a_stage_over_a_collection_may_replace_it(run):
 
     got = run(lm.sequence(start, lm.repeat(halve, 2)), {copies: [3, 0, 1, 9], queue: None})
     assert got(queue).records.tolist() == [1, 1, 2, 2, 2, 3]
+
+
+def test_a_group_may_be_the_item_of_a_grid(run):
+    cells = lm.Space((2, 3))
+    by_cell = lm.Collection(np.int32, capacity=6, groups=cells)
+
+    @lm.law(cells)
+    def list_cells(i, j):
+        by_cell.append(10 * i + j, group=(i, j))
+
+    listed = run(list_cells, {by_cell: None})(by_cell)
+    assert listed.records.tolist() == [0, 1, 2, 10, 11, 12]
+    assert listed.starts.tolist() == list(range(7))
