@@ -54,6 +54,7 @@ class _WholePipeline(ModulePass):
     grain: int | None = None
     chunk: int | None = None
     cache: int | None = None
+    tile: int | None = None
 
     def passes(self) -> list[ModulePass]:
         options = {name: value for name, value in dataclasses.asdict(self).items() if value is not None}

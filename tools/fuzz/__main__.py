@@ -1,22 +1,25 @@
 """Compares the backends with the reference on seeded random laws. Run it from the project's root."""
 
 import argparse
+import importlib
 import os
+import pkgutil
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from localmath.passes.pipelines import PASSES
-from tools.fuzz.comparison import BACKENDS
+import localmath
+from tools.fuzz.comparison import BACKENDS, Verdict
 from tools.fuzz.isolation import compare_apart, restart_with_sanitizers
+from tools.fuzz.journal import Journal
 from tools.fuzz.programs import generate
 from tools.fuzz.shrinking import shrink
 from tools.fuzz.world import EXTENTS
 
 
-def parse_options():
+def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m tools.fuzz", description=__doc__)
     parser.add_argument("programs", nargs="*", type=Path, help="saved programs to run, in place of new ones")
     parser.add_argument("--seed", type=int, default=0, help="of the first program; the others follow it")
@@ -28,11 +31,12 @@ def parse_options():
     parser.add_argument("--sanitize", action="store_true", help="build with the address and undefined sanitizers")
     parser.add_argument("--shrink", action="store_true", help="make each failing program as small as possible")
     parser.add_argument("--save", type=Path, help="a folder for the failing programs, which are otherwise printed")
-    parser.add_argument("--timeout", type=float, default=120, help="seconds for one program on one backend")
+    parser.add_argument("--timeout", type=int, default=120, help="seconds of processor time for one program")
+    parser.add_argument("--journal", type=Path, help="a file of verdicts; programs that have agreed there are skipped")
     return parser.parse_args()
 
 
-def sources(options):
+def sources(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
     if options.programs:
         return ((path.stem, path.read_text()) for path in options.programs)
     return (
@@ -40,8 +44,8 @@ def sources(options):
     )
 
 
-def examine(name, source, options, folder):
-    def verdict_on(text, backends):
+def examine(name: str, source: str, options: argparse.Namespace, folder: Path) -> Verdict:
+    def verdict_on(text: str, backends: Sequence[str]) -> Verdict:
         (folder / f"{name}.py").write_text(text)
         return compare_apart(folder / f"{name}.py", backends, options.timeout)
 
@@ -61,25 +65,25 @@ def examine(name, source, options, folder):
     return verdict
 
 
-def main():
+def main() -> int:
     options = parse_options()
     if options.cc:
         os.environ["CC"] = options.cc
     if options.sanitize:
         restart_with_sanitizers()
-    for load in PASSES.values() if options.backends else ():
-        load()  # once, rather than in every child
-    kinds, contracts, deadline = Counter(), Counter(), time.monotonic() + 60 * options.minutes
+    for module in pkgutil.walk_packages(localmath.__path__, "localmath."):
+        importlib.import_module(module.name)  # once, rather than in every child
+    journal, deadline = Journal(options.journal), time.monotonic() + 60 * options.minutes
+    setting = " ".join([*[options.cc] * bool(options.cc), *options.backends, *["sanitized"] * options.sanitize])
     with tempfile.TemporaryDirectory() as folder:
         os.environ["LOCALMATH_CACHE"] = str(Path(folder, "cache"))
         for name, source in sources(options):
-            verdict = examine(name, source, options, Path(folder))
-            kinds[verdict.kind] += 1
-            contracts.update(set(verdict.contracts))
+            if not journal.has_agreed(name):
+                journal.add(name, setting, examine(name, source, options, Path(folder)))
             if time.monotonic() > deadline:
                 break
-    print(f"{kinds.total()} programs: {dict(kinds)}\nfailures that all backends agreed on: {dict(contracts)}")
-    return int(kinds["differs"] + kinds["crashes"] > 0)
+    print(journal.tally())
+    return journal.has_faults
 
 
 if __name__ == "__main__":

@@ -23,12 +23,16 @@ EXECUTIONS = 2
 
 @dataclass(frozen=True)
 class Verdict:
-    """`kind` is "agrees", "refused" (the program is not valid), "differs" or "crashes"."""
+    """`kind` is "agrees", "refused" (the program is not valid), "differs" or "crashes".
+
+    `contracts` are the failures that all backends reported, and `features` what their schedules made use of.
+    """
 
     kind: str
     detail: str = ""
     backend: str | None = None
-    contracts: list = field(default_factory=list)
+    contracts: list[str] = field(default_factory=list)
+    features: list[str] = field(default_factory=list)
 
 
 def load(path):
@@ -60,8 +64,19 @@ def _storage(prepared, law, hidden):
     return found
 
 
-def observe(program, **options):
-    """What each execution reports and leaves in storage, by a name for each thing."""
+def _features(prepared):
+    for stage in prepared.manifest.stages:
+        schedule = stage.get("schedule") or {}
+        yield from (name for name in ("fused", "snapshot") if schedule.get(name))
+        if "tiled" in schedule:
+            yield "time tiles" if "in time" in schedule["tiled"] else "producer tiles"
+        for port in stage.get("ports", ()):
+            yield from (name for name in ("streams", "alternates") if port.get(name))
+            yield from [port["strategy"]] if "strategy" in port else []
+
+
+def observe(program, features, **options):
+    """What each execution reports and leaves in storage, by a name for each thing. It adds to `features`."""
     inputs, law, seen = Inputs(), program.law, {}
     used = set(law.descriptors.values())
     bindings = {descriptor: value for descriptor, value in program.bind(inputs).items() if descriptor in used}
@@ -71,6 +86,7 @@ def observe(program, **options):
         if not error.code.startswith("LM04"):
             raise
         return {"failure at prepare": _failure(error)}
+    features.update(_features(prepared))
     for execution in range(EXECUTIONS):
         failure = None
         try:
@@ -102,13 +118,13 @@ def difference(expected, actual):
 
 def compare(path, backends=tuple(BACKENDS), before=lambda backend: None):
     """`before` hears of each backend as it starts, so that a crash can be blamed."""
-    backend = None
+    backend, features = None, set()
     try:
         program = load(path)
-        expected = observe(program, backend="reference")
+        expected = observe(program, set(), backend="reference")
         for backend in backends:
             before(backend)
-            actual = observe(program, **BACKENDS[backend], tuning=program.tunings[TUNING_OF[backend]])
+            actual = observe(program, features, **BACKENDS[backend], tuning=program.tunings[TUNING_OF[backend]])
             for name, value in expected.items():
                 if found := difference(value, actual[name]):
                     return Verdict("differs", f"{name}: {found}", backend)
@@ -116,4 +132,5 @@ def compare(path, backends=tuple(BACKENDS), before=lambda backend: None):
         if backend is None and isinstance(error, lm.LocalMathError):
             return Verdict("refused", str(error))
         return Verdict("crashes", traceback.format_exc(limit=-5), backend)
-    return Verdict("agrees", contracts=[v["contract"] for v in expected.values() if isinstance(v, dict)])
+    contracts = {value["contract"] for value in expected.values() if isinstance(value, dict)}
+    return Verdict("agrees", contracts=sorted(contracts), features=sorted(features))

@@ -1,5 +1,8 @@
 """Whole programs. Each is a Python module that defines `law`, `parameters`, `tunings` and `bind(inputs)`."""
 
+import operator
+from dataclasses import replace
+
 from tools.fuzz.reads import Domain, domain_on
 from tools.fuzz.stages import OrderedStage, Stage
 from tools.fuzz.world import COMMON, Element, World
@@ -17,15 +20,24 @@ def generate(seed, scale=None):
 
 
 def _tuning(world):
-    """Small numbers bring out the parallel, chunked and streaming code at small sizes."""
-    choices = {"grain": [1, 1, 1, 64, None], "chunk": [1, 16, 300, None], "cache": [64, 2048, 40_000, None]}
+    """Small numbers bring out the parallel, chunked, tiled and streaming code at small sizes."""
+    choices = {
+        "grain": [1, 1, 1, 1, 64, None],
+        "chunk": [1, 16, 300, None],
+        "cache": [64, 2048, 40_000, None],
+        "tile": [2, 3, 7, 20, None],
+    }
     return {name: value for name, values in choices.items() if (value := world.choice(values)) is not None}
 
 
 def _steps(world, depth):
-    most = 1 if world.scale == "large" else 2 if depth else 3
-    weights = {_general: 10, _ordered: 1.5, _chain: 2, _stencil: 2 * (depth < 2), _repeat: 2 * (depth < 2 and most > 1)}
-    steps = [world.weighted(weights)(world, depth) for _ in range(world.between(1, most))]
+    large, shallow = world.scale == "large", depth < 2
+    weights = {
+        **{_general: 9, _ordered: 1.5, _deposit: 3, _chain: 2, _producers: 2},
+        **{_stencil: 3 * shallow, _repeat: 1.5 * (shallow and not large)},
+    }
+    count = 1 if large else world.weighted({1: 12, 2: 5, 3: not depth})
+    steps = [world.weighted(weights)(world, depth) for _ in range(count)]
     if world.collections and not depth:
         steps.append(_general(world, depth))
     return f"lm.sequence({', '.join(steps)})"
@@ -38,10 +50,17 @@ def _general(world, depth):
     else:
         stage = Stage(world, domain_on(world, world.space()))
     stage.controls()
-    for _ in range(world.choice([0, 0, 1, 2])):
+    for _ in range(world.choice([0, 0, 0, 1, 1, 2])):
         stage.statement()
-    for _ in range(world.choice([1, 1, 2, 3])):
+    for _ in range(world.choice([1, 1, 1, 1, 2, 2, 3])):
         stage.write()
+    return stage.finish()
+
+
+def _deposit(world, depth):
+    stage = Stage(world, domain_on(world, world.space(occupied=True)), local=world.chance(0.7))
+    stage.controls()
+    stage.deposit()
     return stage.finish()
 
 
@@ -96,6 +115,26 @@ def _chain(world, depth):
     last.favourites = sources[-2:]
     last.write()
     return f"lm.sequence({', '.join([*stages, last.finish()])})"
+
+
+def _producers(world, depth):
+    """Stencils of stencils through temporaries, for tiling. Halos add up, so that every value read was written."""
+    space = world.new_space(rank=world.between(1, 3), scale=world.scale)
+    kind, sources, stages = world.choice(["interior", "periodic"]), [world.field(space)], []
+    halo = (0,) * len(space.shape)
+    for is_last in [False] * world.between(1, 2) + [True]:
+        field = world.new_field(
+            space, Element(world.choice(COMMON)) if world.chance(0.8) else None, reserved=not is_last
+        )
+        if not is_last:
+            world.bindings[field.name] = f"inputs.temporary({field.name})"
+        domain = domain_on(world, space, kind)
+        if kind == "interior":
+            halo = tuple(map(operator.add, halo, domain.reach))
+            domain = replace(domain, text=f"lm.interior({space.name}, {halo})")
+        stages.append(_local_stage(world, domain, sources[-world.between(1, 2) :], [field], certain=True))
+        sources.append(field)
+    return f"lm.sequence({', '.join(stages)})"
 
 
 def _stencil(world, depth):

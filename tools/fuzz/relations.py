@@ -37,6 +37,11 @@ def relation_from(world, domain, avoid=frozenset(), single=False):
             return relation
 
 
+def coherent_relation(world, domain):
+    """A mesh whose neighbouring items have neighbouring endpoints."""
+    return _fixed(world, domain, domain if world.chance(0.6) else None, world.between(1, 3), 0, spread="sorted")
+
+
 def _any(world, domain, codomain, degree, depth, ghosts=False):
     alike = codomain is None or len(codomain.shape) == len(domain.shape)
     weights = {
@@ -107,8 +112,9 @@ def _bind(world, name, spread, holes, mutable):
     world.bindings[name] = f"inputs.relation({name}, {world.seed()}, {spread!r}, {options})"
 
 
-def _fixed(world, domain, codomain, degree, depth, kind="Fixed"):
-    codomain, spread, holes, packed = codomain or world.space(), world.spread(), world.chance(0.5), kind == "Packed"
+def _fixed(world, domain, codomain, degree, depth, kind="Fixed", spread=None):
+    codomain, spread = codomain or world.space(), spread or world.spread()
+    holes, packed = world.chance(0.5), kind == "Packed"
     name = world.declare("r", f"lm.{kind}Relation({domain.name}, {codomain.name}, {degree})")
     _bind(world, name, spread, holes, mutable=packed or world.chance(0.3))
     crowding = _crowding((domain.size + 3 * packed) * degree, codomain.size, spread)

@@ -3,7 +3,7 @@
 from contextlib import ExitStack, contextmanager
 
 from tools.fuzz.reads import Reads
-from tools.fuzz.relations import relation_from
+from tools.fuzz.relations import coherent_relation, relation_from
 from tools.fuzz.world import COMMON, FLOATS, INTEGERS, Element
 
 
@@ -170,6 +170,24 @@ class Stage(Reads):
         field = self._destination(space)
         form = self._reduction(field, relaxed=self.chance(0.2))
         self._emit(field, lambda: f"{field.name}[{index()}] {form.format(self._values(field, lanes))}")
+
+    def deposit(self):
+        """Folds whose destinations lie together: around the item, around a computed cell, or on a coherent mesh."""
+        world, space, lanes = self.world, self.domain.space, None
+        match self.choice(["item", "cell", "mesh"]):
+            case "item":
+                indices = [self.shifted() for _ in range(world.between(2, 3))]
+            case "cell":
+                space = world.new_space(tuple(self.choice([2, 5, 33]) for _ in range(world.between(1, 2))))
+                corner = [self.let(self.below(extent - 1)) for extent in space.shape]
+                indices = [", ".join(f"{x} + {self.choice('01')}" for x in corner) for _ in range(world.between(2, 3))]
+            case _:
+                mesh = coherent_relation(world, space)
+                space, lanes, indices = mesh.codomain, mesh.degree, [f"{mesh.name}({self.domain.own})"]
+        field = self._destination(space)
+        form = self._reduction(field)
+        for index in indices:
+            self._emit(field, lambda at=index: f"{field.name}[{at}] {form.format(self._values(field, lanes))}", False)
 
     def _total(self):
         field = self._destination(self.world.one if self.chance(0.8) else self.world.space(occupied=True))

@@ -13,8 +13,8 @@ COMMON = (*FLOATS, *FLOATS, *FLOATS, "int32", "int32", "int64")
 SCALARS = (*COMMON, *INTEGERS, "bool_", "bool_")
 EXTENTS = {
     "small": [(1, 2, 3, 5, 8, 17, 31, 33, 64, 65, 100), (1, 2, 3, 5, 7, 9, 17), (1, 2, 3, 4, 5)],
-    "medium": [(127, 255, 256, 257, 513, 1023, 1025, 2049), (3, 8, 19, 33, 41, 67), (3, 6, 9, 13, 18)],
-    "large": [(4097, 9001, 33001, 66001), (5, 70, 131, 257), (4, 17, 35, 40)],
+    "medium": [(127, 255, 256, 257, 513, 1023, 1025, 2049), (3, 8, 19, 33, 41, 67), (3, 5, 6, 9, 18)],
+    "large": [(4097, 4097, 9001, 33001), (5, 70, 131, 160), (4, 17, 21, 35)],
 }
 
 
@@ -71,7 +71,7 @@ class World:
     def __init__(self, seed, scale=None):
         self.random = random.Random(seed)
         self.choice, self.between = self.random.choice, self.random.randint
-        self.scale = scale or self.weighted({"small": 12, "medium": 7, "large": 1})
+        self.scale = scale or self.weighted({"small": 28, "medium": 11, "large": 1})
         self.risk = self.choice([0, 0, 0, 0.05, 0.2])
         self.borrowing = self.choice([0, 0.3, 1])
         self.lines, self.bindings, self.parameters = [], {}, {}

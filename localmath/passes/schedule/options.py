@@ -10,6 +10,7 @@ from localmath.dialects.facts import fact
 from localmath.dialects.locations import error_at
 
 MOST_THREADS = 4096
+WIDEST_TILE = 2**20
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Options:
     """The writes that one thread of a keyed fold buffers at a time."""
     cache: int = 32 << 20
     """The bytes of last-level cache; a core's own cache is taken to be a 64th of it."""
+    tile: int = 0
+    """Unless 0, it overrules the cost model: stencils are tiled wherever that is valid, this wide on each axis."""
 
     @property
     def on_gpu(self) -> bool:
@@ -39,6 +42,8 @@ class Options:
             raise error_at(
                 module, "pass_order", f"threads lie in 1..{MOST_THREADS}; grain, chunk and cache are positive"
             )
+        if not 0 <= self.tile <= WIDEST_TILE:
+            raise error_at(module, "pass_order", f"tile lies in 0..{WIDEST_TILE}")
 
     @staticmethod
     def of(module: ModuleOp) -> Options:

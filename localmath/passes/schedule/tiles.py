@@ -102,6 +102,10 @@ class Tiling:
 
 def best_tiling(run: Run, rounds: int | None, options: Options) -> Tiling | None:
     """By a model of one point's cost in one round. None if whole sweeps are as good."""
+    if options.tile:
+        *outer, last = (min(options.tile, whole) for whole in run.shape)
+        depth = max(depth for depth in _depths(rounds) if depth <= max(options.tile, min(_depths(rounds))))
+        return Tiling(depth, (*outer, -(-last // VECTOR) * VECTOR), 0.0)
     size = math.prod(run.shape)
     moved = sum(
         store.dtype.itemsize
