@@ -1,0 +1,44 @@
+// RUN: ROUNDTRIP
+
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %few = law.space "few" [3]
+  %grid = law.space "grid" [4, 6]
+  %key = law.field "key" on %cells : i64
+  %flag = law.field "flag" on %cells : i1
+  // CHECK: %same = law.identity "same" on %cells
+  %same = law.identity "same" on %cells
+  // CHECK: %sides = law.affine "sides" %cells to %cells offsets {{\[}}[-1], [1]]
+  %sides = law.affine "sides" %cells to %cells offsets [[-1], [1]]
+  // CHECK: %cross = law.affine "cross" %grid to %grid offsets {{\[}}[-1, 0], [0, 1]]
+  %cross = law.affine "cross" %grid to %grid offsets [[-1, 0], [0, 1]]
+  // CHECK: %ring = law.boundary "ring" %sides wrap [0]
+  %ring = law.boundary "ring" %sides wrap [0]
+  // CHECK: %strict = law.boundary "strict" %sides
+  %strict = law.boundary "strict" %sides
+  // CHECK: %tube = law.boundary "tube" %cross wrap [1] exterior
+  %tube = law.boundary "tube" %cross wrap [1] exterior
+  // CHECK: %walled = law.boundary "walled" %sides masks %flag
+  %walled = law.boundary "walled" %sides masks %flag
+  // CHECK: %padded = law.boundary "padded" %sides ghosts %few lower [1] upper [2]
+  %padded = law.boundary "padded" %sides ghosts %few lower [1] upper [2]
+  // CHECK: %table = law.fixed "table" %cells to %few degree 2
+  %table = law.fixed "table" %cells to %few degree 2
+  // CHECK: %bank = law.packed "bank" %few to %cells degree 4
+  %bank = law.packed "bank" %few to %cells degree 4
+  // CHECK: %keyed = law.index "keyed" %key to %few
+  %keyed = law.index "keyed" %key to %few
+  // CHECK: %maybe = law.index "maybe" %key to %cells optional
+  %maybe = law.index "maybe" %key to %cells optional
+  // CHECK: %active = law.masked "active" %table where %flag
+  %active = law.masked "active" %table where %flag
+  // CHECK: %picked = law.selected "picked" %table through %maybe
+  %picked = law.selected "picked" %table through %maybe
+  // CHECK: %back = law.inverse "back" %table degree 6
+  %back = law.inverse "back" %table degree 6
+  // CHECK: %two_hops = law.compose "two_hops" %table, %back
+  %two_hops = law.compose "two_hops" %table, %back
+  %pairs = law.space "pairs" [8, 8]
+  // CHECK: %both = law.product "both" %pairs to %pairs factors %ring, %same
+  %both = law.product "both" %pairs to %pairs factors %ring, %same
+}
