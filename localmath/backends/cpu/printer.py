@@ -4,13 +4,15 @@ from pathlib import Path
 
 from xdsl.dialects import affine, func, scf
 from xdsl.dialects.builtin import MemRefType, ModuleOp
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from localmath.backends.printer import CPrinter
 from localmath.backends.printer.expressions import c_type
 from localmath.dialects import manifest
 from localmath.dialects.facts import fact
 from localmath.dialects.locations import error_at
+
+_HEADERS = {"scan": "scan", "sort": "sort"} | dict.fromkeys(("skew", "stream", "copy", "fence"), "stream")
 
 
 def _header(name: str) -> str:
@@ -62,10 +64,12 @@ class CpuPrinter(CPrinter):
                 self.line(f"{self.status}[{manifest.FAILURE}] = (u64){manifest.INTERRUPTED};")
                 self.line("break;")
 
+    def address(self, memory: SSAValue, *indices: SSAValue) -> str:
+        return f"&{self.place(memory, [self.texts[index] for index in indices])}"
+
     def print_primitive(self, call: func.CallOp, declaration: func.FuncOp) -> None:
         primitive, texts = fact(declaration, "plan.primitive"), [self.bare(value) for value in call.arguments]
-        if primitive in ("scan", "sort", "stream", "fence"):
-            header = "stream" if primitive == "fence" else primitive
+        if header := _HEADERS.get(primitive):
             self.primitives.setdefault(header, _header(header))
         count, threads = f"(i64){self.status}[{fact(declaration, 'plan.word')}]", self.manifest.threads
         match primitive:
@@ -79,12 +83,13 @@ class CpuPrinter(CPrinter):
                 self.primitives.setdefault(f"sort {key}", f"LM_SORT({key})")
                 self.line(f"lm_sort_{key}({', '.join(texts[:-1])}, {count}, {bits}, {threads});")
             case "prefetch":
-                memory, *indices = call.arguments
-                self.line(f"__builtin_prefetch(&{self.place(memory, [self.texts[index] for index in indices])});")
+                self.line(f"__builtin_prefetch({self.address(*call.arguments)});")
+            case "skew":
+                self.declare(call.results[0], f"LM_SKEW({self.address(*call.arguments)})")
             case "stream":
-                _, amount, memory, *indices = call.arguments
-                place = self.place(memory, [self.texts[index] for index in indices])
-                self.line(f"lm_stream(&{place}, {texts[0]}, {self.texts[amount]} * (i64)sizeof *{texts[0]});")
+                self.line(f"lm_stream({self.address(*call.arguments[1:])}, {texts[0]}, sizeof {texts[0]});")
+            case "copy":
+                self.line(f"LM_COPY({self.address(*call.arguments[3:])}, {', '.join(texts[:3])});")
             case "fence":
                 self.line("lm_stream_fence();")
             case _:

@@ -25,14 +25,19 @@ LM_INLINE void lm_stream_line(char *to, const char *from) {
   }
 }
 
-LM_INLINE void lm_stream(void *destination, const void *source, i64 bytes) {
-  char *to = destination;
-  const char *from = source;
-  i64 done = lm_min(bytes, (i64)(-(u64)to & 63));
-  if (done) __builtin_memcpy(to, from, (u64)done);
-  for (; done + 64 <= bytes; done += 64) lm_stream_line(to + done, from + done);
-  if (done < bytes) __builtin_memcpy(to + done, from + done, (u64)(bytes - done));
+/* `bytes` is a multiple of 64. A destination that does not start a line gets plain stores. */
+LM_INLINE void lm_stream(void *to, const void *from, u64 bytes) {
+  if (__builtin_expect((u64)to & 63, 0))
+    __builtin_memcpy(to, from, bytes);
+  else
+    for (u64 done = 0; done < bytes; done += 64) lm_stream_line((char *)to + done, (const char *)from + done);
 }
+
+/* The elements of a cache line that lie before this one. */
+#define LM_SKEW(place) ((i64)(((u64)(place) & 63) / sizeof *(place)))
+
+#define LM_COPY(to, from, begin, end) \
+  __builtin_memcpy((to) + (begin), (from) + (begin), (u64)((end) - (begin)) * sizeof *(to))
 
 LM_INLINE void lm_stream_fence(void) {
 #if defined(__SSE2__)

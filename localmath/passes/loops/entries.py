@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from xdsl.dialects import func, memref
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IntegerAttr, StringAttr, TensorType, UnitAttr
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from localmath.dialects import plan
 from localmath.dialects.facts import fact, from_attribute, set_fact
@@ -80,15 +80,17 @@ class Entries(ABC):
             self.b, op.name.removeprefix("plan."), [self.arguments[v] for v in (*op.operands, self.status)], **facts
         )
 
-    def primitive(self, b: Builder, kind: str, arguments: Sequence[SSAValue], **facts: int) -> func.CallOp:
+    def primitive(
+        self, b: Builder, kind: str, arguments: Sequence[SSAValue], results: Sequence[Attribute] = (), **facts: int
+    ) -> func.CallOp:
         types = tuple(value.type for value in arguments)
         key = kind, types, tuple(facts.items())
         if key not in self._declared:
             self._declared[key] = f"lm_{kind}_{len(self.definitions)}"
-            self.definitions.append(declaration := func.FuncOp.external(self._declared[key], types, ()))
+            self.definitions.append(declaration := func.FuncOp.external(self._declared[key], types, results))
             for name, value in {"primitive": kind, **facts}.items():
                 set_fact(declaration, f"plan.{name}", value)
-        return b.insert(func.CallOp(self._declared[key], arguments, ()))
+        return b.insert(func.CallOp(self._declared[key], arguments, results))
 
     def table(self, table: plan.TableOp) -> str:
         if table not in self._declared:

@@ -15,7 +15,7 @@ from localmath.dialects.facts import fact, set_fact
 from localmath.dialects.scalars import width
 from localmath.passes.analysis.sites import Box
 from localmath.passes.loops.nests import Nest, wrap_of
-from localmath.passes.loops.streams import SEGMENT_BYTES, address_ops, streamed_stores
+from localmath.passes.loops.streams import LINE_BYTES, PREFETCH_BYTES, Access, address_ops, leading_loads, streamed_stores
 from localmath.passes.lower.builder import Index, floordiv
 from localmath.passes.lower.memory import unravel
 
@@ -26,8 +26,9 @@ Bound = Sequence[AffineExpr]
 class CpuNest(Nest):
     symbols: tuple[SSAValue, ...] = ()
     has_streamed = False
-    segments: Mapping[Operation, tuple[SSAValue, Index]] = {}
+    lines: Mapping[Operation, tuple[SSAValue, Index]] = {}
     """For each store that is being streamed, its buffer and its position there."""
+    shortest_row = 0
 
     def kernel(self, op: plan.KernelOp, workers: int) -> None:
         self._slab(op, workers)
@@ -35,31 +36,58 @@ class CpuNest(Nest):
             self.primitive(self.b, "fence", ())
 
     def operation(self, op: Operation) -> None:
-        if op in self.segments:
-            self.b.store(self.values[op.operands[0]], *self.segments[op])
+        if op in self.lines:
+            self.b.store(self.values[op.operands[0]], *self.lines[op])
         elif isinstance(op, scf.ForOp) and fact(op, "plan.independent") and streamed_stores(op.body.block):
-            self._streamed_row(op.body.block, [], self.values[op.lb], self.values[op.ub])
+            body, begin, end = op.body.block, self.values[op.lb], self.values[op.ub]
+            is_long = self.b.compare("sge", self.b.sub(end, begin), LINE_BYTES)
+            with self.b.when(is_long):
+                self._streamed_row(body, [], begin, end, prefetch=False)
+            with self.b.when(self.b.negate(is_long)):
+                super().operation(op)
         else:
             super().operation(op)
 
-    def _streamed_row(self, body: Block, outer: Sequence[Index], begin: Index, end: Index) -> None:
-        """Segments are computed into buffers that stay in the nearest cache, and copied out from there."""
+    def _streamed_row(self, body: Block, outer: Sequence[Index], begin: Index, end: Index, prefetch: bool) -> None:
+        """A cache line at a time, for at least LINE_BYTES points. The ends are computed in whole lines too, and cut."""
         b, stores = self.b, streamed_stores(body)
-        length = SEGMENT_BYTES * 8 // max(width(store.value.type) for store in stores)
-        buffers = {store: b.local(store.value.type, shape=[length]) for store in stores}
-        with b.loop(b.mul(b.div(begin, length), length), end, step=length) as start:
-            first = b.max(start, begin)
-            count = b.value(b.sub(b.min(b.add(start, length), end), first))
-            with b.loop(0, count, independent=True) as position:
-                self.segments = {store: (buffer, position) for store, buffer in buffers.items()}
+        narrowest = min(stores, key=lambda store: width(store.value.type))
+        length = LINE_BYTES * 8 // width(narrowest.value.type)
+        skew = self.primitive(b, "skew", self._address(narrowest, [*outer, begin]), [plan.INDEX]).results[0]
+        with b.loop(b.sub(begin, skew), end, step=length) as start:
+            first = b.min(b.max(start, begin), b.sub(end, length))
+            for load in leading_loads(body) if prefetch else ():
+                ahead = b.add(first, PREFETCH_BYTES * 8 // width(load.res.type))
+                self.primitive(b, "prefetch", self._address(load, [*outer, ahead]))
+            buffers = {store: b.local(store.value.type, shape=[length]) for store in stores}
+            with b.loop(0, length, independent=True) as position:
+                self.lines = {store: (buffer, position) for store, buffer in buffers.items()}
                 self._copy_unwrapped(body, [*outer, b.add(first, position)])
-            self.segments, self.values[body.args[-1]] = {}, b.value(first)
-            for store, buffer in buffers.items():
-                for op in address_ops(store, body):
-                    self.operation(op)
-                with b.when(b.compare("sgt", count, 0)):
-                    self.primitive(b, "stream", [buffer, count, *(self.values[value] for value in store.operands[1:])])
+            self.lines = {}
+
+            def flush(kind: str, *part: Index) -> Sequence[Index]:
+                for store, buffer in buffers.items():
+                    self.primitive(b, kind, [buffer, *map(b.value, part), *self._address(store, [*outer, first])])
+                return []
+
+            kept = b.max(start, begin), b.min(b.add(start, length), end)
+            b.branch(
+                b.compare("eq", first, start),
+                lambda: flush("stream"),
+                lambda: flush("copy", *(b.sub(side, first) for side in kept)),
+            )
         self.has_streamed = True
+
+    def _address(self, access: Access, point: Sequence[Index]) -> list[SSAValue]:
+        """The memory and the indices of an access of a loop's body, at a point where nothing wraps."""
+        body = access.parent
+        assert body is not None
+        self.values.update(zip(body.args, map(self.b.value, point), strict=True))
+        self.unwrapped.add(body.args[-1])
+        for op in address_ops(access, body):
+            self.operation(op)
+        self.unwrapped.remove(body.args[-1])
+        return [self.values[value] for value in (access.memref, *access.indices)]
 
     def _slab(self, op: plan.KernelOp, workers: int) -> None:
         body, box = op.body.block, op.box
@@ -70,8 +98,9 @@ class CpuNest(Nest):
             self.copy(body, self.symbols or [0] * len(box))
             return
         bounds = [[AffineExpr.constant(low), AffineExpr.constant(high)] for low, high in box]
+        axis = _axis_to_split(box, workers)
+        self.shortest_row = (box[-1][1] - box[-1][0]) // (workers if axis == len(box) - 1 else 1)
         if workers > 1:
-            axis = _axis_to_split(box, workers)
             low, high = box[axis]
             bounds[axis] = [floordiv((AffineExpr.symbol(0) + side) * (high - low), workers) + low for side in (0, 1)]
         self._nest(op, bounds, [])
@@ -89,9 +118,10 @@ class CpuNest(Nest):
         if middle != whole:
             self._edges(body, outer, self._evaluate(low), self._evaluate(high), middle)
             lows, highs = _tighten(low, first, max), _tighten(high, last, min)
-        if first < last and streamed_stores(body):
+        wrapping = whole[1] - whole[0] - (last - first)
+        if self.shortest_row - wrapping >= LINE_BYTES and fact(op, "plan.independent") and streamed_stores(body):
             begin, end = self._evaluate(low), self._evaluate(high)
-            self._streamed_row(body, outer, self.b.max(begin, first), self.b.min(end, last))
+            self._streamed_row(body, outer, self.b.max(begin, first), self.b.min(end, last), prefetch=True)
         elif first < last:
             with self._affine_loop(lows, highs, bool(fact(op, "plan.independent"))) as coordinate:
                 self._copy_unwrapped(body, [*outer, coordinate])

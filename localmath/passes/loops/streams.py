@@ -1,46 +1,78 @@
-"""Which non-temporal stores of a loop fill consecutive memory, and so can go past the cache a segment at a time."""
+"""Which accesses of a loop walk consecutive memory: stores can then go past the cache, and loads be fetched ahead."""
 
 from xdsl.dialects import affine, arith, memref
 from xdsl.dialects.builtin import MemRefType, NoneAttr, StridedLayoutAttr
 from xdsl.ir import Block, Operation, SSAValue
 
-from localmath.passes.loops.nests import wrap_of
+Access = memref.LoadOp | memref.StoreOp
 
-SEGMENT_BYTES = 1024
-"""Of each destination: whole cache lines, and short enough that reading the next segment overlaps writing this one."""
+LINE_BYTES = 64
+PREFETCH_BYTES = 2048
+_MOST_PREFETCHES = 32
 
 
 def streamed_stores(body: Block) -> list[memref.StoreOp]:
-    stores = [op for op in body.ops if isinstance(op, memref.StoreOp) and op.nontemporal]
-    return [store for store in stores if _is_consecutive(store, body)]
+    """All of the body's stores, or none: the points at the ends of a streamed row are evaluated twice."""
+    stores = [op for op in body.walk() if isinstance(op, memref.StoreOp) and _is_shared(op)]
+    read = {_buffer(op) for op in body.walk() if isinstance(op, memref.LoadOp)}
+    if any(isinstance(op, memref.AtomicRMWOp) for op in body.walk()):
+        return []
+    streamable = (op.nontemporal and _buffer(op) not in read and _moving_axis(op, body) is not None for op in stores)
+    return stores if all(streamable) else []
 
 
-def address_ops(store: memref.StoreOp, body: Block) -> list[Operation]:
-    """The ops of the body that the store's address is computed by, in order."""
-    needed, pending = set(), [store.memref, *store.indices]
+def leading_loads(body: Block) -> list[memref.LoadOp]:
+    """One load from each row that the body reads."""
+    rows: dict[object, memref.LoadOp] = {}
+    for op in body.ops:
+        if isinstance(op, memref.LoadOp) and _is_shared(op) and (axis := _moving_axis(op, body)) is not None:
+            rows.setdefault((op.memref, *op.indices[:axis], *op.indices[axis + 1 :]), op)
+    return list(rows.values())[:_MOST_PREFETCHES]
+
+
+def address_ops(access: Access, body: Block) -> list[Operation]:
+    """The ops of the body that the address is computed by, in order."""
+    needed, pending = set(), [access.memref, *access.indices]
     while pending:
         op = pending.pop().owner
         if isinstance(op, Operation) and op.parent is body and op not in needed:
             needed.add(op)
             pending += op.operands
-    return [op for op in body.ops if op in needed]
+    return sorted(needed, key=body.get_operation_index) if len(needed) > 1 else list(needed)
 
 
-def _is_consecutive(store: memref.StoreOp, body: Block) -> bool:
-    counter, type_ = body.args[-1], store.memref.type
+def _is_shared(access: Access) -> bool:
+    return not isinstance(access.memref.owner, memref.AllocaOp)
+
+
+def _buffer(access: Access) -> SSAValue:
+    view = access.memref.owner
+    return view.source if isinstance(view, memref.ReinterpretCastOp) else access.memref
+
+
+def _moving_axis(access: Access, body: Block) -> int | None:
+    """The one axis along which the access steps to the next element as the body's counter does."""
+    counter, type_ = body.args[-1], access.memref.type
     assert isinstance(type_, MemRefType)
+    if access.parent is not body or not isinstance(type_.memory_space, NoneAttr):
+        return None
     moving: set[SSAValue] = {counter}
-    for op in address_ops(store, body):
+    for op in address_ops(access, body):
+        if op.regions or isinstance(op, memref.LoadOp):
+            return None
         if moving.intersection(op.operands):
             moving.update(op.results)
-    axes = [axis for axis, index in enumerate(store.indices) if index in moving]
-    if len(axes) != 1 or not isinstance(type_.memory_space, NoneAttr):
-        return False
-    index = store.indices[axes[0]]
+    axes = [axis for axis, index in enumerate(access.indices) if index in moving]
+    if len(axes) != 1:
+        return None
+    index = access.indices[axes[0]]
     step = index.owner
-    shifts = isinstance(step, arith.AddiOp) or (isinstance(step, affine.ApplyOp) and not wrap_of(step))
-    if index is not counter and not (shifts and isinstance(step, Operation) and moving & set(step.operands) == {counter}):
-        return False
+    if index is not counter and not (_is_shift(step) and moving & set(step.operands) == {counter}):  # type: ignore[union-attr]
+        return None
     if isinstance(type_.layout, StridedLayoutAttr):
-        return type_.layout.get_strides()[axes[0]] == 1
-    return all(extent == 1 for extent in type_.get_shape()[axes[0] + 1 :])
+        return axes[0] if type_.layout.get_strides()[axes[0]] == 1 else None
+    return axes[0] if all(extent == 1 for extent in type_.get_shape()[axes[0] + 1 :]) else None
+
+
+def _is_shift(op: object) -> bool:
+    return isinstance(op, affine.ApplyOp) or (isinstance(op, arith.AddiOp) and op.lhs is not op.rhs)
