@@ -11,6 +11,7 @@ from xdsl.dialects import memref
 from xdsl.dialects.builtin import IntegerAttr, MemRefType, NoneAttr, StridedLayoutAttr, i8, i64
 from xdsl.ir import Attribute, SSAValue
 
+from localmath.dialects import plan
 from localmath.dialects.manifest import UNALIGNED
 from localmath.dialects.scalars import value_type
 from localmath.passes.lower.builder import Builder, Index
@@ -87,9 +88,8 @@ class Array:
         shape = (math.prod(space), *member)
         type_ = memref_type(self.dtype, shape, (unit, *self.strides[self.rank :]), self.aligned)
         steps = type_.layout.get_strides() if isinstance(type_.layout, StridedLayoutAttr) else contiguous(shape, 1)
-        view = b.once(
-            ("flat", self.memory), lambda: memref.ReinterpretCastOp.from_dynamic(self.memory, [0], shape, steps, type_)
-        )  # type: ignore[arg-type]
+        cast = memref.ReinterpretCastOp.from_dynamic
+        view = b.once(("flat", self.memory), lambda: cast(self.memory, [0], shape, steps, type_))  # type: ignore[arg-type]
         return view, [site.held[0], *inner]
 
     def load(self, b: Builder, site: Site | Index, component: Index = 0) -> SSAValue:
@@ -109,6 +109,11 @@ class Array:
             op = b.store(stored, memory, *indices)
             if stream:
                 op.nontemporal = IntegerAttr.from_bool(True)
+
+    def prefetch(self, b: Builder, site: Site | Index, component: Index = 0) -> None:
+        if math.prod(self.shape) and self.aligned:
+            memory, indices = self.place(b, site, component)
+            b.insert(plan.PrefetchOp(memory, [b.value(index) for index in indices]))
 
     def update(self, b: Builder, kind: str, value: Index, site: Site | Index, component: Index = 0) -> None:
         """Atomically."""
@@ -145,6 +150,13 @@ class Elements:
     def store(self, b: Builder, values: Sequence[Index], site: Site | Index, stream: bool = False) -> None:
         for (array, component), value in zip(self.scalars, values, strict=True):
             array.store(b, value, site, component, stream)
+
+    def prefetch(self, b: Builder, site: Site | Index) -> None:
+        """Of scalars that lie together, only the first."""
+        for array in self.arrays:
+            apart = max(map(abs, array.strides[array.rank :]), default=0) >= 64
+            for component in range(array.components if apart else 1):
+                array.prefetch(b, site, component)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,8 @@
-"""A run of stencil stages, tile by tile. A tile computes its own margin again, so tiles need nothing of each other."""
+"""A run of stencil stages, tile by tile. A tile computes its own margin again, so tiles need nothing of each other.
+
+With two axes or more a front moves along the first. Each stage follows the one before at a lag, so a tile keeps only a
+ring of rows, and loading and storing overlap with computing.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +10,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
+from xdsl.dialects import arith
 from xdsl.ir import SSAValue
 
 from localmath.dialects import law, plan
@@ -21,6 +26,12 @@ from localmath.passes.schedule.tiles import VECTOR, Run
 Region = Sequence[tuple[Index, Index]]
 """A box in a tile's own coordinates, in which the tile proper starts at `Tiles.starts`."""
 
+_ROWS_AHEAD = 1
+
+
+def _line(elements: Elements) -> int:
+    return max(1, 64 // max(array.dtype.itemsize for array in elements.arrays))
+
 
 class Tiles:
     def __init__(self, world: World, run: Run, extents: Sequence[int], depth: int) -> None:
@@ -31,6 +42,9 @@ class Tiles:
         *outer, last = run.margins(depth)
         self.starts = [*outer, last + -(-run.reach[-1] // VECTOR) * VECTOR]
         room = [extent + 2 * start for extent, start in zip(extents, self.starts, strict=True)]
+        self.has_front = len(extents) > 1
+        if self.has_front:
+            room[0] = self.ring = run.ring(depth)
         self.flips = {store: sum(store in run.turns(stage) for stage in run.stages) for store in run.held}
         self.tiles = {
             store: self.planner.buffers.like("tile", store, (self.workers * (2 if flips else 1), *room))
@@ -48,23 +62,48 @@ class Tiles:
                 ]
                 self.origin = [b.sub(x, start) for x, start in zip(corner, self.starts, strict=True)]
                 self.sizes = [b.min(b.sub(n, x), t) for n, x, t in zip(run.shape, corner, self.extents, strict=True)]
-                for store in (*run.carried, *run.copied):
-                    self._load(b, store, [b.mul(steps, reach) for reach in run.reach])
-                with b.loop(0, steps) as step:
-                    for position in range(len(run.stages)):
-                        self._compute(b, position, step, b.sub(b.sub(steps, step), 1))
-                for store, writers in run.writers.items():
-                    if store in run.carried:
-                        self._store(b, store, spares[store], self._whole, steps)
-                    elif store not in run.hidden:
-                        self._store(b, store, self.world.source(store), writers[0].box, steps)
+                if self.has_front:
+                    last = b.add(b.add(self.sizes[0], self.starts[0]), b.mul(steps, len(run.stages) * run.lag))
+                    with b.loop(0, last) as front:
+                        self._advance(b, front, steps, spares)
+                else:
+                    self._advance(b, 0, steps, spares)
+
+    def _advance(self, b: Builder, front: Index, steps: Index, spares: dict[law.Store, Elements]) -> None:
+        run, stages = self.run, len(self.run.stages)
+        margins = [b.mul(steps, reach) for reach in run.reach]
+        self.row = front
+        for store in (*run.carried, *run.copied):
+            self._load(b, store, margins)
+        with b.loop(0, steps) as step:
+            self.row = b.add(front, _ROWS_AHEAD)
+            for store in run.fetched if self.has_front else ():
+                self._prefetch(b, store, margins, step, steps)
+            for position in range(stages):
+                self.row = b.sub(front, b.mul(b.add(b.mul(step, stages), position + 1), run.lag))
+                self._compute(b, position, step, b.sub(b.sub(steps, step), 1))
+        self.row = b.sub(front, b.mul(steps, stages * run.lag))
+        for store, writers in run.writers.items():
+            if store in run.carried:
+                self._store(b, store, spares[store], self._whole, steps)
+            elif store not in run.hidden:
+                self._store(b, store, self.world.source(store), writers[0].box, steps)
+
+    def _prefetch(self, b: Builder, store: law.Store, margins: Sequence[Index], step: Index, steps: Index) -> None:
+        """Each step takes a share of the lines."""
+        *outer, (begin, end) = self._region(b, margins, self._whole)
+        source, share = self.world.source(store), b.binary(arith.DivUIOp, b.add(b.sub(end, begin), steps), steps)
+        first = b.add(begin, b.mul(step, share))
+        with self._points(b, outer, False) as row, b.loop(first, b.add(first, share), step=_line(source)) as column:
+            *there, _ = self._in_space(b, [*row, column])
+            source.prefetch(b, Site(self.run.shape, (*there, b.add(column, self.origin[-1]))))
 
     @property
     def _whole(self) -> Box:
         return tuple((0, extent) for extent in self.run.shape)
 
     def _region(self, b: Builder, margins: Sequence[Index], box: Box, vectors: bool = False) -> Region:
-        """The tile with some margins, cut to a box along the axes that do not wrap."""
+        """The current row of the tile with some margins, cut to a box along the axes that do not wrap."""
         region = []
         for axis, (start, margin, (low, high)) in enumerate(zip(self.starts, margins, box, strict=True)):
             begin, end = b.sub(start, margin), b.add(b.add(self.sizes[axis], start), margin)
@@ -72,6 +111,8 @@ class Tiles:
                 begin, end = b.mul(b.div(begin, VECTOR), VECTOR), b.mul(b.div(b.add(end, VECTOR - 1), VECTOR), VECTOR)
             if not self.run.periodic[axis]:
                 begin, end = b.max(begin, b.sub(low, self.origin[axis])), b.min(end, b.sub(high, self.origin[axis]))
+            if axis == 0 and self.has_front:
+                begin, end = b.max(begin, self.row), b.min(end, b.add(self.row, 1))
             region.append((begin, end))
         return region
 
@@ -89,7 +130,8 @@ class Tiles:
 
     def _site(self, b: Builder, store: law.Store, turned: Index, point: Sequence[Index]) -> Site:
         plane = b.add(b.mul(self.worker, 2), b.rem(turned, 2)) if self.flips[store] else self.worker
-        return Site(self.tiles[store].shape, (plane, *point))
+        first, *others = point
+        return Site(self.tiles[store].shape, (plane, b.rem(first, self.ring) if self.has_front else first, *others))
 
     def _load(self, b: Builder, store: law.Store, margins: Sequence[Index]) -> None:
         """Row by row, in pieces that do not wrap. What no stage writes must be in both planes."""

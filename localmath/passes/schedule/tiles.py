@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ VECTOR = 16
 """Points of the last axis that a tile's rows are aligned to."""
 _MOST_ROUNDS = 32
 _SMALLEST_TILE = 4096
-_BYTE_COST = 6
+_BYTE_COST = 10
 """Moving a byte to or from memory, in scalar operations of a vectorised loop."""
 
 
@@ -51,6 +52,7 @@ class Run:
         """Fields that are loaded and stored: other tiles still need their old values, so they go to a spare buffer."""
         copies = repeats or any(self.periodic)
         self.copied = [store for store in read if store not in self.writers and copies and self._is_stencil(store)]
+        self.fetched = [store for store in read if store not in self.hidden and self._is_stencil(store)]
         self.held = [*self.writers, *self.copied]
         self.is_valid = self._is_valid()
 
@@ -79,10 +81,18 @@ class Run:
         sites = [site for store, sites in self.reads[position].items() if store in self.held for site in sites if site]
         return [max((abs(site.offsets[axis]) for site in sites), default=0) for axis in range(len(self.shape))]
 
-    @property
+    @functools.cached_property
     def reach(self) -> list[int]:
         """The same for a whole round."""
         return [sum(steps) for steps in zip(*map(self.radius, range(len(self.stages))), strict=True)]
+
+    @functools.cached_property
+    def lag(self) -> int:
+        """The rows by which a stage follows the one before: it neither reads a row too soon nor overwrites one."""
+        return max(self.radius(position)[0] for position in range(len(self.stages)))
+
+    def ring(self, rounds: int) -> int:
+        return (rounds * len(self.stages) + 1) * self.lag + 1
 
     def turns(self, stage: law.StageOp) -> list[law.Store]:
         """The fields that a stage reads around an item and replaces: a tile has two planes for each."""
@@ -120,10 +130,10 @@ def best_tiling(run: Run, rounds: int | None, options: Options) -> Tiling | None
     loaded = sum(store.dtype.itemsize for store in {store for reads in run.reads for store in reads} - set(run.hidden))
     stored = sum(store.dtype.itemsize for store in run.writers if store not in run.hidden)
     candidates = []
-    for budget, slowness in ((options.cache * 3 // 256, 1.0), (options.cache // (4 * options.threads), 1.6)):
+    for budget, slowness in ((options.cache * 3 // 256, 1.0), (options.cache // (4 * options.threads), 1.2)):
         for depth in _depths(rounds):
             margins = run.margins(depth)
-            for extents in _extents(run.shape, margins, max(budget // held, _SMALLEST_TILE), options.threads):
+            for extents in _extents(run, depth, max(budget // held, _SMALLEST_TILE), options.threads):
                 axes = zip(extents, margins, run.shape, run.periodic, strict=True)
                 spread = [margin / extent * (wraps or extent < whole) for extent, margin, whole, wraps in axes]
                 computed = math.prod(1 + part for part in spread[:-1]) * (1 + 2 * spread[-1] + 2 * VECTOR / extents[-1])
@@ -141,17 +151,21 @@ def _depths(rounds: int | None) -> list[int]:
     return sorted(depth for depth in evenly | {d for d in (2, 4, 8, 12) if 16 * d < rounds} if depth <= _MOST_ROUNDS)
 
 
-def _extents(shape: Sequence[int], margins: Sequence[int], points: int, threads: int) -> Iterator[tuple[int, ...]]:
-    """Tiles that fit some points with their margins, divide the space evenly, and give every thread one."""
+def _extents(run: Run, depth: int, points: int, threads: int) -> Iterator[tuple[int, ...]]:
+    """Tiles that fit some points with their margins, divide the space evenly, and give every thread as many."""
+    shape, margins = run.shape, run.margins(depth)
     for width in (2**power for power in range(5, 18)):
-        extents = [min(width, shape[-1])]
-        extents[0] = -(-_even(shape[-1], extents[0]) // VECTOR) * VECTOR
-        room = points // (extents[0] + 2 * margins[-1])
-        for axis in reversed(range(len(shape) - 1)):
-            side = int(room ** (1 / (axis + 1)) + 1e-9) - 2 * margins[axis]
+        extents = [-(-_even(shape[-1], min(width, shape[-1])) // VECTOR) * VECTOR]
+        room = points // (extents[0] + 2 * margins[-1]) // (run.ring(depth) if len(shape) > 1 else 1)
+        for axis in reversed(range(1, len(shape) - 1)):
+            side = int(room ** (1 / axis) + 1e-9) - 2 * margins[axis]
             extents.insert(0, _even(shape[axis], max(1, min(side, shape[axis]))))
             room //= extents[0] + 2 * margins[axis]
-        tiles = math.prod(-(-whole // extent) for whole, extent in zip(shape, extents, strict=True))
+        tiles = math.prod(-(-whole // extent) for whole, extent in zip(shape[::-1], extents[::-1], strict=False))
+        if len(shape) > 1:
+            pieces = min(shape[0], 1 if tiles >= 8 * threads else threads // math.gcd(threads, tiles))
+            extents.insert(0, -(-shape[0] // pieces))
+            tiles *= pieces
         if room >= 1 and tiles >= min(threads, math.prod(shape) // _SMALLEST_TILE):
             yield tuple(extents)
 
