@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     MemRefType,
     StringAttr,
+    i32,
     i64,
 )
 from xdsl.ir import Attribute, Block, Dialect, Region, SSAValue
@@ -27,6 +28,7 @@ from xdsl.irdl import (
     var_operand_def,
 )
 from xdsl.traits import NoTerminator
+from xdsl.utils.type import get_element_type_or_self
 
 from localmath.dialects.facts import to_attribute
 from localmath.dialects.law.base import LawOperation, integers, values_of
@@ -39,6 +41,8 @@ PENDING = REPORT_WORDS
 """The status word that holds the lowest position that has failed, until a serial kernel reports it."""
 GUARDED_COUNT = REPORT_WORDS + 1
 """The status word that a GPU's scan or sort takes its count from: zero unless the guards around it hold."""
+
+COMPRESS_SLACK = 16
 
 ATOMIC_KINDS = {
     **{"addf": 0, "addi": 1, "andi": 2, "maximumf": 4, "maxsi": 6, "maxui": 7},
@@ -207,6 +211,33 @@ class PrefetchOp(LawOperation):
 
 
 @irdl_op_definition
+class CompressOp(LawOperation):
+    """Inside a kernel: copies those of the first `count` entries whose flag is set to consecutive places from `start`.
+
+    It gives the place after them. The target has room for COMPRESS_SLACK entries more, which may be overwritten.
+    """
+
+    name = "plan.compress"
+    flags = operand_def(MemRefType)
+    count = operand_def(IndexType)
+    source = operand_def(MemRefType)
+    target = operand_def(MemRefType)
+    start = operand_def(IndexType)
+    end = result_def(IndexType)
+    assembly_format = (
+        "$count `of` $source `where` $flags `to` $target `` `[` $start `]` attr-dict"
+        " `:` type($source) `,` type($flags) `,` type($target)"
+    )
+
+    def __init__(self, operands: Sequence[SSAValue]) -> None:
+        super().__init__(operands=operands, result_types=[INDEX])
+
+    def verify_(self) -> None:
+        flags, source, target = (get_element_type_or_self(v.type) for v in (self.flags, self.source, self.target))
+        self.require(flags == i32 and source == target, "flags are i32, and the source and the target are alike")
+
+
+@irdl_op_definition
 class ScanOp(LawOperation):
     """Replaces the first n entries by their exclusive prefix sums and stores the total at n; n is a status word."""
 
@@ -244,6 +275,5 @@ class SortOp(LawOperation):
         self.require(1 <= self.bits.value.data <= 64, "a sort looks at 1 to 64 bits")
 
 
-PLAN = Dialect(
-    "plan", [BufferOp, TableOp, EntryOp, StageOp, GuardOp, RepeatOp, KernelOp, SweepOp, PrefetchOp, ScanOp, SortOp], []
-)
+_STEPS = [EntryOp, StageOp, GuardOp, RepeatOp, KernelOp, ScanOp, SortOp]
+PLAN = Dialect("plan", [BufferOp, TableOp, *_STEPS, SweepOp, PrefetchOp, CompressOp], [])

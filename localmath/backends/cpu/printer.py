@@ -12,7 +12,8 @@ from localmath.dialects import manifest
 from localmath.dialects.facts import fact
 from localmath.dialects.locations import error_at
 
-_HEADERS = {"scan": "scan", "sort": "sort"} | dict.fromkeys(("skew", "stream", "copy", "fence"), "stream")
+_HEADERS = {"scan": "scan", "sort": "sort", "compress": "compress"}
+_HEADERS |= dict.fromkeys(("skew", "stream", "copy", "fence"), "stream")
 
 
 def _header(name: str) -> str:
@@ -84,6 +85,8 @@ class CpuPrinter(CPrinter):
                 self.line(f"lm_sort_{key}({', '.join(texts[:-1])}, {count}, {bits}, {threads});")
             case "prefetch":
                 self.line(f"__builtin_prefetch({self.address(*call.arguments)});")
+            case "compress":
+                self.declare(call.results[0], f"lm_compress({', '.join(texts)}, sizeof *{texts[2]})")
             case "skew":
                 self.declare(call.results[0], f"LM_SKEW({self.address(*call.arguments)})")
             case "stream":

@@ -46,6 +46,13 @@ class Slice:
     def usage(self) -> Usage:
         return usage(self.stage, [*self.ops, *self.checks])
 
+    @property
+    def is_flat(self) -> bool:
+        """Without loops or arrays of its own, which a vector of items would share."""
+        return not any(
+            isinstance(op, law.LoopOp) or (isinstance(op, law.ArrayOp) and op.values is None) for op in self.ops
+        )
+
     def _keep(self, op: Operation | None) -> None:
         """An op runs only if the branches and loops around it do."""
         while op is not None and op is not self.stage and op not in self.ops:

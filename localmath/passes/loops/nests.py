@@ -71,6 +71,8 @@ class Nest:
             self.sweep(op, *operands)
         elif isinstance(op, plan.PrefetchOp):
             self.primitive(b, "prefetch", operands)
+        elif isinstance(op, plan.CompressOp):
+            values[op.end] = self.primitive(b, "compress", operands, [plan.INDEX]).results[0]
         elif (wrap := wrap_of(op)) and op.operands[0] in self.unwrapped:
             values[op.results[0]] = b.value(b.shift(operands[0], wrap[0]))
         elif isinstance(op, memref.LoadOp):

@@ -21,6 +21,10 @@ from localmath.passes.verify.bindings import table_shapes
 I32, I64, U32, U64, BOOL = map(np.dtype, ("int32", "int64", "uint32", "uint64", "bool"))
 
 
+def index_dtype(size: int) -> np.dtype:
+    return I32 if size < 2**31 else I64
+
+
 class Buffers:
     """Scratch is handed out as a stack, so that stages reuse it. What is `kept` lasts from one execution to the next."""
 
@@ -42,7 +46,8 @@ class Buffers:
     def _array(
         self, name: str, dtype: np.dtype, shape: Sequence[int], strides: Sequence[int], rank: int, **facts: Any
     ) -> Array:
-        aligned = facts.pop("aligned", True) and all(stride % dtype.itemsize == 0 for stride in strides)
+        aligned = facts.pop("aligned", True)
+        aligned = aligned and all(step % dtype.itemsize == 0 for step in (*strides, facts.get("offset", 0)))
         if facts["role"] in ("field", "collection"):
             facts["offset"] = len(self.entries) * SKEW % PAGE
         type_ = memref_type(dtype, shape, strides, aligned)
@@ -159,12 +164,12 @@ class Buffers:
             name, dtype, shape, strides, 1, self._reserve(math.prod(shape) * dtype.itemsize, kept), kept
         )
 
-    def cells(self, name: str, dtypes: Sequence[np.dtype], size: int) -> Elements:
+    def cells(self, name: str, dtypes: Sequence[np.dtype], size: int, packed: bool = False) -> Elements:
         """`size` records of some scalars. On a CPU one record shares a cache line; on a GPU one scalar of many does."""
         runs = [(dtype, len(list(run))) for dtype, run in itertools.groupby(dtypes)]
         if not self.interleave:
             return Elements(tuple(self.array(name, dtype, size, count) for dtype, count in runs))
-        layout = np.dtype([(str(k), dtype, (count,)) for k, (dtype, count) in enumerate(runs)], align=True)
+        layout = np.dtype([(str(k), dtype, (count,)) for k, (dtype, count) in enumerate(runs)], align=not packed)
         start, offsets = (
             self._reserve(max(size, 1) * layout.itemsize, False),
             [entry[1] for entry in (layout.fields or {}).values()],

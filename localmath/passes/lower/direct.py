@@ -16,14 +16,36 @@ from localmath.passes.lower.memory import Site
 from localmath.passes.lower.publisher import Publisher
 from localmath.passes.lower.sweeps import Visitor
 from localmath.passes.schedule.notes import decided
-from localmath.passes.schedule.strategies import is_prefilled
+from localmath.passes.schedule.strategies import is_prefilled, writes_every_item
 
 
 class Direct(Publisher):
     def write(self) -> list[Visitor]:
         if is_prefilled(self.port):
             self.prefill()
+        return self.visitors()
+
+    def visitors(self) -> list[Visitor]:
         return [_Assign(self) if isinstance(self.port, law.UniqueOp) else _FoldInPlace(self)]
+
+
+class Shadow(Direct):
+    """The evaluation that makes the checks also writes a copy of the field, which is then committed."""
+
+    def survey(self) -> list[Visitor]:
+        self.home, self.destination = self.destination, self.buffers.like("shadow", self.port.store)
+        self.box = self.sweeper.stage.box if writes_every_item(self.port) else None
+        if is_prefilled(self.port):
+            self.prefill()
+        elif self.box is None:
+            self.planner.copy("shadow", self.home, self.destination)
+        return self.visitors()
+
+    def write(self) -> list[Visitor]:
+        return []
+
+    def finish(self) -> None:
+        self.planner.copy("commit", self.destination, self.home, self.box)
 
 
 class _Own(Visitor):

@@ -42,6 +42,10 @@ class Site:
             flat = b.add(b.mul(flat, extent), coordinate)
         return flat
 
+    def narrow(self, b: Builder, dtype: np.dtype) -> SSAValue:
+        """The flat index, computed in a type that holds it: more of those fit a vector."""
+        return b.value(Site(self.shape, tuple(b.convert(x, value_type(dtype)) for x in self.held)).flat(b))
+
 
 def _flat_stride(shape: Sequence[int], strides: Sequence[int]) -> int | None:
     """The one stride that walks all the axes in row-major order, if there is one."""
@@ -111,7 +115,7 @@ class Array:
                 op.nontemporal = IntegerAttr.from_bool(True)
 
     def prefetch(self, b: Builder, site: Site | Index, component: Index = 0) -> None:
-        if math.prod(self.shape) and self.aligned:
+        if math.prod(self.shape):
             memory, indices = self.place(b, site, component)
             b.insert(plan.PrefetchOp(memory, [b.value(index) for index in indices]))
 
@@ -134,6 +138,11 @@ class Elements:
         return self.arrays[0].shape[: self.arrays[0].rank]
 
     @property
+    def per_line(self) -> int:
+        """Neighbouring elements in a cache line."""
+        return max(1, 64 // max(1, *(abs(array.strides[array.rank - 1]) for array in self.arrays)))
+
+    @property
     def scalars(self) -> list[tuple[Array, int]]:
         return [(array, component) for array in self.arrays for component in range(array.components)]
 
@@ -153,10 +162,15 @@ class Elements:
 
     def prefetch(self, b: Builder, site: Site | Index) -> None:
         """Of scalars that lie together, only the first."""
-        for array in self.arrays:
-            apart = max(map(abs, array.strides[array.rank :]), default=0) >= 64
-            for component in range(array.components if apart else 1):
+        for array in self.arrays[:1] if self.is_interleaved else self.arrays:
+            apart = array.components > 1 and max(map(abs, array.strides[array.rank :])) >= 64
+            for component in range(min(array.components, 32) if apart else 1):
                 array.prefetch(b, site, component)
+
+    @property
+    def is_interleaved(self) -> bool:
+        first = self.arrays[0]
+        return abs(first.strides[first.rank - 1]) > first.components * first.dtype.itemsize
 
 
 @dataclass(frozen=True)

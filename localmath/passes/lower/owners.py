@@ -11,23 +11,23 @@ from xdsl.ir import SSAValue
 from localmath.dialects import law, plan
 from localmath.passes.analysis import writes
 from localmath.passes.lower.body import Write
-from localmath.passes.lower.buffers import I32, I64
+from localmath.passes.lower.buffers import I64, index_dtype
 from localmath.passes.lower.builder import Builder, Index
 from localmath.passes.lower.counting import Counter, rounds
 from localmath.passes.lower.folds import fold_of
 from localmath.passes.lower.memory import Elements, Site
+from localmath.passes.lower.partitions import Partition
 from localmath.passes.lower.publisher import Publisher
+from localmath.passes.lower.sifting import Sieve
 from localmath.passes.lower.sweeps import Sweeper, Visitor
 from localmath.passes.lower.topology import when_stale
-from localmath.passes.schedule.strategies import key_slice
+from localmath.passes.schedule.strategies import has_loose_bound, key_slice
 
 MOST_OWNERS = 16
 """When writes are routed. Every thread keeps a queue for every owner, so this bounds the workspace for each thread."""
-_SURELY_MADE = 32
-"""An item with a bound on its writes above this has them counted, so that a round's size follows the work."""
 
 
-class _Canonical(Publisher):
+class Canonical(Publisher):
     """Subclasses give `fold_cells`. Resolve folds in workspace, since its cells hold keys."""
 
     def __init__(self, sweeper: Sweeper, port: law.Port, destination: Elements) -> None:
@@ -37,7 +37,7 @@ class _Canonical(Publisher):
 
     def fold(self) -> None:
         if isinstance(self.port, law.ResolveOp):
-            self.cells = self.buffers.cells("cells", self.rule.dtypes, self.size)
+            self.cells = self.buffers.cells("cells", self.rule.dtypes, self.size, packed=True)
             self.planner.fill("clear", self.cells, self.rule.identity)
         else:
             self.prefill()
@@ -70,12 +70,47 @@ class _Canonical(Publisher):
         self.sweeper.visit(b, item, self.sweeper.slice(visitors), visitors)
 
 
-class Serial(_Canonical):
+class Serial(Canonical):
     """One thread owns everything."""
 
 
+class Sift(Canonical):
+    """Every thread evaluates all the items, in vectors, and keeps those that write to its own destinations."""
+
+    def fold_cells(self) -> None:
+        with self.planner.kernel("fold", ((0, self.owners),), self.owners) as (b, (owner,)):
+            owned = (b.mul(owner, self.share), self.share) if self.owners > 1 else None
+            Sieve(self.sweeper, self.rule, self.cells, owned=owned).fold(b, 0, self.sweeper.end(b))
+
+
+class Buckets(Canonical):
+    """Writes go to their bucket, and buckets are folded in the cache. Their places are counted once for a topology."""
+
+    def fold_cells(self) -> None:
+        sweeper, rule = self.sweeper, self.rule
+        cell_bytes = self.size * sum(dtype.itemsize for dtype in rule.dtypes)
+        wanted = max(8 * sweeper.workers, cell_bytes * 256 // self.planner.options.cache)
+        partition = Partition(sweeper, self.port, self.size, wanted, kept=True)
+        capacity = sweeper.size * writes.most_writes(self.port)
+        inner = self.buffers.array("inner", partition.inner_dtype, capacity, kept=True)
+        with when_stale(self.world, key_slice(self.port).usage.relations):
+            sweeper.sweep("count", [partition.counter()])
+            partition.scan()
+            note_inner = partition.placer(lambda b, at, write, _: inner.store(b, partition.inner(b, write), at), False)
+            sweeper.sweep("places", [note_inner])
+        entries = self.buffers.cells("entries", rule.dtypes, capacity)
+
+        def place(b: Builder, position: Index, write: Write, source: Sequence[Index]) -> None:
+            entries.prefetch(b, b.add(position, 2 * entries.per_line))
+            entries.store(b, rule.contribution(b, write), position)
+
+        sweeper.sweep("partition", [partition.placer(place)])
+        with partition.each_bucket("fold") as (b, (first, _), places), b.loop(*places) as position:
+            rule.into(b, self.cells, b.add(first, inner.load_index(b, position)), entries.load(b, position))
+
+
 class _FoldOwned(Visitor):
-    def __init__(self, publisher: _Canonical, owner: Index | None) -> None:
+    def __init__(self, publisher: Canonical, owner: Index | None) -> None:
         super().__init__(publisher.sweeper, publisher.port)
         self.publisher, self.owner = publisher, owner
 
@@ -87,7 +122,7 @@ class _FoldOwned(Visitor):
             publisher.rule.into(b, publisher.cells, site, publisher.rule.contribution(b, write))
 
 
-class Owner(_Canonical):
+class Owner(Canonical):
     """The span of items that touches each owner is found once for each topology."""
 
     def fold_cells(self) -> None:
@@ -122,7 +157,7 @@ class _Span(Visitor):
         Elements((self.spans,)).store(b, [b.min(self.spans.load_index(b, row, 0), flat), b.add(flat, 1)], row)
 
 
-class _Routed(_Canonical):
+class _Routed(Canonical):
     """Round by round, each thread takes the next run of items and fills a queue for each owner; owners then drain them."""
 
     def __init__(self, sweeper: Sweeper, port: law.Port, destination: Elements) -> None:
@@ -132,7 +167,7 @@ class _Routed(_Canonical):
         self.counter: Counter | None = None
 
     def survey(self) -> list[Visitor]:
-        if self.most > _SURELY_MADE and writes.write_counts(self.port.publishes)[0] < self.most // 2:
+        if has_loose_bound(self.port):
             self.counter = Counter(self.sweeper, self.port, by_item=True)
         return [self.counter] if self.counter else []
 
@@ -189,13 +224,9 @@ class _Router(Visitor):
             self.publisher.ends.store(b, b.load(self.cursors, owner), b.add(b.mul(part, owners), owner))
 
 
-def _index_dtype(size: int) -> np.dtype:
-    return I32 if size < 2**31 else I64
-
-
 class RouteWrites(_Routed):
     def fold_cells(self) -> None:
-        entry = [_index_dtype(self.size), *self.rule.dtypes]
+        entry = [index_dtype(self.size), *self.rule.dtypes]
         with self.route(entry, self.most, lambda: _WriteRouter(self)) as (b, _, (destination, *contribution)):
             self.rule.into(b, self.cells, b.index(destination), contribution)
 
@@ -210,7 +241,7 @@ class RouteItems(_Routed):
     """An owner evaluates each item that it is sent, and keeps the writes that are its own."""
 
     def fold_cells(self) -> None:
-        with self.route([_index_dtype(self.sweeper.size)], 1, lambda: _ItemRouter(self)) as (b, owner, (item,)):
+        with self.route([index_dtype(self.sweeper.size)], 1, lambda: _ItemRouter(self)) as (b, owner, (item,)):
             self.fold_item(b, owner, Site(self.sweeper.shape, (b.index(item),)))
 
 

@@ -20,17 +20,22 @@ from localmath.passes.schedule.notes import decided
 
 STRATEGIES: dict[str, type[Publisher]] = {
     "direct": direct.Direct,
+    "shadow": direct.Shadow,
     "scatter": claims.Scatter,
     "contest": claims.Contest,
     "private": unordered.Private,
     "atomic": unordered.Atomic,
     "serial": owners.Serial,
+    "sift": owners.Sift,
+    "buckets": owners.Buckets,
     "owner": owners.Owner,
     "route-items": owners.RouteItems,
     "route-writes": owners.RouteWrites,
     "sorted": segments.Sorted,
     "tree": tree.Tree,
     "append": collect.Append,
+    "compress": collect.Compress,
+    "group": collect.Group,
     "sort": collect.Sort,
 }
 

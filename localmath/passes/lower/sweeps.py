@@ -66,7 +66,7 @@ class Sweeper:
         if not visitors:
             return
         part = self.slice(visitors)
-        independent = all(visitor.is_independent for visitor in visitors) and is_flat(part)
+        independent = all(visitor.is_independent for visitor in visitors) and part.is_flat
         if self.limit is None and not any(visitor.needs_parts for visitor in visitors):
             with self.planner.kernel(name, self.stage.box, self.workers, independent=independent) as (b, coordinates):
                 self.visit(b, Site(self.shape, tuple(coordinates)), part, visitors)
@@ -154,8 +154,3 @@ class Sweeper:
             Evaluation(self.world, b, part, item, write, require).run()
             for visitor in visitors:
                 visitor.end_item(b, item)
-
-
-def is_flat(part: Slice) -> bool:
-    """Without loops or arrays of its own, which a vector of items would share."""
-    return not any(isinstance(op, law.LoopOp) or (isinstance(op, law.ArrayOp) and op.values is None) for op in part.ops)

@@ -20,17 +20,12 @@ from localmath.passes.lower.body import Evaluation, Write
 from localmath.passes.lower.builder import Builder, Index
 from localmath.passes.lower.lanes import World
 from localmath.passes.lower.memory import Elements, Site, unravel
-from localmath.passes.lower.sweeps import is_flat
 from localmath.passes.schedule.tiles import VECTOR, Run
 
 Region = Sequence[tuple[Index, Index]]
 """A box in a tile's own coordinates, in which the tile proper starts at `Tiles.starts`."""
 
 _ROWS_AHEAD = 1
-
-
-def _line(elements: Elements) -> int:
-    return max(1, 64 // max(array.dtype.itemsize for array in elements.arrays))
 
 
 class Tiles:
@@ -94,7 +89,7 @@ class Tiles:
         *outer, (begin, end) = self._region(b, margins, self._whole)
         source, share = self.world.source(store), b.binary(arith.DivUIOp, b.add(b.sub(end, begin), steps), steps)
         first = b.add(begin, b.mul(step, share))
-        with self._points(b, outer, False) as row, b.loop(first, b.add(first, share), step=_line(source)) as column:
+        with self._points(b, outer, False) as row, b.loop(first, b.add(first, share), step=source.per_line) as column:
             *there, _ = self._in_space(b, [*row, column])
             source.prefetch(b, Site(self.run.shape, (*there, b.add(column, self.origin[-1]))))
 
@@ -189,7 +184,7 @@ class Tiles:
             for value, variable in zip(made.values, results[made.op.port], strict=True):
                 b.store(value, variable)
 
-        with self._points(b, self._region(b, margins, stage.box, vectors=True), is_flat(part)) as point:
+        with self._points(b, self._region(b, margins, stage.box, vectors=True), part.is_flat) as point:
             results = {port: [b.local(type_) for type_ in port.value_types] for port in ports}
             evaluation = Evaluation(
                 self.world, b, part, Site(run.shape, tuple(self._in_space(b, point))), write, read=read

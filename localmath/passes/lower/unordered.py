@@ -16,7 +16,9 @@ from localmath.passes.lower.builder import Builder, Index
 from localmath.passes.lower.folds import fold_of
 from localmath.passes.lower.memory import Site
 from localmath.passes.lower.publisher import Publisher
+from localmath.passes.lower.sifting import Sieve
 from localmath.passes.lower.sweeps import Visitor
+from localmath.passes.schedule.notes import decided
 
 _APART = 128
 """Cells between two threads' copies, so that they share no cache line."""
@@ -27,8 +29,21 @@ class Private(Publisher):
 
     def survey(self) -> list[Visitor]:
         self.rule, self.size = fold_of(self.world, self.port), self.port.store.size
-        self.copies = self.buffers.cells("copies", self.rule.dtypes, (self.size + _APART) * self.sweeper.parts)
-        return [_IntoCopy(self)]
+        size = (self.size + _APART) * self.sweeper.parts
+        self.copies = self.buffers.cells("copies", self.rule.dtypes, size, packed=True)
+        return [] if decided(self.port, "batches") else [_IntoCopy(self)]
+
+    def gather(self) -> None:
+        sweeper = self.sweeper
+        if decided(self.port, "batches"):
+            with self.planner.kernel("fold", ((0, sweeper.parts),), sweeper.workers) as (b, (part,)):
+                self.clear(b, part)
+                items = self.planner.share(b, part, sweeper.parts, sweeper.end(b))
+                Sieve(sweeper, self.rule, self.copies, self.cell(b, part, 0)).fold(b, *items)
+
+    def clear(self, b: Builder, part: Index) -> None:
+        with b.loop(0, self.size, independent=True) as site:
+            self.copies.store(b, self.rule.identity(b), self.cell(b, part, site))
 
     def cell(self, b: Builder, part: Index, destination: Index) -> Index:
         return b.add(b.mul(part, self.size + _APART), destination)
@@ -51,9 +66,8 @@ class _IntoCopy(Visitor):
         self.private = private
 
     def begin_part(self, b: Builder, part: Index) -> None:
-        private, self.part = self.private, part
-        with b.loop(0, private.size, independent=True) as site:
-            private.copies.store(b, private.rule.identity(b), private.cell(b, part, site))
+        self.part = part
+        self.private.clear(b, part)
 
     def write(self, b: Builder, item: Site, write: Write) -> None:
         private = self.private

@@ -1,22 +1,28 @@
 """How each publication keeps its law in parallel, and which fields a stage must copy to keep its snapshot."""
 
-from xdsl.dialects import scf
-from xdsl.ir import Block
+from xdsl.dialects import arith, scf
+from xdsl.ir import Block, SSAValue
 
 from localmath.dialects import law
+from localmath.dialects.scalars import constant_value
 from localmath.passes.analysis import topology, writes
-from localmath.passes.analysis.sites import own_site, split_offset, volume
+from localmath.passes.analysis.sites import own_site, volume
 from localmath.passes.analysis.slices import Slice
-from localmath.passes.analysis.usage import usage
+from localmath.passes.analysis.usage import checks, usage
 from localmath.passes.schedule.notes import decided, note
 from localmath.passes.schedule.options import Options
 
-OWN_PASS = ("serial", "owner", "route-items", "route-writes", "sorted")
+OWN_PASS = ("serial", "sift", "buckets", "owner", "route-items", "route-writes", "sorted", "compress")
 """Strategies that evaluate the stage again by themselves, port after port, while they change their destination."""
-LAST_PASS = ("direct", "scatter", "atomic", "contest", "append")
+LAST_PASS = ("direct", "scatter", "atomic", "contest", "append", "group")
 """Strategies that then share one last evaluation. All others evaluate before anything has changed."""
 
 _TYPICAL_ROUNDS = 16
+_SURELY_MADE = 32
+_MOST_SIFTERS = 4
+"""Threads that each evaluate every item. With more, routing the writes costs less."""
+_MOST_BATCHED = 48
+"""Scalars that an item leaves in a batch."""
 _COSTLY = {"arith.divf": 4, "math.sqrt": 4, "law.lane": 2, "law.publish": 4}
 
 
@@ -26,26 +32,35 @@ def choose(stage: law.StageOp, options: Options) -> None:
     for port in law.ports_of(stage):
         strategy, reason = _strategy(port, options, workers)
         note(port, strategy=strategy, reason=reason)
+        if strategy == "private" and _suits_batches(port, options):
+            note(port, batches=True)
     used = usage(stage).reads
     moved = sum(store.size * store.dtype.itemsize for store in {*used, *(port.store for port in law.ports_of(stage))})
     for port in law.ports_of(stage):
         unread = port.store not in used or port.store in _snapshots(stage)
-        if moved > options.cache and unread and not options.on_gpu and assigns_every_item(port):
+        fills_lines = assigns_every_item(port) or decided(port, "strategy") == "compress"
+        if moved > options.cache and unread and not options.on_gpu and fills_lines:
             note(port, streams=True)
     note(stage, workers=workers, snapshot=[store.label.data for store in _snapshots(stage)])
 
 
-def cost(block: Block) -> int:
-    """Roughly the operations of one item."""
+def cost(block: Block, part: Slice | None = None) -> int:
+    """Roughly the operations of one item, or of a part of it."""
     total = 1
-    for op in block.ops:
+    for op in (op for op in block.ops if part is None or op in part.ops):
         if isinstance(op, law.LoopOp):
-            total += min(op.maximum, _TYPICAL_ROUNDS) * cost(op.body.block)
+            total += min(op.maximum, _TYPICAL_ROUNDS) * cost(op.body.block, part)
         elif isinstance(op, scf.IfOp):
-            total += max(cost(inner) for region in op.regions for inner in region.blocks)
+            total += max(cost(inner, part) for region in op.regions for inner in region.blocks)
         elif op.name != "arith.constant":
             total += _COSTLY.get(op.name, 12 if op.name.startswith("math.") else 1)
     return total
+
+
+def has_loose_bound(port: law.Port) -> bool:
+    """Whether items may make far fewer writes than their bound, so that workspace must follow a count of them."""
+    least, most = writes.write_counts(port.publishes)
+    return most > _SURELY_MADE and least < most // 2
 
 
 def is_prefilled(port: law.Port) -> bool:
@@ -54,12 +69,17 @@ def is_prefilled(port: law.Port) -> bool:
     return port.blank is not None and not (site and site.covers and law.stage_of(port).runs_every_item)
 
 
-def assigns_every_item(port: law.Port) -> bool:
+def writes_every_item(port: law.Port) -> bool:
+    """Whether, with the gate open, each item of the domain replaces its own element and nothing else changes."""
     stage = law.stage_of(port)
-    if not isinstance(port, law.UniqueOp) or port.blank is not None or decided(port, "strategy") != "direct":
+    if not isinstance(port, law.UniqueOp) or port.blank is not None:
         return False
     own = writes.private_site(port) == own_site(stage)
-    return own and stage.runs_every_item and stage.gate is None and writes.write_counts(port.publishes)[0] > 0
+    return own and stage.runs_every_item and writes.write_counts(port.publishes)[0] > 0
+
+
+def assigns_every_item(port: law.Port) -> bool:
+    return decided(port, "strategy") == "direct" and law.stage_of(port).gate is None and writes_every_item(port)
 
 
 def key_slice(port: law.Port) -> Slice:
@@ -71,13 +91,20 @@ def _strategy(port: law.Port, options: Options, workers: int) -> tuple[str, str]
     if isinstance(port, law.StateOp):
         return "walk", "each item sees the writes of those before it"
     if isinstance(port, law.CollectOp):
+        if port.store.groups and not port.key_dtypes and not options.on_gpu:
+            return "group", "records are counted by group, which gives each its place"
         if port.store.groups or port.key_dtypes:
             return "sort", "records are staged in canonical order and sorted stably by group and key"
+        is_alone = len(law.ports_of(law.stage_of(port))) == len(port.publishes) == 1
+        if is_alone and not writes.write_counts(port.publishes)[0] and _suits_batches(port, options):
+            return "compress", "records are evaluated in vectors, and those that are kept are moved together"
         return "append", "counts and a scan give each part of the items its place"
     if isinstance(port, law.ReduceOp) and port.order == "tree" and port.publishes:
         return "tree", "the tree order was asked for"
     site = writes.private_site(port)
     if site and (site.is_inside or isinstance(port, law.UniqueOp)) and not writes.can_miss(port):
+        if site.is_inside and _checks_are_costly(law.stage_of(port)):
+            return "shadow", "the checks need most of the body, so one evaluation makes them and writes a copy"
         return "direct", "each item has a destination of its own"
     if isinstance(port, law.UniqueOp):
         return "scatter", "writers claim their destinations first, which finds conflicts and gaps"
@@ -94,16 +121,22 @@ def _strategy(port: law.Port, options: Options, workers: int) -> tuple[str, str]
 
 def _cpu_fold(port: law.Port, options: Options, workers: int) -> tuple[str, str]:
     resolves = isinstance(port, law.ResolveOp)
+    keys, batches = key_slice(port).usage, _suits_batches(port, options)
+    if workers == 1 and batches and not keys.is_topological:
+        return "sift", "one thread evaluates the items in vectors, and then applies their writes in order"
     if workers == 1:
         return "private" if resolves else "serial", "there is too little work for a second thread"
     contributions = volume(law.stage_of(port).box) * min(writes.most_writes(port), _TYPICAL_ROUNDS)
     if (resolves or writes.is_order_free(port)) and port.store.size * workers <= contributions:
         return "private", "copies merged in the order of the threads give the same result, and they are small"
-    keys = key_slice(port).usage
     if keys.is_topological and keys.relations and all(map(topology.is_coherent, keys.relations)):
         return "owner", "the topology is coherent: a thread owns some destinations and scans the items that touch them"
     if keys.is_topological and not keys.relations and writes.common_site(port) is None:
         return "owner", "the destinations follow from the item: a thread owns some and scans the items that touch them"
+    if keys.is_topological and keys.relations and not has_loose_bound(port):
+        return "buckets", "the topology is scattered: writes go to places counted once, and are folded in the cache"
+    if batches and workers <= _MOST_SIFTERS and (len(port.publishes) == 1 or _writes_are_neighbours(port)):
+        return "sift", "each of a few threads evaluates the items in vectors, and applies the writes that it owns"
     if _writes_are_neighbours(port):
         return "route-items", "an item's writes lie together, so the item is sent to the thread that owns them"
     return "route-writes", "the destinations are scattered, so each write is sent to the thread that owns it"
@@ -111,8 +144,34 @@ def _cpu_fold(port: law.Port, options: Options, workers: int) -> tuple[str, str]
 
 def _writes_are_neighbours(port: law.Port) -> bool:
     sites = [publish.site.owner for publish in port.publishes if publish.site]
-    bases = {split_offset(site.coordinates[0])[0] for site in sites if isinstance(site, law.AtOp)}
+    bases = {_without_offset(site.coordinates[0]) for site in sites if isinstance(site, law.AtOp)}
     return len(bases) == 1 and 1 < writes.most_writes(port) <= len(sites)
+
+
+def _without_offset(coordinate: SSAValue) -> SSAValue:
+    """Offsets may be added in any integer type: only the choice of a strategy rests on this."""
+    op = coordinate.owner
+    if isinstance(op, arith.ExtSIOp | arith.ExtUIOp):
+        return _without_offset(op.input)
+    if isinstance(op, arith.AddiOp | arith.SubiOp) and constant_value(op.rhs) is not None:
+        return _without_offset(op.lhs)
+    return coordinate
+
+
+def _suits_batches(port: law.Port, options: Options) -> bool:
+    """Many items that do little, with no loop: evaluating them in vectors then costs less than their writes."""
+    stage = law.stage_of(port)
+    part = Slice(stage).add_writes(port)
+    scalars = len(port.publishes) * (1 + len(port.value_types) + len(port.key_dtypes))
+    is_large = volume(stage.box) * cost(stage.body.block) >= options.grain and port.store.size > 0
+    return is_large and not options.on_gpu and 0 < scalars <= _MOST_BATCHED and part.is_flat
+
+
+def _checks_are_costly(stage: law.StageOp) -> bool:
+    """Against copying what the stage writes. Checks of topology alone are made only once."""
+    part = Slice(stage).add_checks(checks(stage))
+    copied = sum(port.store.size * port.store.dtype.itemsize for port in law.ports_of(stage))
+    return not part.usage.is_topological and cost(stage.body.block, part) * volume(stage.box) > 8 * copied
 
 
 def _snapshots(stage: law.StageOp) -> list[law.Store]:

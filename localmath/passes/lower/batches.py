@@ -1,0 +1,103 @@
+"""A run of items evaluated into columns by a loop that vectorises, apart from the scalar loop that takes the writes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+from xdsl.dialects.builtin import i32
+from xdsl.ir import SSAValue
+
+from localmath.dialects import law, plan
+from localmath.dialects.scalars import value_type
+from localmath.passes.analysis import writes
+from localmath.passes.analysis.sites import own_site, site_of, volume
+from localmath.passes.lower.body import Write
+from localmath.passes.lower.buffers import I32
+from localmath.passes.lower.builder import Builder, Index
+from localmath.passes.lower.memory import Array, Elements, Site, stored_type
+from localmath.passes.lower.sweeps import Sweeper, Visitor
+
+_BYTES = 12 << 10
+"""Of all columns together, so that they stay in the nearest cache."""
+_GRANULE = 64
+
+
+def columns(b: Builder, dtypes: Sequence[np.dtype], length: int) -> Elements:
+    """On the stack."""
+    return Elements(
+        tuple(Array(b.local(stored_type(dtype), shape=[length]), dtype, (length,), (dtype.itemsize,), 1) for dtype in dtypes)
+    )
+
+
+class Batch(Visitor):
+    """`rows` has the columns of each of the port's writes, in the order of the body. No write may be in a loop.
+
+    `entry` gives a write's columns, and whether its item is to be `chosen` for it. A write that did not run has -1 first.
+    """
+
+    def __init__(
+        self,
+        sweeper: Sweeper,
+        port: law.Port,
+        dtypes: Sequence[np.dtype],
+        entry: Callable[[Builder, Site, Write], tuple[Sequence[Index], SSAValue | None]],
+    ) -> None:
+        super().__init__(sweeper, port)
+        self.dtypes, self.entry, stage = dtypes, entry, sweeper.stage
+        self.publishes = [op for op in stage.body.walk() if isinstance(op, law.PublishOp) and op.port is port]
+        item_bytes = 8 + len(self.publishes) * sum(dtype.itemsize for dtype in dtypes)
+        self.length = max(_GRANULE, min(_BYTES // item_bytes, self.planner.options.chunk) // _GRANULE * _GRANULE)
+        self.skips = bool(stage.mask or stage.subset) or volume(stage.box) != sweeper.size
+        self.is_dense = not self.skips and writes.write_counts(self.publishes)[0] == len(self.publishes)
+        """Whether every item makes every write."""
+
+    @contextmanager
+    def each(self, b: Builder, begin: Index, end: Index) -> Iterator[Index]:
+        """A loop over the evaluated batches of a range of items. Gives each one's number of items."""
+        sweeper = self.sweeper
+        self.rows = [columns(b, self.dtypes, self.length) for _ in self.publishes]
+        (self.chosen,) = columns(b, [I32], self.length).arrays
+        part = sweeper.slice([self])
+        with b.loop(begin, end, step=self.length) as self.first:
+            count = b.min(b.sub(end, self.first), self.length)
+            if self.skips:
+                with b.loop(0, count, independent=True) as position:
+                    self.chosen.store(b, 0, position)
+            with sweeper.items(b, self.first, b.add(self.first, count)) as item:
+                sweeper.visit(b, item, part, [self])
+            own = own_site(sweeper.stage)
+            reads = (op for op in part.ops if isinstance(op, law.ReadOp) and not op.slot and site_of(op) == own)
+            self._streams = list(dict.fromkeys(op.store for op in reads))
+            yield count
+
+    def fetch_next(self, b: Builder, count: Index) -> None:
+        """The next batch's own reads, so that memory is busy while this one is taken."""
+        for store in self._streams:
+            source = self.sweeper.world.source(store)
+            with b.loop(0, count, step=source.per_line) as position:
+                source.prefetch(b, Site(self.sweeper.shape, (b.add(b.add(self.first, self.length), position),)))
+
+    def begin_item(self, b: Builder, item: Site) -> None:
+        self.held = [
+            [b.local(value_type(dtype), -(k == 0)) for k, dtype in enumerate(self.dtypes)] for _ in self.publishes
+        ]
+        self.is_chosen = b.local(i32, 0)
+
+    def write(self, b: Builder, item: Site, write: Write) -> None:
+        values, chosen = self.entry(b, item, write)
+        for value, variable, dtype in zip(values, self.held[self.publishes.index(write.op)], self.dtypes, strict=True):
+            b.store(value if dtype.kind == "f" else b.convert(value, value_type(dtype)), variable)
+        b.store(b.either(b.load(self.is_chosen), b.convert(1 if chosen is None else chosen, i32)), self.is_chosen)
+
+    def end_item(self, b: Builder, item: Site) -> None:
+        position = b.sub(item.flat(b), self.first)
+        for row, held in zip(self.rows, self.held, strict=True):
+            row.store(b, [*map(b.load, held)], position)
+        self.chosen.store(b, b.load(self.is_chosen), position)
+
+    def compress(self, b: Builder, count: Index, source: Array, target: Array, at: Index = 0) -> Index:
+        """Copies the chosen items' entries to consecutive places. Gives the place after them."""
+        operands = [self.chosen.memory, b.value(count), source.memory, target.memory, b.value(at)]
+        return b.insert(plan.CompressOp(operands)).end
