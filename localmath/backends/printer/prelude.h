@@ -34,15 +34,18 @@ LM_INTEGER(u16, i16, 16)
 LM_INTEGER(u32, i32, 32)
 LM_INTEGER(u64, i64, 64)
 
-/* Float to integer: truncates and saturates, and NaN gives 0. LIMIT is the first power of two that does not fit. */
-#define LM_SATURATE(F, U, I, LIMIT)                                                                         \
+/* Float to integer: truncates and saturates, and NaN gives 0. LIMIT is the first power of two that does not fit.
+   It is written with masks, as C compilers thread a chain of conditions into branches that they cannot vectorise. */
+#define LM_SATURATE(F, BITS, U, I, LIMIT)                                                                   \
   LM_INLINE U lm_fptosi_##F##_##U(F x) {                                                                    \
-    const U highest = (U)-1 >> 1, inside = (U)(I)(x >= -(F)LIMIT / 2 && x < (F)LIMIT / 2 ? x : 0);          \
-    return x >= (F)LIMIT / 2 ? highest : x < -(F)LIMIT / 2 ? (U)~highest : inside;                          \
+    const int high = x >= (F)LIMIT / 2, low = x < -(F)LIMIT / 2;                                            \
+    const BITS fits = -(BITS)((x < (F)LIMIT / 2) & !low);                                                   \
+    const U highest = (U)-1 >> 1, inside = (U)(I)lm_bits_##BITS(lm_bits_##F(x) & fits);                     \
+    return (U)(inside | (highest & -(U)high) | (~highest & -(U)low));                                       \
   }                                                                                                         \
   LM_INLINE U lm_fptoui_##F##_##U(F x) {                                                                    \
-    const U inside = (U)(x > 0 && x < (F)LIMIT ? x : 0);                                                    \
-    return x >= (F)LIMIT ? (U)-1 : inside;                                                                  \
+    const BITS fits = -(BITS)((x > 0) & (x < (F)LIMIT));                                                    \
+    return (U)((U)lm_bits_##BITS(lm_bits_##F(x) & fits) | -(U)(x >= (F)LIMIT));                             \
   }
 
 /* The least and the greatest of two floats give NaN if either is NaN, and order -0.0 below 0.0. */
@@ -54,10 +57,10 @@ LM_INTEGER(u64, i64, 64)
     return lm_bits_##U(lm_bits_##F(a < b ? a : b) | lm_bits_##F(b < a ? b : a));                            \
   }                                                                                                         \
   LM_INLINE F lm_maximumf_##F(F a, F b) { return -lm_minimumf_##F(-a, -b); }                                \
-  LM_SATURATE(F, u8, i8, 256.0)                                                                             \
-  LM_SATURATE(F, u16, i16, 65536.0)                                                                         \
-  LM_SATURATE(F, u32, i32, 4294967296.0)                                                                    \
-  LM_SATURATE(F, u64, i64, 18446744073709551616.0)
+  LM_SATURATE(F, U, u8, i8, 256.0)                                                                          \
+  LM_SATURATE(F, U, u16, i16, 65536.0)                                                                      \
+  LM_SATURATE(F, U, u32, i32, 4294967296.0)                                                                 \
+  LM_SATURATE(F, U, u64, i64, 18446744073709551616.0)
 LM_FLOAT(f32, u32)
 LM_FLOAT(f64, u64)
 

@@ -1,12 +1,13 @@
 """What a port's writes can and must do."""
 
+import math
 from collections.abc import Collection, Sequence
 
-from xdsl.dialects import scf
-from xdsl.ir import Block, Operation
+from xdsl.dialects import arith, scf
+from xdsl.ir import Block, Operation, SSAValue
 
 from localmath.dialects import law
-from localmath.dialects.scalars import constant_value
+from localmath.dialects.scalars import constant_value, width
 from localmath.passes.analysis.sites import Box, StaticSite, site_of, volume
 
 EXACT_IN_ANY_ORDER = frozenset(
@@ -53,6 +54,32 @@ def common_site(port: law.Port) -> StaticSite | None:
     """The one static site of all the port's writes."""
     sites = {site_of(publish) for publish in port.publishes}
     return sites.pop() if len(sites) == 1 else None
+
+
+def stamp(publishes: Sequence[law.PublishOp]) -> list[int] | None:
+    """Each write's flat distance from the first one's destination, if all run and these are distinct constants."""
+    places = [publish.site and publish.site.owner for publish in publishes]
+    sites = [at for at in places if isinstance(at, law.AtOp) and not at.wrapped and at.place.size < 2**30]
+    if not sites or len(sites) < len(publishes) or write_counts(publishes)[0] < len(publishes):
+        return None
+    parts = [[*map(without_constant, at.coordinates, at.offsets)] for at in sites]
+    if len({tuple(base for base, _ in axes) for axes in parts}) > 1:
+        return None
+    extents = sites[0].extents
+    if any(abs(step) > extent for axes in parts for (_, step), extent in zip(axes, extents, strict=True)):
+        return None
+    flat = [sum(step * math.prod(extents[axis + 1 :]) for axis, (_, step) in enumerate(axes)) for axes in parts]
+    return [distance - flat[0] for distance in flat] if len(set(flat)) == len(flat) else None
+
+
+def without_constant(value: SSAValue, offset: int) -> tuple[SSAValue, int]:
+    """Sums of 32 bits or more may wrap, but not between two indices that were both found to be in range."""
+    op = value.owner
+    if isinstance(op, arith.ExtSIOp | arith.ExtUIOp) and width(op.input.type) >= 32:
+        return without_constant(op.input, offset)
+    if isinstance(op, arith.AddiOp | arith.SubiOp) and (number := constant_value(op.rhs)) is not None:
+        return without_constant(op.lhs, offset + int(number if isinstance(op, arith.AddiOp) else -number))
+    return value, offset
 
 
 def private_site(port: law.Port) -> StaticSite | None:

@@ -15,7 +15,14 @@ from localmath.dialects.facts import fact, set_fact
 from localmath.dialects.scalars import width
 from localmath.passes.analysis.sites import Box
 from localmath.passes.loops.nests import Nest, wrap_of
-from localmath.passes.loops.streams import LINE_BYTES, PREFETCH_BYTES, Access, address_ops, leading_loads, streamed_stores
+from localmath.passes.loops.streams import (
+    LINE_BYTES,
+    PREFETCH_BYTES,
+    Access,
+    address_ops,
+    leading_loads,
+    streamed_stores,
+)
 from localmath.passes.lower.builder import Index, floordiv
 from localmath.passes.lower.memory import unravel
 

@@ -16,25 +16,23 @@ from localmath.passes.analysis.sites import own_site, site_of, volume
 from localmath.passes.lower.body import Write
 from localmath.passes.lower.buffers import I32
 from localmath.passes.lower.builder import Builder, Index
-from localmath.passes.lower.memory import Array, Elements, Site, stored_type
+from localmath.passes.lower.memory import Array, Site, stored_type
 from localmath.passes.lower.sweeps import Sweeper, Visitor
+from localmath.passes.schedule.layouts import contiguous
 
-_BYTES = 12 << 10
-"""Of all columns together, so that they stay in the nearest cache."""
 _GRANULE = 64
 
 
-def columns(b: Builder, dtypes: Sequence[np.dtype], length: int) -> Elements:
-    """On the stack."""
-    return Elements(
-        tuple(Array(b.local(stored_type(dtype), shape=[length]), dtype, (length,), (dtype.itemsize,), 1) for dtype in dtypes)
-    )
+def on_stack(b: Builder, dtype: np.dtype, *shape: int) -> Array:
+    strides = tuple(contiguous(shape, dtype.itemsize))
+    return Array(b.local(stored_type(dtype), shape=shape), dtype, shape, strides, 1)
 
 
 class Batch(Visitor):
-    """`rows` has the columns of each of the port's writes, in the order of the body. No write may be in a loop.
+    """Each of the port's `publishes` has a column for each of some types. No write may be in a loop.
 
     `entry` gives a write's columns, and whether its item is to be `chosen` for it. A write that did not run has -1 first.
+    `room` is the bytes of all columns together. By default they stay in the nearest cache.
     """
 
     def __init__(
@@ -43,22 +41,29 @@ class Batch(Visitor):
         port: law.Port,
         dtypes: Sequence[np.dtype],
         entry: Callable[[Builder, Site, Write], tuple[Sequence[Index], SSAValue | None]],
+        room: int = 12 << 10,
     ) -> None:
         super().__init__(sweeper, port)
         self.dtypes, self.entry, stage = dtypes, entry, sweeper.stage
         self.publishes = [op for op in stage.body.walk() if isinstance(op, law.PublishOp) and op.port is port]
         item_bytes = 8 + len(self.publishes) * sum(dtype.itemsize for dtype in dtypes)
-        self.length = max(_GRANULE, min(_BYTES // item_bytes, self.planner.options.chunk) // _GRANULE * _GRANULE)
+        self.length = max(_GRANULE, min(room // item_bytes, self.planner.options.chunk) // _GRANULE * _GRANULE)
         self.skips = bool(stage.mask or stage.subset) or volume(stage.box) != sweeper.size
         self.is_dense = not self.skips and writes.write_counts(self.publishes)[0] == len(self.publishes)
         """Whether every item makes every write."""
+        self.runs = [1] * len(self.publishes)
+        """Numbers of consecutive writes whose entries lie side by side."""
 
     @contextmanager
     def each(self, b: Builder, begin: Index, end: Index) -> Iterator[Index]:
         """A loop over the evaluated batches of a range of items. Gives each one's number of items."""
         sweeper = self.sweeper
-        self.rows = [columns(b, self.dtypes, self.length) for _ in self.publishes]
-        (self.chosen,) = columns(b, [I32], self.length).arrays
+        self.columns: list[tuple[list[Array], int]] = []
+        for run in self.runs:
+            shape = (self.length, run) if run > 1 else (self.length,)
+            arrays = [on_stack(b, dtype, *shape) for dtype in self.dtypes]
+            self.columns += [(arrays, member) for member in range(run)]
+        self.chosen = on_stack(b, I32, self.length)
         part = sweeper.slice([self])
         with b.loop(begin, end, step=self.length) as self.first:
             count = b.min(b.sub(end, self.first), self.length)
@@ -93,9 +98,14 @@ class Batch(Visitor):
 
     def end_item(self, b: Builder, item: Site) -> None:
         position = b.sub(item.flat(b), self.first)
-        for row, held in zip(self.rows, self.held, strict=True):
-            row.store(b, [*map(b.load, held)], position)
+        for (arrays, member), held in zip(self.columns, self.held, strict=True):
+            for array, variable in zip(arrays, held, strict=True):
+                array.store(b, b.load(variable), position, member)
         self.chosen.store(b, b.load(self.is_chosen), position)
+
+    def load(self, b: Builder, write: int, position: Index) -> list[SSAValue]:
+        arrays, member = self.columns[write]
+        return [array.load(b, position, member) for array in arrays]
 
     def compress(self, b: Builder, count: Index, source: Array, target: Array, at: Index = 0) -> Index:
         """Copies the chosen items' entries to consecutive places. Gives the place after them."""

@@ -9,7 +9,17 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from xdsl.dialects import affine, arith, memref, scf
-from xdsl.dialects.builtin import AffineMapAttr, FloatAttr, IntegerAttr, LocationAttr, MemRefType, UnknownLoc, i1, i64
+from xdsl.dialects.builtin import (
+    AffineMapAttr,
+    FloatAttr,
+    IntegerAttr,
+    IntegerType,
+    LocationAttr,
+    MemRefType,
+    UnknownLoc,
+    i1,
+    i64,
+)
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineExpr, AffineMap
 
@@ -36,6 +46,13 @@ def modulo(expression: AffineExpr, extent: int) -> AffineExpr:
 
 def floordiv(expression: AffineExpr, divisor: int) -> AffineExpr:
     return AffineBinaryOpExpr(AffineBinaryOpKind.FloorDiv, expression, AffineExpr.constant(divisor))
+
+
+def _before_widening(value: SSAValue) -> SSAValue | None:
+    op = value.owner
+    if isinstance(op, arith.IndexCastOp) and op.input.type == i64:
+        return _before_widening(op.input)
+    return op.input if isinstance(op, arith.ExtSIOp | arith.ExtUIOp) and op.input.type != i1 else None
 
 
 class Builder:
@@ -117,6 +134,10 @@ class Builder:
         return self.once((predicate, first, second), lambda: arith.CmpiOp(first, second, predicate))
 
     def below(self, position: Index, extent: Index) -> SSAValue:
+        """A narrow integer is compared as it is: more of those fit a vector."""
+        narrow = None if isinstance(position, int) else _before_widening(position)
+        if narrow and isinstance(extent, int) and 0 <= extent < 2 ** (width(narrow.type) - 1):
+            position = narrow
         return self.compare("ult", position, extent)
 
     def truth(self, holds: bool) -> SSAValue:
@@ -137,6 +158,14 @@ class Builder:
 
     def select(self, condition: SSAValue, then: Index, otherwise: Index) -> SSAValue:
         return self.insert(arith.SelectOp(condition, *self.pair(then, otherwise))).result
+
+    def blend(self, condition: SSAValue, then: SSAValue, otherwise: SSAValue) -> SSAValue:
+        """A select by masks, for conditions that a processor cannot predict: C compilers turn selects into branches."""
+        bits = IntegerType(width(then.type))
+        first, second = self.bitcast(then, bits), self.bitcast(otherwise, bits)
+        mask = self.binary(arith.SubiOp, 0, self.convert(condition, bits))
+        change = self.binary(arith.AndIOp, self.binary(arith.XOrIOp, first, second), mask)
+        return self.bitcast(self.binary(arith.XOrIOp, second, change), then.type)
 
     def convert(self, number: Index, type_: Attribute, signed: bool = True) -> SSAValue:
         """Between integer types and `index`."""

@@ -78,7 +78,7 @@ class ResolveFold(Fold):
 
     def combine(self, b: Builder, cell: Sequence[SSAValue], contribution: Sequence[SSAValue]) -> Sequence[SSAValue]:
         better = is_less(b, contribution[: self.words], cell[: self.words])
-        return [b.select(better, new, old) for new, old in zip(contribution, cell, strict=True)]
+        return [b.blend(better, new, old) for new, old in zip(contribution, cell, strict=True)]
 
     def identity(self, b: Builder) -> Sequence[SSAValue]:
         return [b.constant(-1 if k < self.words else 0, value_type(dtype)) for k, dtype in enumerate(self.dtypes)]

@@ -161,16 +161,13 @@ class Elements:
             array.store(b, value, site, component, stream)
 
     def prefetch(self, b: Builder, site: Site | Index) -> None:
-        """Of scalars that lie together, only the first."""
-        for array in self.arrays[:1] if self.is_interleaved else self.arrays:
-            apart = array.components > 1 and max(map(abs, array.strides[array.rank :])) >= 64
-            for component in range(min(array.components, 32) if apart else 1):
-                array.prefetch(b, site, component)
-
-    @property
-    def is_interleaved(self) -> bool:
-        first = self.arrays[0]
-        return abs(first.strides[first.rank - 1]) > first.components * first.dtype.itemsize
+        """Of scalars that lie together, the first, and the last if it may be in the next line."""
+        scalars, first = self.scalars, self.arrays[0]
+        step = abs(first.strides[first.rank - 1])
+        if step >= sum(array.dtype.itemsize for array, _ in scalars) > first.dtype.itemsize:
+            scalars = scalars[:1] if 64 % step == 0 else [scalars[0], scalars[-1]]
+        for array, component in scalars[:32]:
+            array.prefetch(b, site, component)
 
 
 @dataclass(frozen=True)

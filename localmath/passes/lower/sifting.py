@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from xdsl.ir import SSAValue
 
 from localmath.dialects import plan
-from localmath.passes.lower.batches import Batch, columns
+from localmath.passes.analysis import writes
+from localmath.passes.lower.batches import Batch, on_stack
 from localmath.passes.lower.body import Write
 from localmath.passes.lower.buffers import I32, index_dtype
 from localmath.passes.lower.builder import Builder, Index
@@ -16,65 +17,65 @@ from localmath.passes.lower.folds import Fold
 from localmath.passes.lower.memory import Elements, Site
 from localmath.passes.lower.sweeps import Sweeper
 
-_AHEAD = 48
+_AHEAD = 96
 """Items between a prefetch and its use."""
+_LONGEST_RUN = 4
 
 
 class Sieve:
-    """Destination `d` folds into the cell `base + d`. With `owned`, a first destination and a count, no others do."""
+    """Destination `d` folds into the cell `base + d`. With `owned`, a first destination and a count, no others do.
+
+    If an item's writes make a `stamp`, only the first one's destination is computed.
+    """
 
     def __init__(
-        self,
-        sweeper: Sweeper,
-        rule: Fold,
-        cells: Elements,
-        base: Index = 0,
-        owned: tuple[Index, int] | None = None,
+        self, sweeper: Sweeper, rule: Fold, cells: Elements, base: Index = 0, owned: tuple[Index, int] | None = None
     ) -> None:
-        self.sweeper, self.rule, self.cells, self.base, self.owned = sweeper, rule, cells, base, owned
+        self.rule, self.cells, self.base, self.owned = rule, cells, base, owned
         size = rule.port.store.size
-        self.batch = Batch(sweeper, rule.port, [index_dtype(size), *rule.dtypes], self._entry)
         cell_bytes = (owned[1] if owned else size) * sum(dtype.itemsize for dtype in rule.dtypes)
         self.prefetches = cell_bytes > sweeper.planner.options.cache // 32
+        room = (48 if self.prefetches else 12) << 10  # prefetches run dry at the end of a batch
+        self.batch = Batch(sweeper, rule.port, [index_dtype(size), *rule.dtypes], self._entry, room)
+        self.stamp = writes.stamp(self.batch.publishes)
+        if self.stamp:
+            self.batch.runs = _runs(self.stamp)
 
-    def _is_owned(self, b: Builder, destination: SSAValue) -> SSAValue | None:
+    def _is_owned(self, b: Builder, destination: Index, before: int = 0, after: int = 0) -> SSAValue | None:
+        """Whether a destination is among those owned, taken to start `before` earlier and to end `after` later."""
         if self.owned is None:
             return None
         first, count = self.owned
-        return b.below(b.sub(destination, b.convert(first, destination.type)), count)
+        start = b.convert(b.sub(first, before), b.value(destination).type)
+        return b.below(b.sub(destination, start), max(count + before + after, 0))
 
     def _entry(self, b: Builder, item: Site, write: Write) -> tuple[Sequence[Index], SSAValue | None]:
-        destination = write.site.narrow(b, self.batch.dtypes[0])
-        return [destination, *self.rule.contribution(b, write)], self._is_owned(b, destination)
+        contribution, is_first = self.rule.contribution(b, write), write.op is self.batch.publishes[0]
+        if self.stamp and not is_first:
+            return [self._anchor, *contribution], b.truth(False)
+        self._anchor, reach = write.site.narrow(b, self.batch.dtypes[0]), self.stamp or [0]
+        return [self._anchor, *contribution], self._is_owned(b, self._anchor, max(reach), -min(reach))
 
     def fold(self, b: Builder, begin: Index, end: Index) -> None:
         batch = self.batch
-        every, listed = columns(b, [I32, I32], batch.length + plan.COMPRESS_SLACK).arrays
         sifts = self.owned is not None or not batch.is_dense
         if sifts:
+            every, listed = (on_stack(b, I32, batch.length + plan.COMPRESS_SLACK) for _ in range(2))
             with b.loop(0, batch.length, independent=True) as position:
                 every.store(b, position, position)
         with batch.each(b, begin, end) as count:
-            batch.fetch_next(b, count)
-            at: Callable[[Index], Index] = (lambda k: listed.load_index(b, k)) if sifts else (lambda k: k)
+            if not self.prefetches:
+                batch.fetch_next(b, count)
             count = batch.compress(b, count, every, listed) if sifts else count
-            with self._positions(b, count, at) as position:
-                for row in batch.rows:
-                    destination, *contribution = row.load(b, position)
-                    with b.when(self._applies(b, destination)):
-                        self.rule.into(b, self.cells, b.add(self.base, b.index(destination)), contribution)
-
-    def _applies(self, b: Builder, destination: SSAValue) -> SSAValue | None:
-        """A chosen item's only write does."""
-        if len(self.batch.rows) == 1 or (self.owned is None and self.batch.is_dense):
-            return None
-        return self._is_owned(b, destination) or b.compare("sge", destination, 0)
+            with self._positions(b, count, lambda k: listed.load_index(b, k) if sifts else k) as position:
+                self._apply(b, position)
 
     @contextmanager
     def _positions(self, b: Builder, count: Index, at: Callable[[Index], Index]) -> Iterator[Index]:
         def prefetch(k: Index) -> None:
-            for row in self.batch.rows:
-                self.cells.prefetch(b, b.add(self.base, row.arrays[0].load_index(b, at(k))))
+            for number, destination in enumerate(self._destinations(b, at(k))):
+                if not self.stamp or self.stamp[number] - 1 not in self.stamp:
+                    self.cells.prefetch(b, b.add(self.base, destination))
 
         if self.prefetches:
             with b.loop(0, b.min(count, _AHEAD)) as k:
@@ -83,3 +84,48 @@ class Sieve:
             if self.prefetches:
                 prefetch(b.min(b.add(k, _AHEAD), b.sub(count, 1)))
             yield at(k)
+
+    def _destinations(self, b: Builder, position: Index) -> list[Index]:
+        if self.stamp:
+            first = b.index(self.batch.load(b, 0, position)[0])
+            return [b.add(first, distance) for distance in self.stamp]
+        return [b.index(self.batch.load(b, write, position)[0]) for write in range(len(self.batch.publishes))]
+
+    def _apply(self, b: Builder, position: Index) -> None:
+        destinations = self._destinations(b, position)
+
+        def contribution(write: int) -> Sequence[SSAValue]:
+            return self.batch.load(b, write, position)[1:]
+
+        def each(tested: bool) -> Sequence[Index]:
+            for write, destination in enumerate(destinations):
+                with b.when((self._is_owned(b, destination) or b.compare("sge", destination, 0)) if tested else None):
+                    self.rule.into(b, self.cells, b.add(self.base, destination), contribution(write))
+            return []
+
+        def together() -> Sequence[Index]:
+            """With no test or store between the loads, neighbouring writes share a vector."""
+            sites = [b.add(self.base, destination) for destination in destinations]
+            results = [self.rule.combine(b, self.cells.load(b, x), contribution(k)) for k, x in enumerate(sites)]
+            for site, result in zip(sites, results, strict=True):
+                self.cells.store(b, result, site)
+            return []
+
+        if len(destinations) == 1 or (self.stamp and self.owned is None):
+            together()
+        elif self.stamp:
+            inside = self._is_owned(b, destinations[0], min(self.stamp), -max(self.stamp))
+            b.branch(b.all(inside), together, lambda: each(tested=True))
+        else:
+            each(tested=self.owned is not None or not self.batch.is_dense)
+
+
+def _runs(stamp: Sequence[int]) -> list[int]:
+    """The lengths of the runs of consecutive destinations."""
+    runs = [1]
+    for previous, distance in zip(stamp, stamp[1:], strict=False):
+        if distance == previous + 1 and runs[-1] < _LONGEST_RUN:
+            runs[-1] += 1
+        else:
+            runs.append(1)
+    return runs

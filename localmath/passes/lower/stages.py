@@ -8,7 +8,7 @@ from localmath.dialects import law, manifest
 from localmath.dialects.locations import error_at
 from localmath.passes.analysis.slices import Slice
 from localmath.passes.analysis.usage import checks
-from localmath.passes.lower import claims, collect, direct, owners, segments, tree, unordered
+from localmath.passes.lower import claims, collect, compress, direct, groups, owners, routing, segments, tree, unordered
 from localmath.passes.lower.lanes import World
 from localmath.passes.lower.memory import Elements
 from localmath.passes.lower.ordered import Walk
@@ -29,13 +29,13 @@ STRATEGIES: dict[str, type[Publisher]] = {
     "sift": owners.Sift,
     "buckets": owners.Buckets,
     "owner": owners.Owner,
-    "route-items": owners.RouteItems,
-    "route-writes": owners.RouteWrites,
+    "route-items": routing.RouteItems,
+    "route-writes": routing.RouteWrites,
     "sorted": segments.Sorted,
     "tree": tree.Tree,
     "append": collect.Append,
-    "compress": collect.Compress,
-    "group": collect.Group,
+    "compress": compress.Compress,
+    "group": groups.Group,
     "sort": collect.Sort,
 }
 

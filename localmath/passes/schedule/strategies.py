@@ -1,10 +1,9 @@
 """How each publication keeps its law in parallel, and which fields a stage must copy to keep its snapshot."""
 
-from xdsl.dialects import arith, scf
-from xdsl.ir import Block, SSAValue
+from xdsl.dialects import scf
+from xdsl.ir import Block
 
 from localmath.dialects import law
-from localmath.dialects.scalars import constant_value
 from localmath.passes.analysis import topology, writes
 from localmath.passes.analysis.sites import own_site, volume
 from localmath.passes.analysis.slices import Slice
@@ -144,18 +143,8 @@ def _cpu_fold(port: law.Port, options: Options, workers: int) -> tuple[str, str]
 
 def _writes_are_neighbours(port: law.Port) -> bool:
     sites = [publish.site.owner for publish in port.publishes if publish.site]
-    bases = {_without_offset(site.coordinates[0]) for site in sites if isinstance(site, law.AtOp)}
+    bases = {writes.without_constant(site.coordinates[0], 0)[0] for site in sites if isinstance(site, law.AtOp)}
     return len(bases) == 1 and 1 < writes.most_writes(port) <= len(sites)
-
-
-def _without_offset(coordinate: SSAValue) -> SSAValue:
-    """Offsets may be added in any integer type: only the choice of a strategy rests on this."""
-    op = coordinate.owner
-    if isinstance(op, arith.ExtSIOp | arith.ExtUIOp):
-        return _without_offset(op.input)
-    if isinstance(op, arith.AddiOp | arith.SubiOp) and constant_value(op.rhs) is not None:
-        return _without_offset(op.lhs)
-    return coordinate
 
 
 def _suits_batches(port: law.Port, options: Options) -> bool:
