@@ -174,7 +174,13 @@ builtin.module attributes {law.version = 1} {
   %keyed = law.index "keyed" %key to %few
   %back = law.inverse "back" %table degree 4
   %members = law.inverse "members" %keyed degree 4
-  %bank = law.packed "bank" %cells to %few degree 1 {storage = {mutable = true}}
+  %bank = law.packed "bank" %cells to %few degree 1 {storage = {mutable = true, tables = {
+    endpoints = {dtype = "int32", shape = [20, 1], strides = [4, 4]},
+    active = {dtype = "bool", shape = [20], strides = [1]},
+    offsets = {dtype = "int64", shape = [2], strides = [8]},
+    counts = {dtype = "int64", shape = [2], strides = [8]},
+    generation = {dtype = "uint64", shape = [2], strides = [8]}
+  }}}
   law.stage "settled" over %few {
   ^bb0(%item: i64, %i: i64):
     %bin = law.at %few[%i]

@@ -34,7 +34,13 @@ builtin.module attributes {law.version = 1} {
   // CHECK: "table" {{.*}} {degree = 2 : i64, bounds = "at prepare", total = false, injective = false, covers = false}
   %table = law.fixed "table" %cells to %few degree 2
   // CHECK: "bank" {{.*}} bounds = "each generation"
-  %bank = law.packed "bank" %cells to %few degree 1 {storage = {mutable = true}}
+  %bank = law.packed "bank" %cells to %few degree 1 {storage = {mutable = true, tables = {
+    endpoints = {dtype = "int32", shape = [20, 1], strides = [4, 4]},
+    active = {dtype = "bool", shape = [20], strides = [1]},
+    offsets = {dtype = "int64", shape = [2], strides = [8]},
+    counts = {dtype = "int64", shape = [2], strides = [8]},
+    generation = {dtype = "uint64", shape = [2], strides = [8]}
+  }}}
 
   // CHECK: "keyed" {{.*}} bounds = "each read", total = true, injective = false
   %keyed = law.index "keyed" %key to %few

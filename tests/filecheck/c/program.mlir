@@ -1,0 +1,71 @@
+// RUN: localmath-opt %s --split-input-file -p 'lower-to-cpu{threads=4 grain=1000}' -t c | filecheck %s
+
+// Small work starts no threads, and a law without a scan or a sort has none of their text.
+// CHECK-NOT: #pragma omp
+// CHECK-NOT: lm_scan
+// CHECK: void lm_write_{{[0-9]+}}(f32 *restrict u_{{[0-9]+}})
+// CHECK-NOT: #pragma omp
+// CHECK: i64 lm_setup(const lm_arguments *arguments)
+// CHECK: i64 lm_run(const lm_arguments *arguments)
+// CHECK-NOT: #pragma omp
+// CHECK: // -----
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %u = law.field "u" on %cells : f32
+  law.stage "small" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    %x = arith.constant 1.0 : f32
+    %here = law.at %cells[%i]
+    %port = law.unique %u
+    law.publish %port at %here = %x : f32
+  }
+}
+
+// -----
+
+// A repeat runs in C, and looks for an interrupt between rounds.
+// CHECK: LM_INDEPENDENT{{$}}
+// CHECK: i64 lm_run(
+// CHECK: for (;;) {
+// CHECK: #pragma omp parallel for num_threads(4)
+// CHECK: lm_interrupted(arguments
+// CHECK: // -----
+builtin.module attributes {law.version = 1} {
+  %plate = law.space "plate" [64, 64]
+  %n = law.parameter "n" : i64
+  %a = law.field "a" on %plate : f32
+  law.repeat times %n {
+    law.stage "threaded" over %plate {
+    ^bb0(%item: i64, %i: i64, %j: i64):
+      %port = law.unique %a
+      %north = law.at %plate[%i, %j] offset [-1, 0] wrap [0, 1]
+      %east = law.at %plate[%i, %j] offset [0, 1] wrap [0, 1]
+      %above = law.read %a[%north] : f32
+      %beside = law.read %a[%east] : f32
+      %sum = arith.addf %above, %beside : f32
+      %centre = law.at %plate[%i, %j]
+      law.publish %port at %centre = %sum : f32
+    }
+  }
+}
+
+// -----
+
+// CHECK: i64 lm_run(
+// CHECK: lm_scan(
+// CHECK: lm_sort_u32(
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %few = law.space "few" [3]
+  %key = law.field "key" on %cells : i64
+  %grouped = law.collection "grouped" capacity 8 groups %few : f32
+  law.stage "sorting" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    %x = arith.constant 1.0 : f32
+    %here = law.at %cells[%i]
+    %k = law.read %key[%here] : i64
+    %port = law.collect %grouped
+    %bin = law.at %few[%k]
+    law.publish %port at %bin = %x : f32
+  }
+}

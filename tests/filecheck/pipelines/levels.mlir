@@ -1,0 +1,50 @@
+// RUN: localmath-opt %s --split-input-file --verify-diagnostics -p law-verify | filecheck %s --check-prefix=LAW -DPASS=law-verify
+// RUN: localmath-opt %s --split-input-file --verify-diagnostics -p law-footprint | filecheck %s --check-prefix=LAW -DPASS=law-footprint
+// RUN: localmath-opt %s --split-input-file --verify-diagnostics -p law-schedule | filecheck %s --check-prefix=LAW -DPASS=law-schedule
+// RUN: localmath-opt %s --split-input-file --verify-diagnostics -p law-lower | filecheck %s --check-prefixes=LAW,LOWER -DPASS=law-lower
+// RUN: localmath-opt %s --split-input-file --verify-diagnostics -p plan-to-loops | filecheck %s --check-prefix=PLAN
+// RUN: localmath-opt %s --split-input-file --verify-diagnostics -p expand-math | filecheck %s --check-prefix=LOOPS
+// RUN: localmath-opt %s --split-input-file --verify-diagnostics -t c | filecheck %s --check-prefix=C
+// RUN: localmath-opt %s --split-input-file --verify-diagnostics -p 'law-schedule{threads=0}' | filecheck %s --check-prefix=THREADS
+// RUN: localmath-opt %s --split-input-file --verify-diagnostics -p 'law-schedule{target=tpu}' | filecheck %s --check-prefix=TARGET
+
+// LOWER: [pass_order] the law has no schedule: run law-schedule first
+// PLAN: [pass_order] plan-to-loops takes a plan, not a law
+// PLAN: hint: run law-schedule and law-lower first
+// LOOPS: [pass_order] expand-math takes loops, not a law
+// C: [pass_order] C is printed from the loop level
+// THREADS: [pass_order] threads lie in 1..
+// TARGET: [pass_order] unknown target
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  law.stage "s" over %cells {
+  ^bb0(%item: i64, %i: i64):
+  }
+}
+
+// -----
+
+// LAW: [pass_order] [[PASS]] takes a law, not a plan
+// LOOPS: [pass_order] expand-math takes loops, not a plan
+// LOOPS: hint: run plan-to-loops first
+// C: [pass_order] C is printed from the loop level
+builtin.module {
+  %table = plan.table [1 : i32] : memref<1xi32>
+}
+
+// -----
+
+// LAW: [pass_order] [[PASS]] takes a law, not loops
+// PLAN: [pass_order] plan-to-loops takes a plan, not loops
+// PLAN: hint: no pass raises IR again
+builtin.module {
+  func.func private @lm_run()
+}
+
+// -----
+
+// An op that no pass knows would otherwise be dropped in silence.
+// LAW: [pass_order] [[PASS]] takes a law, which has no arith.constant
+builtin.module attributes {law.version = 1} {
+  %stray = arith.constant 0 : i64
+}

@@ -1,0 +1,205 @@
+// RUN: localmath-opt %s --split-input-file --verify-diagnostics -p plan-to-loops | filecheck %s
+
+// CHECK: [invalid_ir] a plan has a `plan.manifest`, whose target is "cpu" or "cuda"
+builtin.module {
+  plan.entry "run" {}
+}
+
+// -----
+
+// CHECK: [invalid_ir] a plan has one entry "setup" and one entry "run"
+builtin.module attributes {plan.manifest = {target = "cpu"}} {
+  plan.entry "run" {}
+}
+
+// -----
+
+// CHECK: [invalid_ir] a plan has one status buffer
+builtin.module attributes {plan.manifest = {target = "cpu"}} {
+  plan.entry "setup" {}
+  plan.entry "run" {}
+}
+
+// -----
+
+builtin.module {
+  // CHECK: [invalid_ir] plan.entry: an entry is "setup" or "run"
+  // CHECK-NEXT: :[[# @LINE + 1]]:
+  plan.entry "main" {}
+}
+
+// -----
+
+builtin.module attributes {plan.manifest = {target = "cpu"}} {
+  // CHECK: [invalid_ir] plan.guard may not stand at the top of a plan
+  // CHECK-NEXT: :[[# @LINE + 1]]:
+  plan.guard 0 {}
+}
+
+// -----
+
+builtin.module attributes {plan.manifest = {target = "cpu"}} {
+  %status = plan.buffer "status" {role = "status", dtype = "int64", shape = [8], strides = [8]} : memref<8xi64>
+  plan.entry "setup" {}
+  plan.entry "run" {
+  }
+  // CHECK: [invalid_ir] plan.buffer: give its role, dtype, shape and strides
+  // CHECK-NEXT: :[[# @LINE + 1]]:
+  %u = plan.buffer "u" {role = "field"} : memref<8xf32>
+}
+
+// -----
+
+builtin.module attributes {plan.manifest = {target = "cpu"}} {
+  %status = plan.buffer "status" {role = "status", dtype = "int64", shape = [8], strides = [8]} : memref<8xi64>
+  plan.entry "setup" {}
+  plan.entry "run" {
+    // CHECK: [invalid_ir] arith.constant is not a step of a plan
+    // CHECK-NEXT: :[[# @LINE + 1]]:
+    %zero = arith.constant 0 : index
+  }
+}
+
+// -----
+
+builtin.module attributes {plan.manifest = {target = "cpu"}} {
+  %status = plan.buffer "status" {role = "status", dtype = "int64", shape = [8], strides = [8]} : memref<8xi64>
+  plan.entry "setup" {}
+  plan.entry "run" {
+    // CHECK: [invalid_ir] plan.guard: there is no such status word
+    // CHECK-NEXT: :[[# @LINE + 1]]:
+    plan.guard 8 {}
+  }
+}
+
+// -----
+
+builtin.module attributes {plan.manifest = {target = "cpu"}} {
+  %status = plan.buffer "status" {role = "status", dtype = "int64", shape = [8], strides = [8]} : memref<8xi64>
+  plan.entry "setup" {}
+  plan.entry "run" {
+    // CHECK: [invalid_ir] plan.kernel: the two corners differ in rank
+    // CHECK-NEXT: :[[# @LINE + 1]]:
+    plan.kernel "k" [0] to [] {}
+  }
+}
+
+// -----
+
+builtin.module attributes {plan.manifest = {target = "cpu"}} {
+  %status = plan.buffer "status" {role = "status", dtype = "int64", shape = [8], strides = [8]} : memref<8xi64>
+  plan.entry "setup" {}
+  plan.entry "run" {
+    // CHECK: [invalid_ir] plan.kernel: the body takes one index per axis
+    // CHECK-NEXT: :[[# @LINE + 1]]:
+    plan.kernel "k" [0] to [8] {}
+  }
+}
+
+// -----
+
+builtin.module attributes {plan.manifest = {target = "cpu"}} {
+  %status = plan.buffer "status" {role = "status", dtype = "int64", shape = [8], strides = [8]} : memref<8xi64>
+  plan.entry "setup" {}
+  plan.entry "run" {
+    // CHECK: [invalid_ir] plan.kernel: the body takes indices
+    // CHECK-NEXT: :[[# @LINE + 1]]:
+    plan.kernel "k" [0] to [8] {
+    ^bb0(%i: i64):
+    }
+  }
+}
+
+// -----
+
+builtin.module attributes {plan.manifest = {target = "cpu"}} {
+  %status = plan.buffer "status" {role = "status", dtype = "int64", shape = [8], strides = [8]} : memref<8xi64>
+  plan.entry "setup" {}
+  plan.entry "run" {
+    plan.kernel "k" [0] to [8] {
+    ^bb0(%i: index):
+      // CHECK: [invalid_ir] plan.sweep: the box and the space differ in rank
+      // CHECK-NEXT: :[[# @LINE + 1]]:
+      plan.sweep %i to %i of [4] within [] to [] {}
+    }
+  }
+}
+
+// -----
+
+builtin.module attributes {plan.manifest = {target = "cpu"}} {
+  %status = plan.buffer "status" {role = "status", dtype = "int64", shape = [8], strides = [8]} : memref<8xi64>
+  plan.entry "setup" {}
+  plan.entry "run" {
+    plan.kernel "k" [] to [] {
+      // CHECK: [invalid_ir] plan.guard may not stand in a kernel
+      // CHECK-NEXT: :[[# @LINE + 1]]:
+      plan.guard 0 {}
+    }
+  }
+}
+
+// -----
+
+builtin.module attributes {plan.manifest = {target = "cpu"}} {
+  %status = plan.buffer "status" {role = "status", dtype = "int64", shape = [8], strides = [8]} : memref<8xi64>
+  plan.entry "setup" {}
+  plan.entry "run" {
+    plan.kernel "k" [] to [] {
+      // CHECK: [invalid_ir] arith.addi uses a value that is not defined before it
+      // CHECK-NEXT: :[[# @LINE + 1]]:
+      %sum = arith.addi %later, %later : index
+      %later = arith.constant 1 : index
+    }
+  }
+}
+
+// -----
+
+builtin.module attributes {plan.manifest = {target = "cpu"}} {
+  %status = plan.buffer "status" {role = "status", dtype = "int64", shape = [8], strides = [8]} : memref<8xi64>
+  %fixed = plan.table [1, 2] : memref<2xi64>
+  plan.entry "setup" {}
+  plan.entry "run" {
+    // CHECK: [invalid_ir] plan.scan: it works on buffers
+    // CHECK-NEXT: :[[# @LINE + 1]]:
+    plan.scan %fixed count 6 using %status : memref<2xi64>, memref<8xi64>
+  }
+}
+
+// -----
+
+builtin.module attributes {plan.manifest = {target = "cpu"}} {
+  %status = plan.buffer "status" {role = "status", dtype = "int64", shape = [8], strides = [8]} : memref<8xi64>
+  %u = plan.buffer "u" {role = "field", dtype = "float32", shape = [64, 64], strides = [256, 4]} : memref<64x64xf32>
+  plan.entry "setup" {}
+  plan.entry "run" {
+    // CHECK: [invalid_ir] plan.scan: its data and its spare hold i64
+    // CHECK-NEXT: :[[# @LINE + 1]]:
+    plan.scan %u count 6 using %status : memref<64x64xf32>, memref<8xi64>
+  }
+}
+
+// -----
+
+builtin.module attributes {plan.manifest = {target = "cpu"}} {
+  %status = plan.buffer "status" {role = "status", dtype = "int64", shape = [8], strides = [8]} : memref<8xi64>
+  plan.entry "setup" {}
+  plan.entry "run" {
+    // CHECK: [invalid_ir] plan.sort: a sort looks at 1 to 64 bits
+    // CHECK-NEXT: :[[# @LINE + 1]]:
+    plan.sort %status, %status count 6 bits 0 using %status, %status, %status : memref<8xi64>, memref<8xi64>, memref<8xi64>, memref<8xi64>, memref<8xi64>
+  }
+}
+
+// -----
+
+builtin.module attributes {plan.manifest = {target = "cpu"}} {
+  %status = plan.buffer "status" {role = "status", dtype = "int64", shape = [8], strides = [8]} : memref<8xi64>
+  plan.entry "setup" {}
+  plan.entry "run" {
+    // CHECK: [invalid_ir] plan.sort: keys are i32 or i64 and values i32
+    // CHECK-NEXT: :[[# @LINE + 1]]:
+    plan.sort %status, %status count 6 bits 8 using %status, %status, %status : memref<8xi64>, memref<8xi64>, memref<8xi64>, memref<8xi64>, memref<8xi64>
+  }
+}

@@ -1,0 +1,39 @@
+// RUN: ROUNDTRIP
+// RUN: xdsl-opt %s | filecheck %s
+
+builtin.module {
+  // CHECK: %keys = plan.buffer "keys" {role = "workspace"} : memref<9xi64>
+  %keys = plan.buffer "keys" {role = "workspace"} : memref<9xi64>
+  %order = plan.buffer "order" {role = "workspace"} : memref<9xi32>
+  // CHECK: %weights = plan.table [1 : i32, 2 : i32] : memref<2xi32>
+  %weights = plan.table [1 : i32, 2 : i32] : memref<2xi32>
+  // CHECK: plan.entry "setup" {
+  plan.entry "setup" {
+  }
+  plan.entry "run" {
+    // CHECK: plan.repeat while 6 bound 10 {
+    plan.repeat while 6 bound 10 {
+      // CHECK: plan.stage 0 {
+      plan.stage 0 {
+        // CHECK: plan.guard 0 {
+        plan.guard 0 {
+          // CHECK: plan.kernel "check" [0] to [2] attributes {plan.workers = 2 : i64} {
+          plan.kernel "check" [0] to [2] attributes {plan.workers = 2 : i64} {
+          ^bb0(%part: index):
+            %end = arith.constant 24 : index
+            // CHECK: plan.sweep %part to %end of [4, 6] within [1, 1] to [3, 5] {
+            plan.sweep %part to %end of [4, 6] within [1, 1] to [3, 5] {
+            ^bb1(%i: index, %j: index):
+              // CHECK: plan.prefetch %keys[%j] : memref<9xi64>
+              plan.prefetch %keys[%j] : memref<9xi64>
+            }
+          }
+          // CHECK: plan.scan %keys count 7 using %keys : memref<9xi64>, memref<9xi64>
+          plan.scan %keys count 7 using %keys : memref<9xi64>, memref<9xi64>
+          // CHECK: plan.sort %keys, %order count 7 bits 12 using %keys, %order, %keys : memref<9xi64>, memref<9xi32>, memref<9xi64>, memref<9xi32>, memref<9xi64>
+          plan.sort %keys, %order count 7 bits 12 using %keys, %order, %keys : memref<9xi64>, memref<9xi32>, memref<9xi64>, memref<9xi32>, memref<9xi64>
+        }
+      }
+    }
+  }
+}
