@@ -92,6 +92,8 @@ class Manifest:
     stages: list[dict[str, Any]] = field(default_factory=list)
     """For each stage after fusion: `name`, `footprint`, `schedule`, `ports`, `kernels` and `bytes` (moved a run)."""
     fastmath: bool = False
+    calls: list[dict[str, Any]] = field(default_factory=list)
+    """For each call of the host, on ranks: its `kind`, its `number` in the law, and the positions of its `buffers`."""
 
     @staticmethod
     def from_data(data: dict[str, Any]) -> Manifest:

@@ -40,6 +40,9 @@ PENDING = REPORT_WORDS
 GUARDED_COUNT = REPORT_WORDS + 1
 """The status word that a GPU's scan or sort takes its count from: zero unless the guards around it hold."""
 
+GROUP = 256
+"""The points of a GPU's kernel that can exchange values."""
+
 ATOMIC_KINDS = {
     **{"addf": 0, "addi": 1, "andi": 2, "maximumf": 4, "maxsi": 6, "maxui": 7},
     **{"minimumf": 8, "minsi": 10, "minui": 11, "muli": 13, "ori": 14, "xori": 15},
@@ -207,6 +210,26 @@ class PrefetchOp(LawOperation):
 
 
 @irdl_op_definition
+class ExchangeOp(LawOperation):
+    """Inside a GPU's kernel: replaces a scalar local by that of the point `distance` further on.
+
+    The kernel's points are whole groups of 256, and every point of a group runs it, with the same distance. The result
+    is defined only for the first `distance` points of each group.
+    """
+
+    name = "plan.exchange"
+    local = operand_def(MemRefType)
+    distance = operand_def(IndexType)
+    assembly_format = "$local `by` $distance attr-dict `:` type($local)"
+
+    def __init__(self, local: SSAValue, distance: SSAValue) -> None:
+        super().__init__(operands=[local, distance])
+
+    def verify_(self) -> None:
+        self.require(isinstance(self.local.type, MemRefType) and not self.local.type.get_shape(), "it takes a scalar")
+
+
+@irdl_op_definition
 class ScanOp(LawOperation):
     """Replaces the first n entries by their exclusive prefix sums and stores the total at n; n is a status word."""
 
@@ -244,6 +267,36 @@ class SortOp(LawOperation):
         self.require(1 <= self.bits.value.data <= 64, "a sort looks at 1 to 64 bits")
 
 
+@irdl_op_definition
+class CallOp(LawOperation):
+    """Has the host do something to some buffers: the entry of the manifest's `calls`. It may clear the word OK."""
+
+    name = "plan.call"
+    kind = prop_def(StringAttr)
+    number = prop_def(IntegerAttr[I64])
+    buffers = var_operand_def(MemRefType)
+    assembly_format = "$kind $number (`on` $buffers^ `:` type($buffers))? attr-dict"
+
+    def __init__(self, kind: str, number: int, buffers: Sequence[SSAValue]) -> None:
+        super().__init__(operands=[buffers], properties={"kind": StringAttr(kind), "number": _word(number)})
+
+
 PLAN = Dialect(
-    "plan", [BufferOp, TableOp, EntryOp, StageOp, GuardOp, RepeatOp, KernelOp, SweepOp, PrefetchOp, ScanOp, SortOp], []
+    "plan",
+    [
+        BufferOp,
+        TableOp,
+        EntryOp,
+        StageOp,
+        GuardOp,
+        RepeatOp,
+        KernelOp,
+        SweepOp,
+        PrefetchOp,
+        ExchangeOp,
+        ScanOp,
+        SortOp,
+        CallOp,
+    ],
+    [],
 )

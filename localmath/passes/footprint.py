@@ -93,6 +93,8 @@ def _failures(stage: law.StageOp) -> Iterator[tuple[str, Operation]]:
     if stage.prefix is not None:
         yield "invalid_control", stage
     yield from ((contract, stage) for contract in topology_failures(stage))
+    if "agreement" in stage.attributes:
+        yield "another_rank", stage
     if stage.by:
         yield "duplicate_order", stage
     yield from ((contract_of(check), check) for check in checks(stage))

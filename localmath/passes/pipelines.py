@@ -16,6 +16,7 @@ from xdsl.passes import ModulePass
 _HOMES = {
     "law-verify": "verify.LawVerify",
     "law-footprint": "footprint.LawFootprint",
+    "law-distribute": "distribute.LawDistribute",
     "law-schedule": "schedule.LawSchedule",
     "law-lower": "lower.LawLower",
     "plan-to-loops": "loops.PlanToLoops",

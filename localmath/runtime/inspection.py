@@ -44,6 +44,7 @@ def inspect(subject: Law | Bound | Plan | Prepared | Receipt, level: str | None 
         case Prepared():
             leases = {name: getattr(subject, name) for name in ("lease_capacity", "submission_capacity", "latch")}
             facts = describe(subject.compilation.module, subject.manifest, level)
+            facts |= {"ranks": ranks} if (ranks := subject.ranks()) else {}
             return {"kind": "prepared", "backend": subject.compilation.engine.name, **leases, **facts}
         case Receipt():
             facts = {} if level is None else describe(subject.law.module, None, level)

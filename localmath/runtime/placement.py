@@ -135,11 +135,11 @@ class Storage:
         """A host copy."""
         descriptor = held.descriptor
         if isinstance(descriptor, Field):
-            values = _joined(descriptor.dtype, descriptor.space.extents, functools.partial(self.read, held))
+            values = joined(descriptor.dtype, descriptor.space.extents, functools.partial(self.read, held))
             return values.reshape(descriptor.space.shape + descriptor.dtype.shape)
         if isinstance(descriptor, Collection):
             count = int(self.read(held, "count")[0])
-            records = _joined(descriptor.dtype, (count,), lambda number: self.read(held, number, count))
+            records = joined(descriptor.dtype, (count,), lambda number: self.read(held, number, count))
             sources = [self.read(held, part, count) for part in ("source_item", "source_lane") if descriptor.provenance]
             return Contents(count, records, self.read(held, "starts"), *sources)
         return _tables({part: self.read(held, part) for part in held.arrays if part != "generation"})
@@ -182,7 +182,7 @@ def _owned_parts(descriptor: Descriptor, binding: Binding) -> dict[Part, tuple[n
     return {part: (table.dtype, table.shape) for part, table in binding.initial.items()}
 
 
-def _joined(element: np.dtype, shape: tuple[int, ...], read: Callable[[int], np.ndarray]) -> np.ndarray:
+def joined(element: np.dtype, shape: tuple[int, ...], read: Callable[[int], np.ndarray]) -> np.ndarray:
     """The members as one array, which is structured if the element is a record."""
     if element.base.names is None:
         return read(0)

@@ -131,13 +131,24 @@ class Prepared:
         with self._lock:
             return self._storage.expose(self._storage.find(descriptor))
 
-    def numpy(self, descriptor: object) -> Any:
-        """A host copy of a field, of a collection's live records, or of a relation's tables."""
+    def owned(self, field: object) -> tuple:
+        """The index that selects this rank's part from an array of the whole field. One process owns it all."""
+        descriptor = self._storage.find(field).descriptor
+        if not isinstance(descriptor, Field):
+            raise refusal("storage", f"{descriptor.label} is not a field", hint="only a field has parts")
+        return tuple(slice(0, extent) for extent in descriptor.space.shape)
+
+    def ranks(self) -> dict[str, Any] | None:
+        """This rank's parts and transfers, for `lm.inspect`."""
+        return None
+
+    def numpy(self, descriptor: object, local: bool = False) -> Any:
+        """A host copy of a field (with `local`, of this rank's part), of a collection's live records, or of tables."""
         with self._lock:
             return self._storage.copy(self._storage.find(descriptor))
 
-    def set(self, descriptor: object, value: Any) -> None:
-        """Write values into a field, a collection or a relation. They convert as in `lm.allocate`."""
+    def set(self, descriptor: object, value: Any, local: bool = False) -> None:
+        """Write into a field (with `local`, this rank's part), a collection or a relation, as `lm.allocate` would."""
         value = value.values if isinstance(value, Allocation) else value
         with self._lock:
             held = self._storage.find(descriptor)
@@ -179,23 +190,41 @@ def prepare(
     threads: int | None = None,
     lease_capacity: int = 1,
     latch: bool = False,
+    *,
+    comm: Any = None,
+    partition: Mapping[Any, Any] | None = None,
     **options: Any,
 ) -> Prepared:
     """Bind, plan, compile and allocate; or finish what `lm.bind` or `lm.plan` began. The default backend is "cpu".
 
     The other options are those of `lm.plan`: `fastmath`, `passes` and `tuning`.
+    With `comm`, an MPI communicator, the law runs across its ranks; `partition` says how spaces are split.
     """
     if unknown := set(options) - {"fastmath", "passes", "tuning"}:
-        expected = "backend, threads, lease_capacity, latch, fastmath, passes, tuning"
+        expected = "backend, threads, lease_capacity, latch, comm, partition, fastmath, passes, tuning"
         raise refusal("option", "`lm.prepare` has no such option", expected=expected, actual=min(unknown))
     if isinstance(law, Bound | Plan) and bindings is not None:
         raise refusal("option", "this law is already bound", hint="give the bindings once, and `backend=` by name")
+    if partition is not None and comm is None:
+        raise refusal("option", "`partition` goes with `comm`", hint="give `comm=MPI.COMM_WORLD` too")
     if isinstance(law, Plan):
+        if comm is not None:
+            raise refusal("option", "this law is planned for one process", hint="give `comm` with a law or a bound law")
         if backend is not None or threads is not None or options:
             raise refusal("option", "this law is already planned", hint="give the backend and its options to `lm.plan`")
         return law.prepare(lease_capacity, latch)
-    bound = law if isinstance(law, Bound) else bind_unverified(law, {} if bindings is None else bindings)
-    return plan(bound, "cpu" if backend is None else backend, threads, **options).prepare(lease_capacity, latch)
+
+    def planning(default_threads: int | None) -> Plan:
+        bound = law if isinstance(law, Bound) else bind_unverified(law, {} if bindings is None else bindings)
+        return plan(
+            bound, "cpu" if backend is None else backend, default_threads if threads is None else threads, **options
+        )
+
+    if comm is None:
+        return planning(None).prepare(lease_capacity, latch)
+    from localmath.runtime.ranks import prepare_on_ranks
+
+    return prepare_on_ranks(comm, planning, partition, lease_capacity, latch)
 
 
 def storage(prepared: Prepared, descriptor: object) -> Any:

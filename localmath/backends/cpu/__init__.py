@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from localmath.backends.cpu.library import Arguments, Library, Poll
+from localmath.backends.cpu.library import Arguments, Call, Library, Poll
 from localmath.backends.cpu.toolchain import Toolchain
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
-__all__ = ["Arguments", "Library", "Poll", "Toolchain", "emit_c"]
+__all__ = ["Arguments", "Call", "Library", "Poll", "Toolchain", "emit_c"]
 
 
 def emit_c(module: ModuleOp) -> str:

@@ -2,6 +2,7 @@ typedef struct lm_arguments {
   void **buffers;    /* in the order of the manifest */
   int (*poll)(void); /* may be null; asked now and then between the rounds of a repeat, and stops the law if nonzero */
   double *seconds;   /* may be null; each stage's time is added to its entry */
+  void (*call)(int); /* makes one of the manifest's calls, which only a rank's code has */
 } lm_arguments;
 
 #ifdef _OPENMP

@@ -7,6 +7,7 @@ import weakref
 from pathlib import Path
 
 Poll = ctypes.CFUNCTYPE(ctypes.c_int)
+Call = ctypes.CFUNCTYPE(None, ctypes.c_int)
 _PAUSE_HARD = 2
 _openmp_runtimes: dict[int | None, ctypes.CDLL] = {}
 
@@ -18,6 +19,7 @@ class Arguments(ctypes.Structure):
         ("buffers", ctypes.POINTER(ctypes.c_void_p)),
         ("poll", Poll),
         ("seconds", ctypes.POINTER(ctypes.c_double)),
+        ("call", Call),
     )
 
 

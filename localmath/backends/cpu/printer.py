@@ -71,6 +71,8 @@ class CpuPrinter(CPrinter):
         match primitive:
             case "mark":
                 self.line(f"lm_mark(arguments, {fact(call, 'plan.stage')}, &since);")
+            case "call":
+                self.line(f"arguments->call({fact(call, 'plan.call')});")
             case "scan":
                 self.line(f"lm_scan({', '.join(texts[:-1])}, {count}, {threads});")
             case "sort":

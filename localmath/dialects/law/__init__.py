@@ -20,6 +20,7 @@ from localmath.dialects.law.ports import (
     key_types,
     ports_of,
 )
+from localmath.dialects.law.ranks import ExchangeOp, GatherOp, MoveOp, Transfer
 from localmath.dialects.law.reads import (
     ArrayOp,
     AtOp,
@@ -62,7 +63,7 @@ LAW = Dialect(
         *(SpaceOp, FieldOp, CollectionOp, ParameterOp),
         *(IdentityOp, AffineOp, BoundaryOp, FixedOp, PackedOp, IndexOp),
         *(MaskedOp, SelectedOp, InverseOp, ProductOp, ComposeOp),
-        *(StageOp, RepeatOp),
+        *(StageOp, RepeatOp, ExchangeOp, MoveOp, GatherOp),
         *(AtOp, SlotOp, ReadOp, ValueOp, LaneOp, LanesOp, CountOp, GroupOp, PositionOp, ArrayOp, GetOp, PutOp),
         *(LoopOp, NextOp, CheckOp, HaltOp),
         *(UniqueOp, ReduceOp, ResolveOp, CollectOp, StateOp, YieldOp, PublishOp),

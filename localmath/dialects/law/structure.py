@@ -48,7 +48,8 @@ class StageOp(Step):
     """The plain loop over a domain's items in row-major order, reading from a snapshot taken when it starts.
 
     The body's arguments are the flat item and then its coordinates. Over a collection the items are the live records.
-    `halo` leaves out a rim. An `ordered` stage runs its items one at a time, in ascending order of the `by` fields.
+    `halo` leaves out a rim; `within` gives instead where each coordinate begins and ends.
+    An `ordered` stage runs its items one at a time, in ascending order of the `by` fields.
     Controls are read from the snapshot: gate, then prefix (a collection stands for its count), mask and subset.
     """
 
@@ -61,13 +62,14 @@ class StageOp(Step):
     subset = opt_operand_def(HANDLE)
     by = var_operand_def(HANDLE)
     halo = opt_prop_def(DenseArrayBase[I64])
+    within = opt_prop_def(DenseArrayBase[I64])
     ordered = opt_prop_def(UnitAttr)
     body = region_def("single_block")
     traits = traits_def(NoTerminator())
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     assembly_format = (
-        "$label `over` $over (`halo` $halo^)? (`gate` $gate^)? (`prefix` $prefix^)? (`mask` $mask^)?"
-        " (`subset` $subset^)? (`ordered` $ordered^)? (`by` $by^)? attr-dict-with-keyword $body"
+        "$label `over` $over (`halo` $halo^)? (`within` $within^)? (`gate` $gate^)? (`prefix` $prefix^)?"
+        " (`mask` $mask^)? (`subset` $subset^)? (`ordered` $ordered^)? (`by` $by^)? attr-dict-with-keyword $body"
     )
 
     def __init__(
@@ -108,7 +110,9 @@ class StageOp(Step):
     @property
     def box(self) -> tuple[tuple[int, int], ...]:
         """The half-open range of each coordinate."""
-        shape = self.domain.shape
+        shape, ends = self.domain.shape, values_of(self.within)
+        if ends:
+            return tuple(zip(ends[::2], ends[1::2], strict=True))
         rims = (min(rim, extent) for rim, extent in zip(values_of(self.halo) or [0] * len(shape), shape, strict=True))
         return tuple((rim, max(rim, extent - rim)) for rim, extent in zip(rims, shape, strict=True))
 
@@ -123,6 +127,8 @@ class StageOp(Step):
         types = [argument.type for argument in self.body.block.args]
         self.require(types == [i64] * (1 + len(shape)), "the body takes the item and one coordinate per axis, as i64")
         self.require(not halo or (len(halo) == len(shape) and min(halo) >= 0), "a halo has one depth per axis")
+        self.require(self.within is None or (len(self.within) == 2 * len(shape) and not halo), "give each axis's ends")
+        self.require(all(0 <= a <= b <= n for (a, b), n in zip(self.box, shape, strict=True)), "an end lies outside")
         self.require_single(self.gate, "b", "a gate")
         if self.prefix is None or not isinstance(self.prefix.owner, CollectionOp):
             self.require_single(self.prefix, "iu", "a prefix")

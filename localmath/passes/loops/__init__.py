@@ -29,7 +29,7 @@ class PlanToLoops(ModulePass):
         target = (GpuEntries if manifest["target"] == "cuda" else CpuEntries)(buffers)
         functions = [target.entry(entry) for entry in entries]
         facts = [{"name": buffer.label.data, **from_attribute(buffer.facts)} for buffer in buffers]
-        set_fact(op, "plan.manifest", manifest | {"buffers": facts})
+        set_fact(op, "plan.manifest", manifest | {"buffers": facts, "calls": target.calls or None})
         op.body.block.drop_all_references()
         op.body.detach_block(0)
         op.body.add_block(Block([*target.definitions, *functions]))

@@ -18,9 +18,12 @@ from localmath.passes.loops.nests import GpuNest, Nest, parallel
 from localmath.passes.loops.rows import CpuNest
 from localmath.passes.lower.builder import Builder
 
-BLOCK = 256
+BLOCK = plan.GROUP
+FILLING_BLOCKS = 2**12
+"""Enough to fill a large GPU several times. Past this a thread takes up to POINTS_A_THREAD points."""
+POINTS_A_THREAD = 4
 MOST_BLOCKS = 2**16
-"""Past this a thread takes several points, which is also what keeps any launch within the grid's limits."""
+"""Past this a thread takes still more, which keeps any launch within the grid's limits."""
 
 
 class Entries(ABC):
@@ -30,6 +33,7 @@ class Entries(ABC):
         self.parameters = {buffer.memory for buffer in buffers if from_attribute(buffer.facts)["role"] == "parameter"}
         self.definitions: list[Operation] = []
         self.arguments: dict[SSAValue, SSAValue] = {}
+        self.calls: list[dict[str, object]] = []
         self._declared: dict[object, str] = {}
 
     def entry(self, entry: plan.EntryOp) -> func.FuncOp:
@@ -55,6 +59,8 @@ class Entries(ABC):
                     self.kernel(op)
                 case plan.ScanOp() | plan.SortOp():
                     self.scan_or_sort(op)
+                case plan.CallOp():
+                    self.call(op)
                 case _:
                     raise error_at(op, "invalid_ir", f"{op.name} is not a step of a plan")
 
@@ -79,6 +85,12 @@ class Entries(ABC):
         self.primitive(
             self.b, op.name.removeprefix("plan."), [self.arguments[v] for v in (*op.operands, self.status)], **facts
         )
+
+    def call(self, op: plan.CallOp) -> None:
+        call = self.primitive(self.b, "call", [self.arguments[value] for value in (*op.buffers, self.status)])
+        set_fact(call, "plan.call", len(self.calls))
+        positions = [self.buffers.index(value) for value in op.buffers]
+        self.calls.append({"kind": op.kind.data, "number": op.number.value.data, "buffers": positions})
 
     def primitive(self, b: Builder, kind: str, arguments: Sequence[SSAValue], **facts: int) -> func.CallOp:
         types = tuple(value.type for value in arguments)
@@ -191,7 +203,9 @@ class GpuEntries(Entries):
             nest.kernel(op)
         points = volume(op.box)
         block = min(BLOCK, -(-points // 32) * 32) if op.box else 1
-        name = self.close(op, nest, grid=min(MOST_BLOCKS, -(-points // block)), block=block)
+        blocks = -(-points // block)
+        each = min(-(-blocks // FILLING_BLOCKS), POINTS_A_THREAD)
+        name = self.close(op, nest, grid=min(MOST_BLOCKS, -(-blocks // each)), block=block)
         self.b.insert(func.CallOp(name, [self.arguments[value] for value in buffers], ()))
 
 

@@ -35,8 +35,7 @@ class Fold:
     def identity(self, b: Builder) -> Sequence[SSAValue]:
         """A cell that changes nothing. A reduction has one only if it may go in any order."""
         assert isinstance(self.port, law.ReduceOp)
-        kinds = zip(fold_kinds(self.port) or (), self.dtypes, strict=True)
-        return [b.constant(_identity(kind, bits_of(dtype)), value_type(dtype)) for kind, dtype in kinds]
+        return identity_of(b, self.port)
 
     def start(self, b: Builder, destination: Elements, site: Site | Index) -> Sequence[SSAValue]:
         """A destination's cell before any write."""
@@ -47,6 +46,11 @@ class Fold:
 
     def into(self, b: Builder, cells: Elements, site: Site | Index, contribution: Sequence[SSAValue]) -> None:
         cells.store(b, self.combine(b, cells.load(b, site), contribution), site)
+
+
+def identity_of(b: Builder, port: law.ReduceOp) -> list[SSAValue]:
+    kinds = zip(fold_kinds(port) or (), law.components(port.store.dtype), strict=True)
+    return [b.constant(_identity(kind, bits_of(dtype)), value_type(dtype)) for kind, dtype in kinds]
 
 
 def _identity(kind: str, bits: int) -> float:

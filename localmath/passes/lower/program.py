@@ -18,6 +18,7 @@ from localmath.passes.lower.builder import Builder, Index
 from localmath.passes.lower.lanes import World
 from localmath.passes.lower.memory import Elements
 from localmath.passes.lower.planner import Planner, Reason
+from localmath.passes.lower.ranks import communicate
 from localmath.passes.lower.stages import lower_stage
 from localmath.passes.lower.tiles import Tiles
 from localmath.passes.lower.topology import Topology
@@ -46,6 +47,8 @@ class Program:
             elif isinstance(step, law.RepeatOp):
                 with self.planner.buffers.scope():
                     self.repeat(step)
+            elif isinstance(step, law.Transfer):
+                communicate(self.world, step)
 
     @contextmanager
     def steps_of(self, stage: law.StageOp) -> Iterator[None]:

@@ -14,6 +14,7 @@ from localmath.passes.lower.memory import Elements
 from localmath.passes.lower.ordered import Walk
 from localmath.passes.lower.planner import Reason
 from localmath.passes.lower.publisher import Publisher
+from localmath.passes.lower.ranks import agreeing, write_around
 from localmath.passes.lower.sweeps import Sweeper
 from localmath.passes.lower.topology import Topology, when_stale
 from localmath.passes.schedule.notes import decided
@@ -86,7 +87,8 @@ def _read_controls(world: World, stage: law.StageOp, live: int) -> int | None:
 
 def _publish(sweeper: Sweeper, publishers: list[Publisher]) -> None:
     world, stage = sweeper.world, sweeper.stage
-    _decide(sweeper, publishers)
+    with agreeing(sweeper):
+        _decide(sweeper, publishers)
     for publisher in publishers:
         publisher.gather()
     outside = world.moved
@@ -98,7 +100,7 @@ def _publish(sweeper: Sweeper, publishers: list[Publisher]) -> None:
             world.moved = world.moved | {store: snapshot}
     for publisher in publishers:
         publisher.fold()
-    sweeper.sweep("write", [visitor for publisher in publishers for visitor in publisher.write()])
+    write_around(sweeper, [visitor for publisher in publishers for visitor in publisher.write()])
     world.moved = outside
     for publisher in publishers:
         publisher.finish()

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from xdsl.ir import Operation, SSAValue
 
 from localmath.dialects import law, plan
-from localmath.passes.analysis.sites import volume
+from localmath.passes.analysis.sites import Box, volume
 from localmath.passes.analysis.slices import Slice
 from localmath.passes.lower.body import Evaluation, Write
 from localmath.passes.lower.builder import Builder, Index
@@ -62,13 +62,16 @@ class Sweeper:
                 part.add_writes(port, visitor.needs_sites, visitor.needs_values, visitor.needs_keys)
         return part
 
-    def sweep(self, name: str, visitors: Sequence[Visitor]) -> None:
+    def sweep(self, name: str, visitors: Sequence[Visitor], box: Box | None = None) -> None:
+        """`box` is a piece of the stage's, for visitors that need no parts."""
         if not visitors:
             return
         part = self.slice(visitors)
         independent = all(visitor.is_independent for visitor in visitors) and is_flat(part)
         if self.limit is None and not any(visitor.needs_parts for visitor in visitors):
-            with self.planner.kernel(name, self.stage.box, self.workers, independent=independent) as (b, coordinates):
+            workers = self.workers if box is None else self.workers * volume(box) // volume(self.stage.box) + 1
+            box, workers = box or self.stage.box, min(workers, self.workers)
+            with self.planner.kernel(name, box, workers, independent=independent) as (b, coordinates):
                 self.visit(b, Site(self.shape, tuple(coordinates)), part, visitors)
         else:
             with self.planner.kernel(name, ((0, self.parts),), self.workers) as (b, (number,)):

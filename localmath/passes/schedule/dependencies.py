@@ -19,6 +19,8 @@ def touched(step: law.Step) -> tuple[set[str], set[str]]:
     if isinstance(step, law.StageOp):
         footprint = fact(step, "footprint")
         return {read["name"] for read in footprint["reads"]}, {write["name"] for write in footprint["writes"]}
+    if isinstance(step, law.Transfer):
+        return {field.label.data for field in step.sources}, {field.label.data for field in step.destinations}
     assert isinstance(step, law.RepeatOp)
     inner = [touched(op) for op in steps_of(step)]
     controls = {handle.owner.label.data for handle in step.operands if isinstance(handle.owner, law.FieldOp)}
@@ -70,4 +72,4 @@ def record(module: ModuleOp) -> None:
         order = graph(steps)
         for position, step in enumerate(steps):
             sources = [steps[before] for before, _, data in sorted(order.in_edges(position, data="data")) if data]
-            note(step, after=[source.label.data if isinstance(source, law.StageOp) else "repeat" for source in sources])
+            note(step, after=[step.label.data if isinstance(step, law.StageOp) else step.name[4:] for step in sources])

@@ -18,10 +18,9 @@ LARGEST_DOUBLED = 6000
 def choose(module: ModuleOp, options: Options) -> None:
     for parent in sequences(module):
         steps, stages = steps_of(parent), law.stages_in(parent)
-        doubles = (
-            isinstance(parent, law.RepeatOp) and stages == steps and sum(1 for _ in parent.walk()) <= LARGEST_DOUBLED
-        )
-        if isinstance(parent, law.RepeatOp) and doubles and _tile_in_time(parent, stages, options):
+        is_flat = not any(isinstance(step, law.RepeatOp) for step in steps)
+        doubles = isinstance(parent, law.RepeatOp) and is_flat and sum(1 for _ in parent.walk()) <= LARGEST_DOUBLED
+        if isinstance(parent, law.RepeatOp) and doubles and stages == steps and _tile_in_time(parent, stages, options):
             continue
         if not options.on_gpu:
             _tile_producers(steps, options)

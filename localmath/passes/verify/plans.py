@@ -7,7 +7,7 @@ from localmath.dialects import plan
 from localmath.dialects.facts import fact, from_attribute
 from localmath.dialects.locations import error_at
 
-_STEPS = plan.StageOp | plan.GuardOp | plan.RepeatOp | plan.KernelOp | plan.ScanOp | plan.SortOp
+_STEPS = plan.StageOp | plan.GuardOp | plan.RepeatOp | plan.KernelOp | plan.ScanOp | plan.SortOp | plan.CallOp
 _KERNEL_DIALECTS = ("arith", "math", "scf", "memref", "affine")
 
 
@@ -54,7 +54,7 @@ def _verify_steps(block: Block, words: int, memory: set[SSAValue]) -> None:
             scalars = [type_.element_type for type_ in op.operand_types if isinstance(type_, MemRefType)]
             if isinstance(op, plan.ScanOp):
                 op.require(scalars == [i64, i64], "its data and its spare hold i64")
-            else:
+            elif isinstance(op, plan.SortOp):
                 typed = scalars in ([key, i32, key, i32, i64] for key in (i32, i64))
                 op.require(typed, "keys are i32 or i64 and values i32, like their spares; the last spare holds i64")
 
@@ -77,4 +77,4 @@ def _verify_kernel(block: Block, visible: set[SSAValue]) -> None:
 
 
 def _belongs_in_kernel(op: Operation) -> bool:
-    return op.name.startswith(_KERNEL_DIALECTS) or isinstance(op, plan.SweepOp | plan.PrefetchOp)
+    return op.name.startswith(_KERNEL_DIALECTS) or isinstance(op, plan.SweepOp | plan.PrefetchOp | plan.ExchangeOp)

@@ -1,0 +1,114 @@
+"""Moves a stage onto the rank's part. Every integer keeps its global value: only the sites change."""
+
+from __future__ import annotations
+
+import numpy as np
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import IntegerAttr, i64
+from xdsl.ir import Operation, SSAValue
+
+from localmath.dialects import law
+from localmath.dialects.facts import set_fact
+from localmath.dialects.law.base import integers
+from localmath.dialects.scalars import PURE_OPS
+from localmath.passes.analysis import topology, writes
+from localmath.passes.analysis.sites import is_proved, volume
+from localmath.passes.analysis.slices import Slice
+from localmath.passes.analysis.usage import checks
+from localmath.passes.distribute.accesses import Work
+from localmath.passes.distribute.distribution import Agreement, Distribution
+from localmath.passes.distribute.scheme import Scheme
+from localmath.passes.distribute.writing import Declarations, before, erase, replace, set_controls
+from localmath.passes.lower.memory import Site
+
+
+def require_agreement(work: Work, scheme: Scheme, distribution: Distribution) -> None:
+    """If the whole stage can fail, all ranks settle that before any of them writes."""
+    stage, found = work.stage, checks(work.stage)
+    ports = law.ports_of(stage)
+    disputed = [port for port in ports if writes.can_conflict(port)]
+    if not found and not disputed:
+        return
+    deciding = Slice(stage).add_checks(found)
+    for port in disputed:
+        deciding.add_writes(port, values=False)
+    once = deciding.usage.is_topological and all(map(topology.is_constant, deciding.usage.relations))
+    destinations = {port.store.label.data: port.store.shape for port in disputed if port.store.shape in scheme.parts}
+    parts = {name: scheme.parts[shape] for name, shape in destinations.items()}
+    set_fact(stage, "agreement", len(distribution.agreements))
+    distribution.agreements.append(Agreement(scheme.parts.get(work.items.shape), parts, once))
+
+
+def localise(work: Work, scheme: Scheme, declarations: Declarations) -> None:
+    stage, (box, chosen) = work.stage, scheme.selection(work.items)
+    body, ops = stage.body.block, list(stage.body.walk())
+    domain = scheme.spaces.get(work.items.shape, work.space)
+    for port in law.ports_of(stage):
+        if port.store.shape in scheme.parts:
+            port.properties.pop("total", None)  # it has been proved, and ghosts need not be written
+    own = {site for site in work.paths if site.is_own}
+    whole = tuple(body.args)
+    if domain is not work.space:
+        for name in ("item", *(binder.name_hint for binder in whole[1:]))[: 1 + len(domain.shape)]:
+            body.insert_arg(i64, len(body.args)).name_hint = name
+    subset = None if chosen is None else selecting(declarations, f"{stage.label.data}_items", domain, chosen)
+    set_controls(stage, domain.handle, subset and subset.handle)
+    stage.properties.pop("halo", None)
+    if box != tuple((0, extent) for extent in domain.shape):
+        stage.properties["within"] = integers([end for span in box for end in span])
+    if domain is not work.space:
+        _globalise(work, scheme, whole, keep=bool(volume(box)))
+    if not volume(box):
+        for op in reversed([op for op in body.ops if not isinstance(op, law.Port)]):
+            op.detach()
+            op.erase(safe_erase=False)
+        return
+    for op in ops:
+        if isinstance(op, law.AtOp) and op in work.paths and op.shape in scheme.parts:
+            _move_site(op, op in own, work, scheme)
+        elif isinstance(op, law.RelationRead) and op in work.lanes:
+            scheme.lane(op, work)
+
+
+def selecting(declarations: Declarations, name: str, domain: law.SpaceOp, chosen: np.ndarray) -> law.FixedOp:
+    """A relation, and not a mask, so that what follows from it alone is worked out once."""
+    return declarations.table(name, domain, declarations.unit, np.where(chosen, 0, law.ABSENT))
+
+
+def _globalise(work: Work, scheme: Scheme, whole: tuple[SSAValue, ...], keep: bool) -> None:
+    """Replaces the body's first arguments, which are the global item and coordinates, by what computes them."""
+    body = work.stage.body.block
+    stand_ins = [arith.ConstantOp(IntegerAttr(0, i64)) for _ in whole]
+    for argument, stand_in in zip(whole, stand_ins, strict=True):
+        replace(argument, stand_in.result)
+        body.erase_arg(argument)  # type: ignore[arg-type]
+    if keep and body.first_op is not None:
+        with before(body.first_op) as b:
+            b.location = work.stage.location
+            binders = scheme.binders(b, work)
+            values = [b.number(Site(work.items.shape, tuple(binders)).flat(b)), *binders]
+        for stand_in, value in zip(stand_ins, values, strict=True):
+            replace(stand_in.result, value)
+
+
+def _move_site(site: law.AtOp, is_own: bool, work: Work, scheme: Scheme) -> None:
+    """The global site stays for its check, so that a failure reads as on one process, and for computed lanes."""
+    users = [use.operation for use in site.site.uses if _holds_data(use.operation, work)]
+    if users and site.next_op is not None:
+        with before(site.next_op) as b:
+            b.location = site.location
+            replace(site.site, scheme.site(b, work, site, is_own), users)
+
+
+def _holds_data(op: Operation, work: Work) -> bool:
+    if isinstance(op, law.ReadOp | law.PublishOp):
+        return isinstance(op.store if isinstance(op, law.ReadOp) else op.port.store, law.FieldOp)
+    return op in work.lanes
+
+
+def drop_unused(stage: law.StageOp) -> None:
+    for op in reversed(list(stage.body.walk())):
+        is_site = isinstance(op, law.AtOp) and is_proved(op)
+        is_lane = isinstance(op, law.LaneOp) and not topology.can_fail(op.relation)
+        if (op.name in PURE_OPS or is_site or is_lane) and op.results[0].first_use is None:
+            erase(op)

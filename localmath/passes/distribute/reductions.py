@@ -1,0 +1,189 @@
+"""Reductions from a split domain into a field that every rank holds: local stages, a gather, and a last fold."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from xdsl.dialects import arith, scf
+from xdsl.ir import Block, Region, SSAValue
+
+from localmath.dialects import law, limits
+from localmath.dialects.scalars import value_type
+from localmath.passes.analysis import writes
+from localmath.passes.distribute import parts
+from localmath.passes.distribute.accesses import Work, refusal
+from localmath.passes.distribute.distribution import Distribution, Fetch
+from localmath.passes.distribute.localise import selecting
+from localmath.passes.distribute.scheme import Scheme
+from localmath.passes.distribute.writing import Declarations, Writer, before, erase, place
+from localmath.passes.lower.folds import identity_of
+from localmath.passes.lower.tree import BLOCK
+
+_HALF = BLOCK // 2
+MOST_GATHERED = 4 * BLOCK
+"""Nodes of a tree that every rank may receive. Above this the ranks share another level."""
+
+
+def destination_of(port: law.ReduceOp) -> tuple[int, ...]:
+    """The one site of a tree reduction, if it is one. To be asked before the stage is made local."""
+    site = writes.common_site(port)
+    if port.order == "tree" and (1 + len(port.value_types)) * _HALF > limits.LOCAL_ARRAY:
+        raise refusal(port, f"an element of a tree reduction has at most {limits.LOCAL_ARRAY // _HALF - 1} scalars")
+    return site.offsets if port.order == "tree" and site else ()
+
+
+class Reductions:
+    """The steps that follow one local stage."""
+
+    def __init__(
+        self, work: Work, scheme: Scheme, declarations: Declarations, distribution: Distribution, ranks: int
+    ) -> None:
+        self.work, self.scheme, self.declarations, self.distribution = work, scheme, declarations, distribution
+        self.stage, self.part, self.ranks = work.stage, scheme.parts[work.items.shape], ranks
+        self.last: law.Step = self.stage
+        self.gate = self._lasting_gate()
+
+    def _lasting_gate(self) -> SSAValue | None:
+        """The stage may change its own gate."""
+        gate, unit = self.stage.gate, self.declarations.unit
+        source = gate and gate.owner
+        if not isinstance(source, law.FieldOp) or source not in [port.store for port in law.ports_of(self.stage)]:
+            return gate
+        copy = self.declarations.field(f"{source.label.data}_before", unit, source.dtype)
+        stage = law.StageOp(f"{self.stage.label.data}.gate", unit.handle)
+        previous = self.stage.prev_op
+        place(stage, previous if isinstance(previous, law.ExchangeOp) else self.stage)
+        b = Writer(stage.body.block, stage.location)
+        b.assign(copy, b.at(unit, stage.binders), [b.read(source, b.at(source.space, [0]))])
+        return copy.handle
+
+    def _then(self, step: law.Step) -> None:
+        place(step, self.last, after=True)
+        self.last = step
+
+    def _stage(self, suffix: str, space: law.SpaceOp) -> tuple[law.StageOp, Writer]:
+        self._then(stage := law.StageOp(f"{self.stage.label.data}.{suffix}", space.handle, gate=self.gate))
+        return stage, Writer(stage.body.block, stage.location)
+
+    def _field(self, name: str, shape: Sequence[int], dtype: np.dtype) -> law.FieldOp:
+        return self.declarations.field(name, self.declarations.space(f"{name}_space", shape), dtype)
+
+    def _redirect(self, port: law.ReduceOp, field: law.FieldOp, seed: Block, combine: Block) -> law.ReduceOp:
+        with before(port) as b:
+            order = "canonical" if port.order == "tree" else port.order
+            return b.insert(law.ReduceOp(field.handle, combine, seed, order))
+
+    def order_free(self, port: law.ReduceOp) -> None:
+        """Each rank folds its own items onto the identity, and every rank folds those results."""
+        store = port.store
+        assert isinstance(store, law.FieldOp)
+        name = store.label.data
+        share = self.declarations.field(f"{name}_share", store.space, store.dtype)
+        b = Writer(Block(), port.location)
+        b.insert(law.YieldOp(identity_of(b, port)))
+        local = self._redirect(port, share, b.block, _copy(port.combine))
+        owned = None
+        if not self.work.is_local:
+            chosen = np.zeros(self.part.local_shape, bool)
+            chosen[self.part.local_index] = True
+            owned = selecting(self.declarations, f"{self.work.space.label.data}_owned", self._domain, chosen)
+        for publish in port.publishes:
+            publish.operands[0] = local.port
+            if owned is not None:
+                with before(publish) as b:
+                    is_owned = b.compare("sge", b.lane(owned, b.at(self._domain, self.stage.binders)), 0)
+                    branch = b.insert(scf.IfOp(is_owned, [], Region(Block())))
+                publish.detach()
+                branch.true_region.block.add_ops([publish, scf.YieldOp()])
+
+        shares = self._field(f"{name}_shares", (self.ranks, store.size), store.dtype)
+        self._then(law.GatherOp(self.distribution.add(), share.handle, shares.handle))
+        stage, b = self._stage("total", shares.space)
+        port.detach()
+        b.block.add_op(port)
+        b.publish(port, b.at(store.space, stage.binders[1:]), b.element(shares, b.at(shares.space, stage.binders)))
+
+    @property
+    def _domain(self) -> law.SpaceOp:
+        return self.scheme.spaces[self.work.items.shape]
+
+    def tree(self, port: law.ReduceOp, destination: Sequence[int]) -> None:
+        """A node is a flag that says whether it is present, and a value. Leaves go to the rank that has their block."""
+        store = port.store
+        assert isinstance(store, law.FieldOp)
+        name, node = store.label.data, np.dtype([("present", bool), ("value", store.dtype)])
+        nodes = self.declarations.field(f"{name}_leaves", self._domain, node)
+        self._write_leaves(port, nodes)
+        source, shape = self.part, self.work.items.shape
+        owners_of: Callable[[np.ndarray], np.ndarray] = lambda sites: self.scheme.owners_of(shape, sites)  # noqa: E731
+        while True:
+            size = math.prod(source.shape)
+            blocks = -(-size // (BLOCK * self.ranks))
+            first = source.rank * blocks * BLOCK
+            sites = np.arange(min(first, size), min(first + blocks * BLOCK, size))
+            run = self._field(f"{name}_run", (blocks * BLOCK,), node)
+            fetch = Fetch(nodes.label.data, source, parts.Route(sites, owners_of(sites), sites - first))
+            self._then(law.MoveOp(self.distribution.add(fetch), nodes.handle, run.handle))
+            nodes = self._field(f"{name}_nodes", (blocks,), node)
+            self._halve(port, run, nodes)
+            if blocks == 1 or blocks * self.ranks <= MOST_GATHERED:
+                break
+            source = parts.Block(source.rank, [parts.even_cuts(blocks * self.ranks, self.ranks)])
+            owners_of = source.owners_of
+
+        gathered = self._field(f"{name}_gathered", (blocks * self.ranks,), node)
+        self._then(law.GatherOp(self.distribution.add(), nodes.handle, gathered.handle))
+        stage, b = self._stage("total", gathered.space)
+        port.detach()
+        b.block.add_op(port)
+        present, *value = b.element(gathered, b.at(gathered.space, stage.binders))
+        with b.when(present):
+            b.publish(port, b.at(store.space, destination), value)
+
+    def _write_leaves(self, port: law.ReduceOp, leaves: law.FieldOp) -> None:
+        types = [value_type(dtype) for dtype in law.components(leaves.dtype)]
+        seed, combine = Writer(Block(), port.location), Writer(Block(arg_types=types * 2), port.location)
+        seed.insert(law.YieldOp([seed.constant(0, type_) for type_ in types]))
+        total, write = combine.block.args[: len(types)], combine.block.args[len(types) :]
+        combine.insert(law.YieldOp(_join(combine, port, total, write)))
+        local = self._redirect(port, leaves, seed.block, combine.block)
+        for publish in port.publishes:
+            with before(publish) as b:
+                b.publish(local, b.at(self._domain, self.stage.binders), [b.truth(True), *publish.values])
+            erase(publish)
+
+    def _halve(self, port: law.ReduceOp, run: law.FieldOp, nodes: law.FieldOp) -> None:
+        """Each item combines one block by halves."""
+        stage, b = self._stage("blocks", nodes.space)
+        rows = [b.insert(law.ArrayOp(_HALF, value_type(dtype))).array for dtype in law.components(run.dtype)]
+
+        def get(position: SSAValue) -> list[SSAValue]:
+            slot = b.insert(law.SlotOp(position, _HALF)).slot
+            return [b.insert(law.GetOp(row, slot)).value for row in rows]
+
+        def put(position: SSAValue, node: Sequence[SSAValue]) -> None:
+            slot = b.insert(law.SlotOp(position, _HALF)).slot
+            for row, value in zip(rows, node, strict=True):
+                b.insert(law.PutOp(row, slot, value))
+
+        first = b.mul(stage.binders[0], BLOCK)
+        with b.counting(_HALF, _HALF) as k:
+            left, right = (b.element(run, b.at(run.space, [b.add(first, k)], [step])) for step in (0, _HALF))
+            put(k, _join(b, port, left, right))
+        levels = _HALF.bit_length() - 1
+        with b.counting(levels, levels) as level:
+            half = b.binary(arith.MinUIOp, b.binary(arith.ShRUIOp, b.number(_HALF // 2), level), _HALF // 2)
+            with b.counting(half, _HALF // 2) as k:
+                put(k, _join(b, port, get(k), get(b.number(b.add(k, half)))))
+        b.assign(nodes, b.at(nodes.space, stage.binders), get(b.number(0)))
+
+
+def _join(b: Writer, port: law.ReduceOp, left: Sequence[SSAValue], right: Sequence[SSAValue]) -> list[SSAValue]:
+    values = zip(left[1:], right[1:], b.inline(port.combine.block, [*left[1:], *right[1:]]), strict=True)
+    return [b.either(left[0], right[0]), *(b.select(right[0], b.select(left[0], both, y), x) for x, y, both in values)]
+
+
+def _copy(region: Region) -> Block:
+    return region.clone().detach_block(0)

@@ -1,0 +1,168 @@
+"""Adding declarations, stages and body ops to a law."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp, UnitAttr, i64
+from xdsl.ir import Block, Operation, SSAValue
+
+from localmath.dialects import law
+from localmath.dialects.facts import set_fact
+from localmath.passes.lower.builder import Builder, Index
+
+Declared = TypeVar("Declared", bound=law.Declaration)
+
+_SEGMENTS = "operandSegmentSizes"
+
+
+class Writer(Builder):
+    """Builds inside a stage, where integers are i64 and there are no indices."""
+
+    def number(self, value: Index) -> SSAValue:
+        return self.value(value, i64)
+
+    def at(
+        self,
+        space: law.Declaration,
+        coordinates: Sequence[Index],
+        offsets: Sequence[int] = (),
+        wrap: Sequence[int] = (),
+    ) -> SSAValue:
+        """A site that is known to exist."""
+        site = self.insert(law.AtOp(space.handle, [*map(self.number, coordinates)], offsets, wrap))
+        site.attributes["proved"] = UnitAttr()
+        return site.site
+
+    def read(self, field: law.FieldOp, site: SSAValue, component: int = 0, slot: SSAValue | None = None) -> SSAValue:
+        return self.insert(law.ReadOp(field.handle, site, component, slot)).value
+
+    def element(self, field: law.FieldOp, site: SSAValue) -> list[SSAValue]:
+        return [self.read(field, site, component) for component in range(len(law.components(field.dtype)))]
+
+    def single(self, handle: SSAValue) -> SSAValue:
+        """The value of an integer control, as an i64."""
+        source = handle.owner
+        if isinstance(source, law.CollectionOp):
+            return self.insert(law.CountOp(handle)).count
+        assert isinstance(source, law.FieldOp | law.ParameterOp)
+        if isinstance(source, law.FieldOp):
+            value = self.read(source, self.at(source.space, [0]))
+        else:
+            value = self.insert(law.ValueOp(handle)).value
+        return self.convert(value, i64, signed=source.dtype.kind == "i")
+
+    def lane(self, relation: law.Relation, site: SSAValue, lane: Index = 0) -> SSAValue:
+        return self.insert(law.LaneOp(relation.handle, site, self.number(lane))).endpoint
+
+    def publish(self, port: law.Port, site: SSAValue, values: Sequence[SSAValue]) -> None:
+        self.insert(law.PublishOp(port.port, site, values))
+
+    def assign(self, field: law.FieldOp, site: SSAValue, values: Sequence[SSAValue]) -> None:
+        """The stage's one write to a field."""
+        self.publish(self.insert(law.UniqueOp(field.handle)), site, values)
+
+    @contextmanager
+    def counting(self, end: Index, maximum: int) -> Iterator[SSAValue]:
+        loop = self.insert(law.LoopOp(self.number(0), self.number(end), maximum))
+        with self.inside(loop.body.block) as block:
+            yield block.args[0]
+            self.insert(law.NextOp())
+
+    def inline(self, block: Block, arguments: Sequence[SSAValue]) -> list[SSAValue]:
+        """What one of a port's regions yields."""
+        values: dict[SSAValue, SSAValue] = dict(zip(block.args, arguments, strict=True))
+        *ops, end = block.ops
+        self.block.add_ops([op.clone(values) for op in ops])
+        return [values[value] for value in end.operands]
+
+
+@contextmanager
+def before(anchor: Operation) -> Iterator[Writer]:
+    writer = Writer(Block(), anchor.location)
+    yield writer
+    assert anchor.parent is not None
+    anchor.parent.insert_ops_before([writer.block.detach_op(op) for op in list(writer.block.ops)], anchor)
+
+
+def place(step: Operation, anchor: Operation, after: bool = False) -> None:
+    assert anchor.parent is not None
+    step.location = anchor.location
+    (anchor.parent.insert_op_after if after else anchor.parent.insert_op_before)(step, anchor)
+
+
+def replace(old: SSAValue, new: SSAValue, users: Sequence[Operation] | None = None) -> None:
+    for use in list(old.uses):
+        if users is None or use.operation in users:
+            use.operation.operands[use.index] = new
+
+
+def set_controls(stage: law.StageOp, over: SSAValue, subset: SSAValue | None) -> None:
+    """Only the gate is kept."""
+    model = law.StageOp(stage.label.data, over, gate=stage.gate, subset=subset)
+    stage.operands, stage.properties[_SEGMENTS] = list(model.operands), model.properties[_SEGMENTS]
+    model.drop_all_references()
+
+
+def erase(op: Operation) -> None:
+    op.detach()
+    op.erase()
+
+
+class Declarations:
+    """New declarations get names of their own. Spaces stand first, so that any field can move to one."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self.module, self.block = module, module.body.block
+        declared = law.declarations(module)
+        self.names = set(declared)
+        self.tables: dict[str, np.ndarray] = {}
+        """The endpoints of each relation that was added."""
+        for step in [op for op in module.ops if isinstance(op, law.Step)]:
+            self.block.add_op(self.block.detach_op(step))
+        self.unit = self.space("unit", (1,))
+
+    def _name(self, wish: str) -> str:
+        name, number = wish, 1
+        while name in self.names:
+            number += 1
+            name = f"{wish}_{number}"
+        self.names.add(name)
+        return name
+
+    def _add(self, op: Declared) -> Declared:
+        ops = (other for other in self.block.ops if isinstance(op, law.SpaceOp) or isinstance(other, law.Step))
+        if (anchor := next(ops, None)) is None:
+            self.block.add_op(op)
+        else:
+            self.block.insert_op_before(op, anchor)
+        return op
+
+    def space(self, name: str, shape: Sequence[int]) -> law.SpaceOp:
+        return self._add(law.SpaceOp(self._name(name), shape))
+
+    def field(self, name: str, space: law.SpaceOp, dtype: np.dtype) -> law.FieldOp:
+        """It starts as zeros."""
+        field = self._add(law.FieldOp(self._name(name), space.handle, dtype))
+        set_fact(field, "storage", {"kind": "owned", "initialized": True})
+        return field
+
+    def table(self, name: str, domain: law.SpaceOp, codomain: law.SpaceOp, endpoints: np.ndarray) -> law.FixedOp:
+        endpoints = np.ascontiguousarray(endpoints, np.int32).reshape(domain.size, -1)
+        relation = self._add(law.FixedOp(self._name(name), domain.handle, codomain.handle, endpoints.shape[1]))
+        self.tables[relation.label.data] = endpoints
+        return relation
+
+    def unmasked(self, boundary: law.BoundaryOp) -> law.BoundaryOp:
+        name, wrap = self._name(f"{boundary.label.data}_unmasked"), law.values_of(boundary.wrap)
+        return self._add(law.BoundaryOp(name, boundary.base, wrap=wrap, exterior=boundary.exterior is not None))
+
+    def drop_unused(self) -> None:
+        """Parameters stay, as each execution gives them all."""
+        for name, op in reversed(law.declarations(self.module).items()):
+            if op.handle.first_use is None and isinstance(op, law.SpaceOp | law.Relation):
+                self.tables.pop(name, None)
+                erase(op)

@@ -1,0 +1,216 @@
+"""A law on ranks: each prepares its own share as an ordinary law, and the whole fields are views across them."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from localmath.dialects import law as ops
+from localmath.dialects.facts import fact
+from localmath.dialects.text import to_text
+from localmath.frontend import Descriptor, Field, Law, Relation
+from localmath.frontend.declarations import descriptors_of
+from localmath.frontend.errors import refusal
+from localmath.passes.distribute import LawDistribute
+from localmath.passes.distribute.distribution import Distribution, Fetch
+from localmath.passes.distribute.parts import Part
+from localmath.runtime.bindings import Allocation, Binding
+from localmath.runtime.bound import Bound, descriptor_for, name_in
+from localmath.runtime.conversion import member_values
+from localmath.runtime.engine import Program, Ticket, Values
+from localmath.runtime.fields import field_values
+from localmath.runtime.placement import Held, joined
+from localmath.runtime.planning import Plan, count_option, flag_option
+from localmath.runtime.prepared import Prepared
+from localmath.runtime.ranks.partition import partition_of
+from localmath.runtime.ranks.program import Network, RankEngine, RankProgram
+from localmath.runtime.ranks.team import Team
+from localmath.runtime.ranks.transfers import Exchange, Traffic
+from localmath.runtime.tables import bind_relation
+
+
+def prepare_on_ranks(
+    comm: Any, planning: Callable[[int], Plan], partition: Any, lease_capacity: int, latch: bool
+) -> Prepared:
+    """`planning` binds and plans the whole law, given the default number of threads."""
+    team = Team(comm)
+    threads = team.threads()
+    with team.together("law, options and partition") as note:
+        whole = planning(threads)
+        lease_capacity, latch = count_option("lease_capacity", lease_capacity, 2**31), flag_option("latch", latch)
+        share, distribution = _share_of(whole, team, partition)
+        options = lease_capacity, latch, whole.compilation.tuning, distribution.owners, partition_key(distribution)
+        note(f"{to_text(whole.bound.module, locations=False)}{options}".encode())
+    with team.together("tables, and values of the fields that all of them hold") as note:
+        for descriptor, binding in whole.bound.bindings.items():
+            name = name_in(whole.bound.law, descriptor)
+            if name in whole.bound.law.descriptors and name not in distribution.parts:
+                for values in (*binding.initial.values(), *(array.on_host() for array in binding.borrowed.values())):
+                    note(values)
+        prepared = RankPrepared(share, lease_capacity, latch)
+    prepared.join(team, whole.bound, distribution)
+    return prepared
+
+
+def partition_key(distribution: Distribution) -> list[object]:
+    return [(name, getattr(part, "slabs", None)) for name, part in distribution.parts.items()]
+
+
+def _share_of(whole: Plan, team: Team, partition: Any) -> tuple[Plan, Distribution]:
+    bound, compilation = whole.bound, whole.compilation
+    if compilation.engine.name != "cpu":
+        raise refusal("option", "ranks run on the cpu backend only", expected="cpu", actual=compilation.engine.name)
+    tuning, module = dict(compilation.tuning), bound.module.clone()
+    depth, cache = tuning.pop("depth", 0), tuning.get("cache", LawDistribute.cache)
+    tables: dict[str, Any] = {
+        name: bound.bindings[descriptor].initial
+        for name, descriptor in bound.law.descriptors.items()
+        if isinstance(descriptor, Relation) and descriptor in bound.bindings
+    }
+    step = LawDistribute(team.rank, team.size, depth, cache)
+    distribution = step.distribute(module, tables, partition_of(bound.law, partition, team.size))
+
+    descriptors, declared = descriptors_of(module), ops.declarations(module)
+    bindings = {key: binding for key, binding in bound.bindings.items() if key not in bound.law.descriptors.values()}
+    for name, op in declared.items():
+        original: Any = bound.law.descriptors.get(name)
+        if name in distribution.tables:
+            bindings[descriptors[name]] = bind_relation(descriptors[name], distribution.tables.pop(name), name)  # type: ignore[arg-type]
+        elif original in bound.bindings and name not in distribution.parts:
+            descriptors[name], bindings[original] = original, bound.bindings[original]
+        elif isinstance(op, ops.FieldOp):
+            facts = fact(op, "storage", {"kind": "owned"})
+            if facts["kind"] == "borrowed":
+                hint = "bind it to `lm.allocate(array)`, and read it with `prepared.numpy(field)`"
+                raise refusal(
+                    "storage", f"{name} is split over the ranks, so it cannot borrow a whole array", hint=hint
+                )
+            bindings[descriptors[name]] = Binding(facts["kind"], facts)
+    law = Law.assembled(module, descriptors)
+    local = dataclasses.replace(compilation, law=law, module=module, engine=RankEngine(), tuning=tuning)
+    return Plan(Bound(law, bindings, module), local), distribution
+
+
+class RankPrepared(Prepared):
+    """Every rank makes every call, in the same order; except `owned`, and `numpy` with `local`."""
+
+    def _start(self, program: Program) -> None:
+        super()._start(program)
+        self._launch = None
+
+    def join(self, team: Team, whole: Bound, distribution: Distribution) -> None:
+        self._team, self._parts, self._replaced = team, distribution.parts, distribution.replaced
+        self.law, self._network = whole.law, Network(team, self.compilation.module, distribution)
+        with team.together():
+            assert isinstance(self._program, RankProgram)
+            self._program.connect(self._network)
+        for name, descriptor in whole.law.descriptors.items():
+            if name in self._parts and descriptor in whole.bindings and (values := whole.bindings[descriptor].initial):
+                self._scatter(name, values, self._parts[name].index)
+
+    @property
+    def traffic(self) -> Traffic:
+        """A copy of the counts so far."""
+        return dataclasses.replace(self._network.traffic)
+
+    def ranks(self) -> dict[str, Any]:
+        parts = [
+            {"name": name, "owned": list(part.owned_shape), "held": list(part.local_shape)}
+            for name, part in self._parts.items()
+        ]
+        return {"rank": self._team.rank, "size": self._team.size, "parts": parts, "transfers": self._network.describe()}
+
+    def _admit(self, parameters: Mapping[str, Any]) -> Values:
+        with self._team.together("parameters") as note:
+            values = super()._admit(parameters)
+            for value in values.values():
+                note(np.array(value.wait() == "done" if isinstance(value, Ticket) else value))
+        return values
+
+    def _split(self, key: object) -> tuple[str, Part | None]:
+        descriptor: Descriptor = descriptor_for(self.law, key)
+        name = name_in(self.law, descriptor)
+        if self.law.descriptors.get(name) is not descriptor:
+            return name, None
+        if name in self._replaced:
+            hint = "keep your own copy of the table; to change it, prepare the law again"
+            raise refusal("storage", f"the table of {name} is split over the ranks", hint=hint)
+        return name, self._parts.get(name)
+
+    def _held(self, name: str) -> Held:
+        return self._storage.find(name)
+
+    def _field(self, name: str) -> Field:
+        field = self.law.descriptors[name]
+        assert isinstance(field, Field)
+        return field
+
+    def owned(self, field: object) -> tuple:
+        part = self._split(field)[1]
+        return super().owned(field) if part is None else part.index
+
+    def __getitem__(self, descriptor: object) -> Any:
+        name, part = self._split(descriptor)
+        if part is not None:
+            hint = "use `prepared.numpy(field, local=True)` and `prepared.set(field, values, local=True)`"
+            raise refusal("storage", f"{name} is split over the ranks, so there is no view of it", hint=hint)
+        return super().__getitem__(descriptor)
+
+    def numpy(self, descriptor: object, local: bool = False) -> Any:
+        name, part = self._split(descriptor)
+        if part is None:
+            return super().numpy(descriptor)
+        with self._lock:
+            held, dtype = self._held(name), self._field(name).dtype
+            own = joined(dtype, part.owned_shape, lambda k: held.arrays[k].on_host()[part.local_index].copy())
+            if local:
+                return own
+            from mpi4py.util import pkl5  # its messages may exceed 2 GB
+
+            with self._team.together():
+                whole = np.zeros(part.shape, dtype)
+            for rank in range(self._team.size):
+                index, values = pkl5.Intracomm(self._team.comm).bcast(
+                    (part.index, own) if rank == self._team.rank else None, rank
+                )
+                whole[index] = values
+            return whole
+
+    def set(self, descriptor: object, value: Any, local: bool = False) -> None:
+        value = value.values if isinstance(value, Allocation) else value
+        with self._lock:
+            with self._team.together("field to set, or values of a field that all of them hold") as note:
+                name, part = self._split(descriptor)
+                note(name.encode())
+                if part is None and isinstance(descriptor_for(self.law, descriptor), Relation):
+                    self._require_mutable(self._storage.find(descriptor))
+                if part is None and isinstance(field := descriptor_for(self.law, descriptor), Field):
+                    for array in field_values(field, value, name).values():
+                        note(array)
+                elif part is not None:
+                    shape = part.owned_shape if local else part.shape
+                    arrays = member_values(value, self._held(name).descriptor.dtype, shape, name)  # type: ignore[attr-defined]
+            if part is None:
+                super().set(descriptor, value)
+            else:
+                self._scatter(name, dict(enumerate(arrays)), ... if local else part.index)
+
+    @staticmethod
+    def _require_mutable(held: Held) -> None:
+        if "generation" not in held.arrays:
+            hint = "bind the relation to an `lm.MutableRelationStorage`, or prepare the law again"
+            raise refusal("storage", f"{held.name} is immutable in a plan on ranks", hint=hint)
+
+    def _scatter(self, name: str, values: Mapping[Any, np.ndarray], index: Any) -> None:
+        """Each rank takes what it owns from its own values, and its ghosts from their owners."""
+        part, held = self._parts[name], self._held(name)
+        for member, array in held.arrays.items():
+            array.on_host()[part.local_index] = values[member][index]
+        exchange = Exchange(self._team, [Fetch(name, part, part.ghosts())], [self._field(name).dtype], Traffic())
+        exchange.mover([*held.arrays.values()], [*held.arrays.values()])()
+
+    def __repr__(self) -> str:
+        return f"Prepared({self.law!r}, rank {self._team.rank} of {self._team.size}, threads={self.manifest.threads})"
