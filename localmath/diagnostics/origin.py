@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass
 
 
@@ -16,5 +17,12 @@ class SourceOrigin:
     caller: SourceOrigin | None = None
 
     def __str__(self) -> str:
-        place = f"{self.file}:{self.line}" + (f":{self.column}" if self.column else "")
+        place = f"{_shown(self.file)}:{self.line}" + (f":{self.column}" if self.column else "")
         return f"{place}, in {self.label}" if self.label else place
+
+
+def _shown(file: str) -> str:
+    """A notebook's cell goes by its prompt, such as `Cell In[3]`, rather than by the name of a temporary file."""
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    cell = shell and getattr(shell.compile, "format_code_name", lambda file: None)(file)
+    return " ".join(cell) if cell else file

@@ -10,7 +10,7 @@ from localmath.frontend.boundaries import (
 from localmath.frontend.descriptors import Collection, Descriptor, Field, Parameter, Space
 from localmath.frontend.explicit.accesses import Access, CollectionAccess, SourcePositionAccess
 from localmath.frontend.explicit.results import Emit, Publication, publish
-from localmath.frontend.explicit.stage import Stage, located
+from localmath.frontend.explicit.stage import Stage, coordinates, inline, located
 from localmath.frontend.laws import Law, parse, repeat, sequence
 from localmath.frontend.notation.decorators import law, ordered
 from localmath.frontend.relations import (
@@ -92,11 +92,13 @@ __all__ = [
     "check",
     "compose",
     "cond",
+    "coordinates",
     "count",
     "fma",
     "fold",
     "geometric_mean",
     "halt_when",
+    "inline",
     "interior",
     "law",
     "located",

@@ -13,6 +13,7 @@ from localmath.frontend.stages import reads
 from localmath.frontend.stages.domains import CollectionCount
 from localmath.frontend.values.graph import current
 from localmath.frontend.values.series import bounded
+from localmath.frontend.values.symbolic import Dispatching
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +81,7 @@ class _Keyed:
         return self._read(key)
 
 
-class _Groups(_Keyed):
+class _Groups(_Keyed, Dispatching):
     noun = "a read of a collection"
 
     def __init__(self, access: CollectionAccess) -> None:
@@ -129,7 +130,7 @@ class Named(Mapping[str, Any]):
         return name in self._sources
 
     def get(self, name: str, default: Any = None) -> Any:
-        return self[name] if name in self else default
+        return self._read(self._sources[name]) if name in self._sources else default
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._sources)

@@ -15,7 +15,6 @@ from localmath.frontend.relations import Lanes, Relation, RuntimeRelation
 from localmath.frontend.stages import writes
 from localmath.frontend.stages.elements import is_one_element
 from localmath.frontend.stages.publications import Collect, OrderedFold, Reduce, Resolve, Unique, Write
-from localmath.frontend.stages.sites import locate
 from localmath.frontend.values.blending import Composite
 from localmath.frontend.values.flow import only_if
 from localmath.frontend.values.graph import current
@@ -30,7 +29,7 @@ _LAWS = Unique | Reduce | Resolve | Collect | OrderedFold
 class Publication:
     """A destination, the relation that leads to it, and its law.
 
-    Without a relation a write goes to the `key` of its `Emit`, or else to the item itself.
+    Without a relation a write goes to the item itself, or to its `Emit`'s `key`: any index of the notation.
     """
 
     destination: Store
@@ -60,7 +59,7 @@ class Publication:
 
 @dataclass(frozen=True, eq=False)
 class Emit(Composite):
-    """A write that happens only `when` a condition holds, with its `key`, its `score` and `tie`, or `group` and `by`."""
+    """A write that happens `when` a condition holds, with its `key`, its `score` and `tie`, or `group` and `by`."""
 
     value: Any
     _: dataclasses.KW_ONLY
@@ -88,7 +87,8 @@ def _publish(publication: Publication, result: Any) -> None:
     several = isinstance(result, tuple | list) and any(part is None or isinstance(part, Emit) for part in result)
     if isinstance(store, Field) and relation is not None and not isinstance(relation, RuntimeRelation):
         return _through_lanes(publication, store, result, several)
-    several = several or not (isinstance(result, Emit) or is_one_element(result, store.dtype))
+    if isinstance(store, Collection) and not isinstance(result, Emit):
+        several = several or not is_one_element(result, store.dtype)
     emits = entries(result) if several else [result]
     if isinstance(relation, RuntimeRelation) and isinstance(store, Field) and len(emits) > relation.degree:
         raise refusal("evaluator", "there are more writes than lanes", expected=relation.degree, actual=len(emits))
@@ -127,9 +127,7 @@ def _to_key(publication: Publication, emit: Emit) -> None:
         raise refusal(
             "evaluator", "a write through a RuntimeRelation needs a key", hint="give `lm.Emit(value, key=...)`"
         )
-    writes.write_at(
-        store, locate(store.space, current().flat_item() if key is None else key), _write(publication, emit)
-    )
+    writes.assign(store, current().flat_item() if key is None else key, _write(publication, emit))
 
 
 def _through_lanes(publication: Publication, field: Field, result: Any, several: bool) -> None:

@@ -14,11 +14,13 @@ from localmath.frontend.errors import caller_origin, is_users, listed, refusal, 
 from localmath.frontend.explicit.accesses import Access, AnyAccess, Named
 from localmath.frontend.explicit.results import Publication, publish
 from localmath.frontend.laws import Law
+from localmath.frontend.notation.statements import Walker
 from localmath.frontend.stages.building import StageBuilder
 from localmath.frontend.stages.domains import Control, Domain, Order, domain_of, order_of
 from localmath.frontend.stages.ports import open_port
 from localmath.frontend.stages.publications import OrderedFold
 from localmath.frontend.values import library
+from localmath.frontend.values.blending import valid
 from localmath.frontend.values.graph import current
 from localmath.frontend.values.making import as_value, parameter_value
 from localmath.frontend.values.scalars import describe
@@ -163,6 +165,24 @@ def _call(function: Any, *arguments: Any) -> Any:
         hint = "the evaluator runs on symbolic values; the guide to the explicit form lists what they can do"
         failure = refusal("evaluator", f"the evaluator raised {type(error).__name__}: {error}", hint=hint)
         raise relocate(failure, origin) from error
+
+
+def coordinates() -> tuple[Any, ...]:
+    """In an evaluator, the item's binders, one per axis."""
+    return current().coordinates()
+
+
+def inline(function: Any, /, *arguments: Any, **options: Any) -> Any:
+    """In an evaluator, call a function as the notation does: a helper with `if` and `for`, or one such as `min`."""
+    builder = current()
+    walker, call, origin = Walker(builder.here()), builder.call, builder.origin
+    builder.call = walker.callback
+    try:
+        return valid(walker.call(function, as_value(list(arguments)), as_value(options)), "the result")
+    except LocalMathError as error:
+        raise relocate(error, builder.origin) from None
+    finally:
+        builder.call, builder.origin = call, origin
 
 
 def located(origin: SourceOrigin) -> contextlib.AbstractContextManager[None]:

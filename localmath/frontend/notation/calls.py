@@ -11,6 +11,7 @@ from collections.abc import Callable
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
+from localmath.diagnostics import SourceOrigin
 from localmath.dialects import limits
 from localmath.frontend.descriptors import Collection, Descriptor, Frozen
 from localmath.frontend.elements import is_record_class, member_names
@@ -46,7 +47,8 @@ class Calls:
 
     run_function: Callable[[Closure, Frame], Any]
 
-    def __init__(self) -> None:
+    def __init__(self, caller: SourceOrigin | None = None) -> None:
+        self.caller = caller
         self.stack: list[tuple[Closure, Frame]] = []
         self.closures: dict[FunctionType, Closure] = {}
 
@@ -134,7 +136,7 @@ class Calls:
             raise refusal("limit", f"calls nest at most {limits.CALLS} deep")
         origin, variables = builder.origin, closure.bind(arguments, options)
         names = {*parameter_names(node), *bound_names(node)}
-        caller = origin if self.stack else None
+        caller = origin if self.stack else self.caller
         frame = Frame(closure.file, closure.label, caller, closure.function, names, closure.outer, variables)
         frame.held += variables.values()
         self.stack.append((closure, frame))

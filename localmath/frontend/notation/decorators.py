@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import functools
 import inspect
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from localmath.frontend.elements import evaluate_annotation
 from localmath.frontend.errors import brief, refusal, relocate, user_frame
 from localmath.frontend.laws import Law
 from localmath.frontend.notation.captures import name_after_variables
+from localmath.frontend.notation.source import own_nodes
 from localmath.frontend.notation.statements import Walker
 from localmath.frontend.stages.building import StageBuilder
 from localmath.frontend.stages.domains import Control, Domain, Order, domain_of, order_of
@@ -97,6 +99,8 @@ def _attempt(
         }
         result = walker.call(function, _binders(builder, list(signature)), options)
         if result is not None and closure.label != "lambda":
+            returns = [node for node in own_nodes(closure.node) if isinstance(node, ast.Return) and node.value]
+            builder.origin = closure.file.origin(max(returns, key=lambda node: node.lineno), closure.label, None)
             hint = "a stage's results are its writes: assign the value to a field, as in `out[i] = value`"
             raise refusal(
                 "type",

@@ -78,7 +78,7 @@ class CollectionCount:
 
 @dataclass(frozen=True, kw_only=True)
 class Control:
-    """An item runs if the gate is open, its flat index is below the prefix, its mask is true and its subset lane present."""
+    """An item runs behind an open gate, below the prefix, where the mask is true and the subset's lane is present."""
 
     prefix: Any = None
     mask: Any = None

@@ -20,7 +20,9 @@ from localmath.frontend.values.graph import Node, current
 from localmath.frontend.values.making import as_value
 from localmath.frontend.values.scalars import Scalar, raw, stored
 
-_IMPURE = frozenset(["binder", "item", "counter", "carried", "read", "get", "lane", "lanes", "count", "end", "position"])
+_IMPURE = frozenset(
+    ["binder", "item", "counter", "carried", "read", "get", "lane", "lanes", "count", "end", "position"]
+)
 
 _COMPONENTWISE = {
     function: op

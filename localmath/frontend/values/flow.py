@@ -29,9 +29,9 @@ class Path(NamedTuple):
 
 Outcomes = dict[Any, Path]
 
-_CHEAP = frozenset(
-    ["add", "subtract", "multiply", "negative", "fabs", "minimum", "maximum", "bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift", "less", "less_equal", "greater", "greater_equal", "equal", "not_equal", "convert", "select", "copysign"]
-)
+_CHEAP_OPS = """add subtract multiply negative fabs minimum maximum bitwise_and bitwise_or bitwise_xor left_shift
+right_shift less less_equal greater greater_equal equal not_equal convert select copysign"""
+_CHEAP = frozenset(_CHEAP_OPS.split())
 _MOST_SPECULATED = 12
 
 

@@ -61,8 +61,8 @@ class Builder:
     """The stage that is being built.
 
     `written` holds what may have been written or used up on the path so far. `state` holds an ordered stage's state.
-    `call` runs a user's function, `unrolled` holds the origins of loops that must be unrolled, and `copies` is how often
-    the unrolled loops around the current point repeat it.
+    `call` runs a user's function, `unrolled` holds the origins of loops that must be unrolled, and `copies` is how
+    often the unrolled loops around the current point repeat it.
     """
 
     def __init__(self, call: Callable[..., Any]) -> None:

@@ -104,6 +104,7 @@ def join(function: Callable[..., Any], arrays: Any, *arguments: Any, **options: 
 
 def reduction(reduce: Callable[[Any], Any], a: Any, axis: Any = None, dtype: Any = None, keepdims: Any = False) -> Any:
     """Reduce the whole array, or each line along an axis. Samples and groups are folded as they are."""
+    a = a.as_series() if hasattr(type(a), "as_series") else a
     if isinstance(a, Series) and axis is None and dtype is None and a.skips:
         return reduce(a)
     array = as_array(a, dtype)

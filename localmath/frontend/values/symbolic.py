@@ -78,7 +78,7 @@ class Symbolic(Dispatching):
         raise refusal("not_static", "Python needs an integer here, and this value is symbolic", hint=hint)
 
     def __float__(self) -> NoReturn:
-        hint = "use NumPy's functions rather than those of `math`, and convert with `x.astype(np.float32)`"
+        hint = "use NumPy's functions, not those of `math`; convert with `x.astype(T)`; set an entry with `lm.put`"
         raise refusal("not_static", "Python needs a number here, and this value is symbolic", hint=hint)
 
     def __round__(self, digits: Any = None) -> Any:
@@ -98,6 +98,8 @@ class Symbolic(Dispatching):
 
 def _method(name: str, reflected: bool = False) -> Callable[..., Any]:
     def method(*operands: Any) -> Any:
+        if name == "add" and hasattr(operands[1], "exterior"):
+            return NotImplemented  # a sample adds its value, for Python's own `sum`
         return _library().operate(name, *(reversed(operands) if reflected else operands))
 
     return method

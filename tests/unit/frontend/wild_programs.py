@@ -35,12 +35,17 @@ scale, table = lm.Parameter("scale", np.float32), np.arange(3)
 def helper(value, other=2):
     return value * other
 """
-ATOMS = ["i", "x", "n", "v", "m", "t", "items", "p", "q", "gather", "samples", "group", "0", "1", "2", "-1", "3", "40", "0.5", "1e300", "2**70", "True", "None", "()", "[]", "...", "'x'", "'ij,j'", "f", "g", "keys", "vectors", "pairs", "plane", "near", "bag", "bag.records", "cells", "scale", "table", "Pair", "Kind", "Kind.A", "helper", "np", "np.float32", "np.int8", "int", "min", "operator.add", "range(3)", "near(i)", "x", "n", "v", "i", "1", "(1,2)", "lm.PRESERVE"]
+ATOMS = """i x n v m t items p q gather samples group 0 1 2 -1 3 40 0.5 1e300 2**70 True None () [] ... 'x' 'ij,j' f
+g keys vectors pairs plane near bag bag.records cells scale table Pair Kind Kind.A helper np np.float32 np.int8 int
+min operator.add range(3) near(i) x n v i 1 (1,2) lm.PRESERVE"""
 START = """x, n, v, p, q = f[i], keys[i], vectors[i], f[i] > 0, pairs[i]
 m, t, items = np.outer(v, v), (x, n), [x, x]
 gather, samples, group = f[near(i)], lm.samples(f[near(i)]), lm.bounded(bag[i], maximum=4)"""
-ATTRIBUTES = ["x", "n", "T", "shape", "dtype", "size", "value", "present", "endpoint", "sum", "min", "argmax", "mean", "copy", "astype", "view", "reshape", "transpose", "tolist", "item", "dot", "clip", "round", "append", "extend", "insert", "pop", "sort", "reverse", "fill", "index", "count", "_replace", "_asdict", "_fields", "records", "space", "name", "degree", "flatten", "real"]
-KEYWORDS = ["axis", "dtype", "key", "default", "start", "maximum", "op", "seed", "order", "total", "onempty", "score", "payload", "tie", "sense", "bounds", "group", "by", "map", "combine", "init", "finish", "domain", "invalid", "empty", "x", "strict", "reverse", "keepdims", "ord", "until", "lane"]
+ATTRIBUTES = """x n T shape dtype size value present endpoint sum min argmax mean copy astype view reshape transpose
+tolist item dot clip round append extend insert pop sort reverse fill index count _replace _asdict _fields records
+space name degree flatten real"""
+KEYWORDS = """axis dtype key default start maximum op seed order total onempty score payload tie sense bounds group
+by map combine init finish domain invalid empty x strict reverse keepdims ord until lane"""
 OPERATORS = ["+", "-", "*", "/", "//", "%", "**", "@", "&", "|", "^", "<<", ">>"]
 COMPARISONS = ["<", "==", "!=", ">=", "in", "not in", "is", "and", "or"]
 OTHER_STATEMENTS = ["pass", "del x", "import os", "raise ValueError", "while p: pass", "yield x", "global f", "return"]
@@ -73,13 +78,13 @@ class Generator:
     def expression(self, depth):
         choose = self.random.choice
         if depth <= 0 or self.random.random() < 0.25:
-            return f"({choose(ATOMS)})"
+            return f"({choose(ATOMS.split())})"
 
         def part():
             return self.expression(depth - 1)
 
         def arguments():
-            named = [f"{choose(KEYWORDS)}={part()}"] if self.random.random() < 0.25 else []
+            named = [f"{choose(KEYWORDS.split())}={part()}"] if self.random.random() < 0.25 else []
             return ", ".join([choose([""] * 15 + ["*"]) + part() for _ in range(choose([0, 1, 1, 1, 2, 2, 3]))] + named)
 
         forms = [
@@ -88,8 +93,8 @@ class Generator:
             lambda: f"({part()} {choose(COMPARISONS)} {part()})",
             lambda: f"({choose(['-', '~', 'not '])}{part()})",
             lambda: f"({part()} if {choose(['p', part()])} else {part()})",
-            lambda: f"{part()}.{choose(ATTRIBUTES)}",
-            lambda: f"{part()}.{choose(ATTRIBUTES)}({arguments()})",
+            lambda: f"{part()}.{choose(ATTRIBUTES.split())}",
+            lambda: f"{part()}.{choose(ATTRIBUTES.split())}({arguments()})",
             lambda: f"{part()}[{self.index(depth - 1)}]",
             lambda: choose(["({}, {})", "[{}, {}]", "(lambda x: {})({})"]).format(part(), part()),
             lambda: f"(lambda {choose(['', 'x', 'x, n'])}: {part()})",
