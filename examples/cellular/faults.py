@@ -15,14 +15,15 @@ STIFF = "resolution: the substeps are too few for the springs on a cell"
 EXHAUSTED = "identity: every identity has been used"
 UNKNOWN = "identity: a cell's identity was never issued, or is not after its parent's"
 ONE_SIDED = "identity: a bond is not returned, once, by a living cell"
+INTERRUPTED = "interrupted: the world may have stopped between two substeps"
 REASONS = (NON_FINITE, TOO_LARGE, UNRESOLVED, OUTSIDE, CROWDED, STIFF, EXHAUSTED, UNKNOWN, ONE_SIDED)
 
 
 class Fault(RuntimeError):
-    """`kind` is "radius", "resolution", "identity" or "non-finite". `item` is the slot or the flat voxel."""
+    """`kind` is the first word of the reason. `item` is the lowest one that failed: a slot, or a flat voxel."""
 
-    def __init__(self, reason: str, item: int) -> None:
-        super().__init__(f"{reason} (item {item})")
+    def __init__(self, reason: str, item: int | None = None) -> None:
+        super().__init__(reason if item is None else f"{reason} (item {item})")
         self.reason, self.kind, self.item = reason, reason.partition(":")[0], item
 
 

@@ -35,7 +35,8 @@ def draw(world: World, path: Path) -> None:
     diameters, lineages = 2 * arrays["radius"][shown], arrays["pedigree"]["lineage"][shown]
     placing = {"units": "xy", "offsets": position[shown, :2], "offset_transform": axes.transData}
     fills = colormaps["tab20"](lineages % 20)
-    axes.add_collection(EllipseCollection(diameters, diameters, 0, facecolors=fills, **placing), autolim=False)
+    discs = EllipseCollection(diameters, diameters, 0, facecolors=fills, edgecolors="0.3", linewidths=0.4, **placing)
+    axes.add_collection(discs, autolim=False)
 
     cells, lanes = np.nonzero(shown[:, None] & (arrays["bonds"] != NOBODY))
     starts = position[cells]

@@ -7,16 +7,15 @@ import numpy as np
 import localmath as lm
 
 from .census import Statistics, census_law
-from .faults import Fault, checking_law, fault_behind
+from .faults import INTERRUPTED, Fault, checking_law, fault_behind
 from .footprints import REPRESENTATIONS
 from .model import Hooks, Model
-from .state import Arrays, declare, layout, mismatch
+from .state import Arrays, State, declare, layout, mismatch
 from .step import step_law
 
 
-def world_law(model: Model, hooks: Hooks, footprints: str) -> lm.Law:
+def world_law(state: State, hooks: Hooks, footprints: str) -> lm.Law:
     """Checks the state that it is given, takes `steps` checked steps, and counts."""
-    state = declare(model)
     check, step = checking_law(state), step_law(state, REPRESENTATIONS[footprints](state), hooks)
     steps = lm.repeat(lm.sequence(step, check), lm.Parameter("steps", np.int32, bounds=(0, 2**31 - 1)))
     return lm.sequence(check, steps, census_law(state, lm.Field(state.one, Statistics, name="statistics")))
@@ -37,8 +36,11 @@ class World:
         if footprints not in REPRESENTATIONS:
             raise ValueError(f"footprints must be one of {', '.join(REPRESENTATIONS)}, not {footprints!r}")
         self.model, self.hooks = model, hooks or Hooks()
-        self.law = world_law(model, self.hooks, footprints)
-        self.prepared = lm.prepare(self.law, zeroed(self.law), latch=True, **options)
+        state = declare(model)
+        self.fields = {name: getattr(state, name) for name in layout(model)}  # a hook may leave one unused by the law
+        self.law = world_law(state, self.hooks, footprints)
+        bindings = zeroed(self.law) | {field: lm.allocate(0) for field in self.fields.values()}
+        self.prepared = lm.prepare(self.law, bindings, latch=True, **options)
         self.fault: Fault | None = None
         self.restart(arrays)
 
@@ -49,13 +51,18 @@ class World:
         self.prepared.reset()
         self.fault = None
         for name, array in arrays.items():
-            self.prepared.set(name, array)
+            self.prepared.set(self.fields[name], array)
 
     def advance(self, steps: int = 1) -> Statistics:
+        if self.fault:
+            raise self.fault
         try:
             self.prepared.run(steps=steps)
+        except KeyboardInterrupt:
+            self.fault = Fault(INTERRUPTED)
+            raise
         except lm.LocalMathError as error:
-            self.fault = self.fault or fault_behind(error)
+            self.fault = fault_behind(error)
             if self.fault is None:
                 raise
             raise self.fault from error
@@ -64,4 +71,4 @@ class World:
 
     def arrays(self, *names: str) -> Arrays:
         """Host copies of the named fields, or of the whole state."""
-        return {name: self.prepared.numpy(name) for name in names or layout(self.model)}
+        return {name: self.prepared.numpy(self.fields[name]) for name in names or self.fields}

@@ -1,0 +1,345 @@
+"""The complete cellular step: conservation, equal bits, hooks, faults, checkpoints and the command line."""
+
+import dataclasses
+import json
+import os
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import localmath as lm
+from benchmarks import cellular as benchmark
+from examples.cellular import checkpoint, faults
+from examples.cellular.__main__ import main
+from examples.cellular.audit import audit
+from examples.cellular.founders import found
+from examples.cellular.lifecycle import LAST_IDENTITY
+from examples.cellular.model import Hooks, Model
+from examples.cellular.state import WASTE, A, B
+from examples.cellular.world import World
+
+MODEL = Model(shape=(8, 6, 5), capacity=64, substeps=6, lifespan=80, supply=0.004, growth=0.04, uptake=0.1)
+TINY = Model(shape=(6, 5), capacity=8, substeps=2)
+
+
+@pytest.fixture(scope="module")
+def compiled():
+    return World(MODEL, found(MODEL, 0), threads=1)
+
+
+@pytest.fixture
+def world(compiled):
+    compiled.restart(found(MODEL, 30, seed=1))
+    return compiled
+
+
+def bits(world):
+    return {name: array.tobytes() for name, array in world.arrays().items()}
+
+
+def tiny_world(hooks=None):
+    """Its first cell divides in the first step."""
+    arrays = found(TINY, 4)
+    arrays["body"][0, 0], arrays["age"][:] = 2, 0
+    return World(TINY, arrays, hooks, backend="reference")
+
+
+def assert_conserved(world, steps):
+    before = audit(world.model, world.arrays())
+    statistics = world.advance(steps)
+    assert audit(world.model, world.arrays()) == pytest.approx(before, rel=1e-12)
+    return statistics
+
+
+def test_material_and_energy_are_conserved_through_births_deaths_and_bonds(world):
+    statistics = assert_conserved(world, 100)
+    assert min(statistics.births, statistics.deaths, statistics.bonds) > 10
+    assert min(statistics.heat, statistics.work) > 1
+    for name, pairs in world.arrays("medium", "budgets", "solutes", "body", "energy").items():
+        assert (
+            pairs.dtype == np.float32 and np.moveaxis(pairs, 3 if name in ("medium", "budgets") else 1, 0)[0].min() >= 0
+        )
+
+
+def test_identities_are_unique_and_stable(world):
+    seen = {}
+    for _ in range(100):
+        world.advance()
+        arrays = world.arrays("alive", "pedigree", "genome")
+        for slot in np.flatnonzero(arrays["alive"]):
+            identity, *ancestry = arrays["pedigree"][slot].tolist()
+            facts = (slot, *ancestry, arrays["genome"][slot].tobytes())
+            assert seen.setdefault(identity, facts) == facts
+    children = [facts for facts in seen.values() if facts[1] in seen]
+    assert children and all((line, age - 1) == seen[parent][2:4] for _, parent, line, age, _ in children)
+
+
+def test_bonds_last_while_both_cells_live_even_when_stretched(world):
+    bonds, stretched = set(), 0
+    for _ in range(100):
+        world.advance()
+        arrays = world.arrays("alive", "pedigree", "bonds", "position", "radius")
+        identity, (cells, lanes) = arrays["pedigree"]["identity"], np.nonzero(arrays["bonds"] >= 0)
+        others, living = arrays["bonds"][cells, lanes], set(identity[arrays["alive"]])
+        before, bonds = bonds, set(zip(identity[cells], identity[others], strict=True))
+        assert {pair for pair in before if set(pair) <= living} <= bonds == {pair[::-1] for pair in bonds}
+        apart = abs(arrays["position"][cells] - arrays["position"][others])
+        lengths = np.linalg.norm(np.minimum(apart, MODEL.shape - apart), axis=1)
+        stretched += np.sum(lengths > arrays["radius"][cells] + arrays["radius"][others])
+    assert stretched
+
+
+def test_a_full_world_blocks_births_and_counts_them(world):
+    arrays = found(MODEL, MODEL.capacity)
+    arrays["age"][:], arrays["body"][:, 0] = 0, np.where(np.arange(MODEL.capacity) < 5, 2, 1)
+    world.restart(arrays)
+    statistics = assert_conserved(world, 3)
+    assert (statistics.population, statistics.births, statistics.blocked) == (MODEL.capacity, 0, 15)
+
+
+def test_an_empty_world_runs(world):
+    world.restart(found(MODEL, 0))
+    statistics = assert_conserved(world, 10)
+    assert (statistics.step, statistics.population, statistics.heat) == (10, 0, 0)
+
+
+def test_statistics_fit_in_256_bytes_and_are_all_that_a_step_copies(world, monkeypatch):
+    copied, numpy = [], type(world.prepared).numpy
+    with monkeypatch.context() as patch:
+        patch.setattr(type(world.prepared), "numpy", lambda self, x: copied.append(numpy(self, x)) or copied[-1])
+        statistics = world.advance(60)
+    assert 0 < sum(array.nbytes for array in copied) <= 256
+    arrays = world.arrays()
+    alive = arrays["alive"]
+    assert statistics.population == alive.sum() == 30 + statistics.births - statistics.deaths
+    assert (statistics.step, 2 * statistics.bonds) == (60, np.sum(arrays["bonds"] >= 0))
+    assert statistics.last_generation == arrays["pedigree"]["generation"][alive].max()
+    assert statistics.largest_radius == arrays["radius"][alive].max()
+    totals = [arrays["body"].sum(), arrays["energy"].sum(), *arrays["ledger"].sum(axis=(0, 1))]
+    assert [statistics.body, statistics.energy, statistics.heat, statistics.work] == pytest.approx(totals, rel=1e-5)
+    for name in ("medium", "budgets"):
+        assert getattr(statistics, name) == pytest.approx(arrays[name].reshape(-1, 3).sum(0, np.float64), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("options", "steps"),
+    [
+        pytest.param({"threads": 1, "footprints": "tables"}, 100, id="tables"),
+        pytest.param({"threads": 3, "tuning": {"grain": 1}}, 40, id="three-threads"),
+        pytest.param({"backend": "cuda-emulated"}, 8, id="cuda-emulated"),
+        pytest.param({"backend": "reference", "footprints": "tables"}, 8, id="reference"),
+    ],
+)
+def test_a_restored_run_continues_bit_for_bit(world, tmp_path, options, steps):
+    before = world.advance(50)
+    checkpoint.save(world, tmp_path / "world.npz")
+    restored = World(MODEL, checkpoint.load(tmp_path / "world.npz", MODEL), **options)
+    expected, actual = world.advance(steps), restored.advance(steps)
+    assert expected.births > before.births and expected.deaths > before.deaths
+    assert bits(restored) == bits(world)
+    assert [value.tobytes() for value in actual] == [value.tobytes() for value in expected]
+
+
+def test_hooks_that_change_nothing_give_the_bits_of_no_hooks():
+    neutral = Hooks(
+        plan=lambda plan, senses, pedigree: plan,
+        export=lambda senses, pedigree: 0,
+        inherit=lambda genome, marks, pedigree: (genome, marks),
+        habitat=lambda rates, coordinates, step: rates,
+    )
+    plain, hooked = tiny_world(), tiny_world(neutral)
+    assert plain.advance(10).births == hooked.advance(10).births > 0
+    assert bits(plain) == bits(hooked)
+
+
+def test_each_hook_acts_and_the_world_still_conserves():
+    def loner(plan, senses, pedigree):
+        return plan._replace(adhesion=0, growth=5)
+
+    def export_if_odd(senses, pedigree):
+        return pedigree.identity % 2
+
+    def mark_with_identity(genome, marks, pedigree):
+        return 0 * genome, np.full(4, np.float32(pedigree.identity))
+
+    def one_spring_for_two_steps(rates, coordinates, step):
+        return np.array([0.25 if coordinates == (4, 1) and step < 2 else 0, 0, 0])
+
+    world = tiny_world(Hooks(loner, export_if_odd, mark_with_identity, one_spring_for_two_steps))
+    first = world.arrays()
+    assert assert_conserved(world, 1).births == 1
+    assert world.arrays()["marks"][4].tolist() == [4] * 4 and not world.arrays()["genome"][4].any()
+    assert np.allclose(world.prepared.numpy("release")[[1, 2], :WASTE], [[TINY.growth] * 2, [0, 0]])
+    assert assert_conserved(world, 3).bonds == 0
+    last = world.arrays()
+    assert np.sign(last["body"] - first["body"])[1:4, 0].tolist() == [0, 1, 0]
+    spent = (first["budgets"] - last["budgets"])[..., 0, :]
+    assert spent[4, 1, A] == spent.sum() == 0.5
+
+
+def test_a_hook_that_gives_nan_faults():
+    world = tiny_world(Hooks(plan=lambda plan, senses, pedigree: plan._replace(growth=np.nan)))
+    with pytest.raises(faults.Fault, match="non-finite"):
+        world.advance()
+
+
+def spoil(arrays, reason):
+    """Makes cell 3 the cause of a fault."""
+    match reason:
+        case faults.NON_FINITE:
+            arrays["genome"][3, 0] = np.nan
+        case faults.TOO_LARGE:
+            arrays["body"][3, 0] = 10
+        case faults.UNRESOLVED:
+            arrays["position"][3], arrays["radius"][3] = 1, 0.5
+        case faults.OUTSIDE:
+            arrays["position"][3, 1] = MODEL.shape[1]
+        case faults.UNKNOWN:
+            arrays["pedigree"]["identity"][3] = 1000
+        case faults.ONE_SIDED:
+            arrays["bonds"][3, 0] = 5
+        case faults.EXHAUSTED:
+            arrays["body"][3, 0], arrays["clock"]["next_identity"] = 2, LAST_IDENTITY
+        case faults.STIFF:
+            arrays["position"][:30] = arrays["position"][3]
+        case faults.CROWDED:
+            arrays["position"][:] = arrays["position"][3]
+
+
+@pytest.mark.parametrize("reason", faults.REASONS)
+def test_a_fault_latches_and_later_steps_change_nothing(world, tmp_path, fails, reason):
+    arrays = found(MODEL, 60)
+    arrays["age"][:], arrays["body"][:60, 0] = 0, 1
+    spoil(arrays, reason)
+    world.restart(arrays)
+    with pytest.raises(faults.Fault) as caught:
+        world.advance(5)
+    assert caught.value.reason == reason and caught.value.kind in ("radius", "resolution", "identity", "non-finite")
+    assert caught.value.item == (0 if reason in (faults.EXHAUSTED, faults.STIFF, faults.CROWDED) else 3)
+    frozen = bits(world)
+    with pytest.raises(faults.Fault, match=reason):
+        world.advance()
+    with fails("latched"):
+        world.prepared.run(steps=1)
+    assert bits(world) == frozen
+    with pytest.raises(checkpoint.CheckpointError, match="faulted"):
+        checkpoint.save(world, tmp_path / "world.npz")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_bad_state_is_not_saved_even_before_its_first_step(world, tmp_path):
+    arrays = world.arrays()
+    arrays["medium"][2, 1, 0, 0, B] = np.inf
+    world.restart(arrays)
+    with pytest.raises(checkpoint.CheckpointError, match=r"non-finite.*item 65"):
+        checkpoint.save(world, tmp_path / "world.npz")
+
+
+def test_an_interrupted_world_is_not_saved(world, tmp_path, monkeypatch):
+    def interrupted(self, **parameters):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(type(world.prepared), "run", interrupted)
+        world.advance()
+    with pytest.raises(checkpoint.CheckpointError, match="interrupted"):
+        checkpoint.save(world, tmp_path / "world.npz")
+
+
+@pytest.fixture
+def saved(world, tmp_path):
+    checkpoint.save(world, tmp_path / "world.npz")
+    return tmp_path / "world.npz"
+
+
+def test_a_failed_save_leaves_the_old_checkpoint(world, saved, monkeypatch):
+    def full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    old = saved.read_bytes()
+    world.advance()
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(checkpoint.CheckpointError, match="No space"):
+        checkpoint.save(world, saved)
+    assert saved.read_bytes() == old and list(saved.parent.iterdir()) == [saved]
+
+
+def test_a_checkpoint_of_another_model_is_refused(saved):
+    assert checkpoint.saved_model(saved) == MODEL
+    with pytest.raises(checkpoint.CheckpointError, match="upkeep is 0.004 there and 0.005 here"):
+        checkpoint.load(saved, dataclasses.replace(MODEL, upkeep=0.005))
+    with pytest.raises(checkpoint.CheckpointError, match="hooks"):
+        checkpoint.load(saved, MODEL, Hooks(export=lambda senses, pedigree: 0))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda arrays, header: header.update(version=2), "version 2"),
+        (lambda arrays, header: header.pop("model"), "cannot read"),
+        (lambda arrays, header: arrays.pop("marks"), "missing or unknown arrays: marks"),
+        (lambda arrays, header: arrays.update(age=arrays["age"][1:]), "age is int32"),
+        (lambda arrays, header: arrays.update(age=arrays["age"].astype(object)), "allow_pickle"),
+    ],
+)
+def test_an_altered_checkpoint_is_refused(saved, change, message):
+    with np.load(saved, allow_pickle=False) as archive:
+        arrays = dict(archive)
+    header = json.loads(str(arrays.pop("header")))
+    change(arrays, header)
+    np.savez(saved, header=json.dumps(header), **arrays)
+    with pytest.raises(checkpoint.CheckpointError, match=message):
+        checkpoint.load(saved, MODEL)
+
+
+def test_a_damaged_checkpoint_is_refused(saved):
+    good = saved.read_bytes()
+    middle = len(good) // 2
+    for damaged in (b"", b"text", good[:middle], good[:middle] + bytes([good[middle] ^ 1]) + good[middle + 1 :]):
+        saved.write_bytes(damaged)
+        with pytest.raises(checkpoint.CheckpointError, match="cannot read"):
+            checkpoint.load(saved, MODEL)
+
+
+def test_the_command_line_continues_a_checkpoint_and_draws_it(world, saved, tmp_path, capsys):
+    outputs = {"--frames": tmp_path / "frames", "--animation": tmp_path / "life.gif", "--save": saved}
+    main([f"--restore={saved}", "--steps=25", "--every=10", "--threads=1", *(f"{k}={v}" for k, v in outputs.items())])
+    assert f"population       {world.advance(25).population}\n" in capsys.readouterr().out
+    assert {name: array.tobytes() for name, array in checkpoint.load(saved, MODEL).items()} == bits(world)
+    assert sorted(int(frame.stem) for frame in outputs["--frames"].iterdir()) == [0, 10, 20, 25]
+    with Image.open(outputs["--animation"]) as animation:
+        assert (animation.n_frames, animation.size) == (4, (480, 360))
+
+
+def test_the_command_line_founds_a_flat_world(tmp_path, capsys):
+    main(f"--shape 6 5 --founders 3 --steps 2 --backend reference --animation {tmp_path}/life.gif".split())
+    assert "step             2\n" in capsys.readouterr().out
+    with Image.open(tmp_path / "life.gif") as animation:
+        assert animation.n_frames == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--shape 4", "shape needs"),
+        ("--capacity 4 --founders 5", "founders must"),
+        ("--set drain=2", "drain must"),
+        ("--restore {saved} --set lifespan=9", "another model"),
+        ("--restore {saved}.missing", "cannot read"),
+    ],
+)
+def test_the_command_line_explains_bad_input(saved, arguments, message):
+    with pytest.raises(SystemExit, match=message):
+        main(arguments.format(saved=saved).split())
+
+
+def test_every_stage_has_the_same_bits_on_every_backend(compiled):
+    stages = lm.inspect(compiled.law, level="numerics")["stages"]
+    assert len(stages) > 30 and all(stage["portable_bits"] for stage in stages)
+
+
+def test_the_benchmark_reports_a_missed_goal_in_the_table_of_the_page():
+    rows = benchmark.long_run(benchmark.Size(side=3, founders=1, capacity=2), steps=1, backend="reference")
+    assert "| 0; 0; 0 | some of each: missed |" in benchmark.table(rows)
+    assert len(benchmark.TABLE.findall(benchmark.PAGE.read_text(encoding="utf-8"))) == 1
