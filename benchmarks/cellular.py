@@ -1,4 +1,4 @@
-"""The cellular world's speed, scaling and long run, as a Markdown table: `python -m benchmarks.cellular`."""
+"""The cellular world's speed, scaling and long run, as a Markdown table: `python benchmarks/cellular.py`."""
 
 import argparse
 import os
@@ -8,8 +8,11 @@ import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from examples.cellular.audit import audit
 from examples.cellular.founders import found
@@ -18,6 +21,8 @@ from examples.cellular.world import World
 
 PAGE = Path(__file__).parent.parent / "docs" / "cellular.md"
 TABLE = re.compile(r"^\| Figure \|.*\n(\|.*\n)+", re.MULTILINE)
+
+Clock = Callable[[], float]
 
 
 class Size(NamedTuple):
@@ -39,31 +44,37 @@ class Row(NamedTuple):
     met: bool = True
 
 
-def seconds_a_step(world: World, founders: int, steps: int) -> float:
+def processor_seconds() -> float:
+    """Of this process and of the compilers that it has run."""
+    return sum(os.times()[:4])
+
+
+def seconds_a_step(world: World, founders: int, steps: int, clock: Clock) -> float:
     """From the founders, with a call and a read of the statistics for each step."""
     world.restart(found(world.model, founders))
     world.advance(0)
-    start = time.perf_counter()
+    start = clock()
     for _ in range(steps):
         world.advance()
-    return (time.perf_counter() - start) / steps
+    return (clock() - start) / steps
 
 
 def spread(values: list[float], form: str) -> str:
     return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
 
 
-def speeds(sizes: tuple[Size, Size], steps: int, rounds: int, **options: Any) -> list[Row]:
+def speeds(sizes: tuple[Size, Size], steps: int, rounds: int, clock: Clock, **options: Any) -> list[Row]:
     """Rounds take the worlds in turn, and a ratio is taken within a round, so that both sides meet the same noise."""
     worlds, preparing = {}, []
     for size in sizes:
         model = Model(shape=(size.side,) * 3, capacity=size.capacity)
         for footprints in ("stored", "tables"):
-            start = time.perf_counter()
+            start = processor_seconds()
             worlds[size, footprints] = World(model, found(model, 0), footprints=footprints, **options)
-            preparing.append(time.perf_counter() - start)
+            preparing.append(processor_seconds() - start)
     times = [
-        {key: seconds_a_step(world, key[0].founders, steps) for key, world in worlds.items()} for _ in range(rounds)
+        {key: seconds_a_step(world, key[0].founders, steps, clock) for key, world in worlds.items()}
+        for _ in range(rounds)
     ]
 
     rows = [Row(f"Steps a second, {key[0]}, {key[1]}", spread([1 / t[key] for t in times], ".0f")) for key in worlds]
@@ -75,15 +86,15 @@ def speeds(sizes: tuple[Size, Size], steps: int, rounds: int, **options: Any) ->
         ratios = [t[size, "stored"] / t[size, "tables"] for t in times]
         met = statistics.median(ratios) >= 0.7
         rows.append(Row(f"Speed of tables over stored, {size.side}³", spread(ratios, ".2f"), "at least 0.70", met))
-    return [*rows, Row("Seconds to build and compile a world", spread(preparing, ".1f"))]
+    return [*rows, Row("CPU seconds to build and compile a world", spread(preparing, ".1f"))]
 
 
-def long_run(size: Size, steps: int, **options: Any) -> list[Row]:
+def long_run(size: Size, steps: int, clock: Clock, **options: Any) -> list[Row]:
     model = Model(shape=(size.side,) * 3, capacity=size.capacity)
     world = World(model, found(model, size.founders), **options)
-    before, start = audit(model, world.arrays()), time.perf_counter()
+    before, start = audit(model, world.arrays()), clock()
     history = [world.advance() for _ in range(steps)]
-    seconds, last = time.perf_counter() - start, history[-1]
+    seconds, last = clock() - start, history[-1]
     drift = max(abs(now / first - 1) for first, now in zip(before, audit(model, world.arrays()), strict=True))
     events = last.births, last.deaths, last.bonds
     return [
@@ -113,12 +124,15 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, choices=range(1, 100), default=7, metavar="N", help="of 100 steps each")
     parser.add_argument("--write", action="store_true", help="replace the table in docs/cellular.md")
     arguments = parser.parse_args()
-    options = {"backend": arguments.backend, "threads": arguments.threads}
+    is_serial = (arguments.backend, arguments.threads) == ("cpu", 1)
+    clock = time.process_time if is_serial else time.perf_counter  # other programs disturb CPU time far less
+    options = {"clock": clock, "backend": arguments.backend, "threads": arguments.threads}
 
     with tempfile.TemporaryDirectory() as cache:
         os.environ["LOCALMATH_CACHE"] = cache  # so that compiling is measured
         rows = speeds((SMALL, LARGE), 100, arguments.rounds, **options) + long_run(LONG, 2000, **options)
     machine = f"{processor()}, {os.cpu_count()} CPUs; `{arguments.backend}`, threads: {arguments.threads}"
+    machine += "; CPU time" if is_serial else "; wall time"
     rows += [Row("Machine", machine), Row("Load average over the last five minutes", f"{os.getloadavg()[1]:.1f}")]
     print(table(rows), end="")
     if arguments.write:

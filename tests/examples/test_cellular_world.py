@@ -3,13 +3,16 @@
 import dataclasses
 import json
 import os
+import runpy
+import time
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import localmath as lm
-from benchmarks import cellular as benchmark
 from examples.cellular import checkpoint, faults
 from examples.cellular.__main__ import main
 from examples.cellular.audit import audit
@@ -340,6 +343,7 @@ def test_every_stage_has_the_same_bits_on_every_backend(compiled):
 
 
 def test_the_benchmark_reports_a_missed_goal_in_the_table_of_the_page():
-    rows = benchmark.long_run(benchmark.Size(side=3, founders=1, capacity=2), steps=1, backend="reference")
+    benchmark = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "cellular.py")))
+    rows = benchmark.long_run(benchmark.Size(side=3, founders=1, capacity=2), 1, time.process_time, backend="reference")
     assert "| 0; 0; 0 | some of each: missed |" in benchmark.table(rows)
     assert len(benchmark.TABLE.findall(benchmark.PAGE.read_text(encoding="utf-8"))) == 1
