@@ -150,7 +150,7 @@ class CudaProgram(Program):
                 part()
                 continue
             for batch in itertools.count() if part.batches is None else range(part.batches):
-                if self.interruption.error is not None:
+                if self.interruption.error is not None and not part.whole:
                     self.interrupt(self.status, part.word)  # what follows the repeat still runs, and tidies up
                     break
                 if part.watched and batch and not self._read(part.word):
@@ -174,7 +174,8 @@ class CudaProgram(Program):
                 graph = self.driver.graph(launches)
                 parts.append(self._stopwatch(graph, seconds, step["mark"]) if "mark" in step else graph)
             if "repeat" in step:
-                parts.append(Loop(step["repeat"], step["bound"], True, self._timed(step["steps"], seconds)))
+                body = self._timed(step["steps"], seconds)
+                parts.append(Loop(step["repeat"], step["bound"], True, step["whole"], body))
             launches = []
         return [*parts, self.driver.graph(launches)] if launches else parts
 

@@ -20,11 +20,15 @@ UNWATCHED_ROUNDS = 1024
 
 @dataclass(frozen=True)
 class Loop:
-    """Up to `batches` times the `body`, which is one or several rounds. Those after a repeat's end do nothing."""
+    """Up to `batches` times the `body`, which is one or several rounds. Those after a repeat's end do nothing.
+
+    A `whole` loop is part of one stage, which Ctrl-C must not leave half published.
+    """
 
     word: int
     batches: int | None
     watched: bool
+    whole: bool
     body: list[Part]
 
 
@@ -54,12 +58,12 @@ def _repeated(step: Step, body: list[Any], inner: int, driver: Driver) -> list[A
     flat = not any(isinstance(piece, Loop) for piece in body)
     rounds = max(1, min(ROUNDS_AT_ONCE // inner, LAUNCHES_AT_ONCE // max(len(body), 1))) if flat else 1
     if bound is None:
-        return [Loop(word, None, True, _as_graphs(body * rounds, driver))]
+        return [Loop(word, None, True, step["whole"], _as_graphs(body * rounds, driver))]
     if bound <= rounds:
         return body * bound
     batches = -(-bound // rounds)
     watched = step["early"] or bound * inner > UNWATCHED_ROUNDS
-    return [Loop(word, batches, watched, _as_graphs(body * -(-bound // batches), driver))]
+    return [Loop(word, batches, watched, step["whole"], _as_graphs(body * -(-bound // batches), driver))]
 
 
 def _as_graphs(pieces: Sequence[Launch | Loop], driver: Driver) -> list[Part]:

@@ -31,6 +31,8 @@ from mock_cuda.device import (
 
 CAPABILITY = (9, 0)
 FIRST_CONTEXT = 0xC000
+# Threads of a block, shared memory, a warp, registers and multiprocessors are for pycuda's own arrays.
+_ATTRIBUTES = {1: 1024, 8: 49152, 10: 32, 12: 65536, 16: 132, 75: CAPABILITY[0], 76: CAPABILITY[1]}
 _BEFORE_INIT = ("cuInit", "cuDriverGetVersion", "cuGetErrorString")
 _ERROR_TEXTS = {model.OUT_OF_MEMORY: b"out of memory", model.NO_DEVICE: b"no CUDA-capable device is detected"}
 _OTHER_ERROR = b"the mock refused"
@@ -161,7 +163,7 @@ class MockDriver:
         ctypes.memmove(place, b"mock\0", 5)
 
     def cuDeviceGetAttribute(self, place, attribute: int, device: int):
-        write(place, {75: CAPABILITY[0], 76: CAPABILITY[1]}[attribute], ctypes.c_int)
+        write(place, _ATTRIBUTES[attribute], ctypes.c_int)
 
     def cuDeviceComputeCapability(self, major, minor, device: int):
         write(major, CAPABILITY[0], ctypes.c_int)

@@ -26,6 +26,16 @@ def kernels_in(source: str) -> dict[str, list[str]]:
     return {name: [] if text in ("", "void") else text.split(",") for name, text in _KERNEL.findall(source)}
 
 
+def waiting_functions(source: str) -> set[str]:
+    """Those that wait for other threads, or call one that does. A definition starts in the first column."""
+    waiting: set[str] = set()
+    for definition in re.split(r"\n(?=[A-Za-z])", source):
+        name, *called = re.findall(r"\b(?!__launch_bounds__)(\w+)(?:<[^()]*>)?\(", definition) or [""]
+        if _WAITS.search(definition) or waiting.intersection(called):
+            waiting.add(name)
+    return waiting
+
+
 class HostCompiler:
     """`CXX` (default `c++`) with the extra flags in `LOCALMATH_CXXFLAGS`."""
 
@@ -45,12 +55,13 @@ class HostCompiler:
     def build(self, directory: Path) -> None:
         """Makes law.so of law.cu. Kernels that never wait for each other's threads need no fibers."""
         source = (directory / "law.cu").read_text(encoding="utf-8")
-        waits = _WAITS.search(source) is not None
-        headers = ("threads.h", "fibers.h") if waits else ("threads.h",)
+        waiting = waiting_functions(source)
+        headers = ("threads.h", "fibers.h") if waiting else ("threads.h",)
         lines = [*((Path(__file__).parent / "host" / name).read_text("utf-8") for name in headers), '#include "law.cu"']
         for name, declared in kernels_in(source).items():
             arguments = ", ".join(f"word[{position}]" for position in range(len(declared)))
-            lines.append(f"LM_EMULATE({name}, {'lm_run_as_fibers' if waits else 'lm_run_in_turn'}, {arguments})")
+            run_block = "lm_run_as_fibers" if name in waiting else "lm_run_in_turn"
+            lines.append(f"LM_EMULATE({name}, {run_block}, {arguments})")
         command = [*self.command, "-x", "c++", "-", "-o", "law.so", *LINKING]
         try:
             result = subprocess.run(command, cwd=directory, input="\n".join(lines).encode(), capture_output=True)

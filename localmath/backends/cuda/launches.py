@@ -3,7 +3,7 @@
 | Keys | Meaning |
 | --- | --- |
 | `kernel`, `unit`, `grid`, `block`, `buffers`, `integers` | A launch. The kernel takes those buffers of the manifest, and then the integers. `unit` is "law", "scan" or "sort". |
-| `repeat`, `bound`, `early`, `steps` | Rounds, while the status word `repeat` is not zero: at most `bound` (or None), and fewer only after a failure or if `early`. |
+| `repeat`, `bound`, `early`, `whole`, `steps` | Rounds, while the status word `repeat` is not zero: at most `bound` (or None), and fewer only after a failure or if `early`. If `whole`, they are part of one stage, and are not to be interrupted. |
 | `mark` | The end of that stage of the manifest. |
 """  # noqa: E501
 
@@ -62,6 +62,7 @@ def _steps(block: Block, functions: dict[str, func.FuncOp]) -> Iterator[Step]:
                 "repeat": fact(op, "plan.word"),
                 "bound": fact(op, "plan.bound"),
                 "early": bool(fact(op, "plan.early")),
+                "whole": bool(fact(op, "plan.whole")),
                 "steps": list(_steps(op.after_region.block, functions)),
             }
         elif op.name not in ("func.return", "scf.yield", "arith.constant"):

@@ -1,4 +1,4 @@
-"""What CUDA adds to the printer: kernels, grid-stride loops and atomics. The entries become the launch list."""
+"""What CUDA adds to the printer: kernels, grid-stride loops, atomics and exchanges. The entries become the launch list."""
 
 import re
 
@@ -10,6 +10,7 @@ from localmath.backends.cuda.launches import functions_of, geometry_of
 from localmath.backends.cuda.primitives import source_of
 from localmath.backends.printer import CPrinter
 from localmath.backends.printer.expressions import literal
+from localmath.dialects.facts import fact
 from localmath.dialects.locations import origin_of
 
 
@@ -22,10 +23,11 @@ class CudaPrinter(CPrinter):
         self.functions = functions_of(module)
         self.with_lines = lines
         self.grid = self.block = 1
+        self.exchanges = False
 
     def headers(self) -> tuple[str, str]:
         atomics = any(isinstance(op, memref.AtomicRMWOp) for op in self.module.walk())
-        return source_of("target"), source_of("atomics") if atomics else ""
+        return source_of("target"), source_of(*["atomics"] * atomics, *["exchange"] * self.exchanges)
 
     def kernel_qualifier(self, kernel: func.FuncOp) -> str:
         self.grid, self.block = geometry_of(kernel)
@@ -47,6 +49,13 @@ class CudaPrinter(CPrinter):
             self.line(f"if ({index} < {_index(end)})")
         else:
             self.line(f"for ({counter} {index} = {first}; {index} < {_index(end)}; {index} += {_index(stride)})")
+
+    def print_primitive(self, call: func.CallOp, declaration: func.FuncOp) -> None:
+        if fact(declaration, "plan.primitive") != "exchange":
+            return super().print_primitive(call, declaration)
+        self.exchanges = True
+        local, distance = map(self.bare, call.arguments)
+        self.line(f"{local} = lm_from_further({local}, {distance});")
 
     def before_statement(self, op: Operation) -> None:
         if self.with_lines and (origin := origin_of(op)) and 0 < origin.line < 2**31:

@@ -69,8 +69,8 @@ class Nest:
             values[op.results[0]] = self.hoisted[op]
         elif isinstance(op, plan.SweepOp):
             self.sweep(op, *operands)
-        elif isinstance(op, plan.PrefetchOp):
-            self.primitive(b, "prefetch", operands)
+        elif isinstance(op, plan.PrefetchOp | plan.ExchangeOp):
+            self.primitive(b, op.name.removeprefix("plan."), operands)
         elif (wrap := wrap_of(op)) and op.operands[0] in self.unwrapped:
             values[op.results[0]] = b.value(b.shift(operands[0], wrap[0]))
         elif isinstance(op, memref.LoadOp):

@@ -59,8 +59,8 @@ class Counter(Visitor):
 
 
 @contextmanager
-def rounds(planner: Planner, total: Callable[[Builder], Index], step: int) -> Iterator[int]:
-    """Repeats steps while a status word, which is given, counts by `step` from 0 up to a total."""
+def rounds(planner: Planner, total: Callable[[Builder], Index], step: int, most: int | None = None) -> Iterator[int]:
+    """Repeats steps while a status word, which is given, counts by `step` from 0 up to a total of at most `most`."""
     done, going, live = planner.word(), planner.word(), planner.live or manifest.OK
 
     def count_to(b: Builder, reached: Index) -> None:
@@ -69,7 +69,8 @@ def rounds(planner: Planner, total: Callable[[Builder], Index], step: int) -> It
 
     with planner.living_by(None), planner.serial("first_round") as b:
         count_to(b, 0)
-    repeat = plan.RepeatOp(going, None)
+    repeat = plan.RepeatOp(going, most and -(-most // step))
+    set_fact(repeat, "plan.early", True if most else None)
     set_fact(repeat, "plan.whole", True)
     with planner.within(repeat), planner.living_by(None):
         yield done

@@ -33,8 +33,9 @@ class Sorted(Publisher):
         self.step = min(
             max(chunk * _THREADS_PER_CHUNK, sweeper.size * min(_BUFFERED_PER_ITEM, chunk)), limits.TABLE_ROWS // 2
         )
-        self.fits = sweeper.size * most <= self.step
-        self.capacity = sweeper.size * most if self.fits else self.step + most
+        self.writes = sweeper.size * most
+        self.fits = self.writes <= self.step
+        self.capacity = self.writes if self.fits else self.step + most
         self.topology = list(keys.relations) if self.fits and keys.is_topological else None
         self.counter = Counter(sweeper, port, kept=self.topology is not None)
         self.count, self.first, self.last = (self.planner.word() for _ in range(3))
@@ -57,7 +58,9 @@ class Sorted(Publisher):
                 self.fold_segments()
                 return
             self.counter.scan()
-            with nullcontext() if self.fits else rounds(self.planner, self.counter.total, self.step) as done:
+            with (
+                nullcontext() if self.fits else rounds(self.planner, self.counter.total, self.step, self.writes) as done
+            ):
                 self.sort_round(done, values=True)
                 self.fold_segments()
 

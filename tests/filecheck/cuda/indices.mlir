@@ -1,5 +1,6 @@
 // RUN: localmath-opt %s -p lower-to-cuda -t cuda | filecheck %s --check-prefix=SMALL
 // RUN: sed 's/\[1000\]/[5000000000]/' %s | localmath-opt -p lower-to-cuda -t cuda | filecheck %s --check-prefix=LARGE
+// RUN: sed 's/\[1000\]/[16777216]/' %s | localmath-opt -p lower-to-cuda -t cuda | filecheck %s --check-prefix=MEDIUM
 
 // A law without a scan, a sort or an atomic has none of their text.
 // SMALL-NOT:  __shared__
@@ -7,6 +8,9 @@
 // SMALL:      extern "C" __global__ void __launch_bounds__({{[0-9]+}})
 // SMALL:      const u32 [[I:\w+]] = blockIdx.x * {{[0-9]+}} + threadIdx.x;
 // SMALL-NEXT: if ([[I]] < 1000) {
+
+// Once the GPU is full, a thread takes four points.
+// MEDIUM:     for (u32 [[I:\w+]] = blockIdx.x * 256 + threadIdx.x; [[I]] < 16777216; [[I]] += 4194304) {
 
 // LARGE:      for (i64 [[I:\w+]] = (i64)blockIdx.x * {{[0-9]+}} + threadIdx.x; [[I]] < 5000000000LL; [[I]] += {{[0-9]+}}) {
 

@@ -31,11 +31,6 @@ def count(i, *, last: np.int64, broken: np.int64):
 ROUND = lm.sequence(turn, count)
 
 
-@pytest.fixture(params=[name for name in os.environ.get("LM_BACKENDS", "cuda-emulated").split(",") if "cuda" in name])
-def backend(request):
-    return request.param
-
-
 def assert_turned(read, turns):
     assert read(u).tolist() == (np.roll(np.arange(7), turns) + turns).tolist()
 
