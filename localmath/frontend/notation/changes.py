@@ -66,6 +66,16 @@ def require_sole_name(frames: Sequence[Frame], name: str, value: Any, nested: bo
         raise refusal("shared_value", f"a {_noun(value)} in {name} is changed, and it has a second name")
 
 
+def forget(frame: Frame, names: Sequence[str]) -> None:
+    """Drop variables that are never read again, unless they are second names of others."""
+    for name in names:
+        value = frame.variables.pop(name, None)
+        owners = frozenset().union(*(part.owners for part in _containers([value], {id(frame)})))
+        others = [held for other, held in frame.variables.items() if other not in names] if owners else []
+        if any(not owners.isdisjoint(part.owners) for part in _containers(others, {id(frame)})):
+            frame.variables[name] = value
+
+
 def _noun(value: Any) -> str:
     return "list" if isinstance(value, list) else "array"
 

@@ -63,21 +63,23 @@ def _plain_function(function: Any) -> FunctionType:
 
 
 def _translate(domain: Domain, control: Control, order: Order | None, function: Any) -> Law:
-    plain, unrolled = _plain_function(function), frozenset[Any]()
+    plain, unrolled, steps = _plain_function(function), frozenset[Any](), 0
     while True:
+        walker = Walker()
+        builder = _builder(domain, control, order, walker, plain)
+        builder.unrolled, builder.steps = unrolled, steps
         try:
-            return _attempt(domain, control, order, function, plain, unrolled)
+            return _attempt(builder, walker, function, plain)
         except LocalMathError as error:
             # Something after a constant loop needs its result to be static, so start again with that loop unrolled.
             if blamed(error) <= unrolled:
                 raise error.with_traceback(None) from error.__cause__
-            unrolled |= blamed(error)
+            unrolled, steps = unrolled | blamed(error), builder.steps
 
 
-def _attempt(
-    domain: Domain, control: Control, order: Order | None, function: Any, plain: FunctionType, unrolled: frozenset[Any]
-) -> Law:
-    walker, frame = Walker(), user_frame()
+def _builder(
+    domain: Domain, control: Control, order: Order | None, walker: Walker, plain: FunctionType
+) -> StageBuilder:
     try:
         closure = walker.closure(plain)
     except LocalMathError as error:
@@ -88,7 +90,12 @@ def _attempt(
     label = plain.__name__.strip("<>") or closure.label
     origin = closure.file.origin(closure.node, closure.label, None)
     builder = StageBuilder(label, domain, control, order, origin, walker.callback, notation=True)
-    builder.origin, builder.unrolled = origin, unrolled
+    builder.origin = origin
+    return builder
+
+
+def _attempt(builder: StageBuilder, walker: Walker, function: Any, plain: FunctionType) -> Law:
+    closure, frame = walker.closure(plain), user_frame()
 
     def body() -> None:
         signature = inspect.signature(function).parameters.values()

@@ -64,7 +64,7 @@ class Comprehension(Stream):
         self.walker, self.node, self.source = walker, node, walker.evaluate(node.generators[0].iter, frame)
         targets = [part for clause in node.generators for part in ast.walk(clause.target)]
         names = {part.id for part in targets if isinstance(part, ast.Name)}
-        self.frame = dataclasses.replace(frame, names=names, outer=frame, variables={}, held=[])
+        self.frame = dataclasses.replace(frame, names=names, outer=frame, variables={}, held=[], dead={})
 
     def drive(self, variables: Variables, body: Body, style: Style, depth: int = 0) -> Outcomes:
         walker, frame, consumer = self.walker, self.frame, current().origin

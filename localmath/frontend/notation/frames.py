@@ -22,6 +22,7 @@ class Frame:
     """`names` are its own. Others are looked for in `outer`, and last among what `function` captures.
 
     `held` has values that it refers to without a variable: its arguments, and what its running loops go over.
+    `dead` has the names that nothing reads from a statement on.
     """
 
     file: SourceFile
@@ -32,6 +33,7 @@ class Frame:
     outer: Frame | None = None
     variables: Variables = dataclasses.field(default_factory=dict)
     held: list[Any] = dataclasses.field(default_factory=list)
+    dead: dict[Any, list[str]] = dataclasses.field(default_factory=dict)
 
     def at(self, node: Any) -> None:
         """Give what is built next the place of this node."""

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import functools
 import linecache
-import os
+import sys
 import time
 import warnings
 from collections.abc import Iterator
@@ -16,7 +17,6 @@ from localmath.diagnostics import SourceOrigin
 from localmath.frontend.errors import refusal
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
-_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _IMPORTED = time.time()
 
 
@@ -41,10 +41,16 @@ class SourceFile:
         return SourceOrigin(self.name, node.lineno, label, column + 1, caller)
 
     @functools.cached_property
-    def compiled(self) -> list[CodeType]:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return list(_code_objects(compile(self.tree, self.name, "exec", dont_inherit=True)))
+    def _compiled(self) -> dict[int, list[CodeType]]:
+        by_line: dict[int, list[CodeType]] = {}
+        with warnings.catch_warnings(action="ignore"), contextlib.suppress(SyntaxError, ValueError):
+            for code in _code_objects(compile("\n".join(self.lines), self.name, "exec", dont_inherit=True)):
+                by_line.setdefault(code.co_firstlineno, []).append(code)
+        return by_line
+
+    def defines(self, code: CodeType) -> bool:
+        """Whether this text compiles to that code, among others."""
+        return any(_essence(other) == _essence(code) for other in self._compiled.get(code.co_firstlineno, ()))
 
 
 def _code_objects(code: CodeType) -> Iterator[CodeType]:
@@ -62,10 +68,41 @@ def _parse(name: str, text: str) -> SourceFile | None:
         return None
 
 
+def _read(name: str, namespace: dict[str, Any]) -> SourceFile | None:
+    """`linecache` gives the same list until the file changes, so a long file is not joined again for each function."""
+    linecache.checkcache(name)
+    lines = linecache.getlines(name, namespace)
+    known = _last_read(name)
+    seen, file = known[0]
+    if seen is not lines:
+        file = _parse(name, "".join(lines))
+        known[0] = lines, file
+    return file
+
+
+@functools.lru_cache(maxsize=32)
+def _last_read(name: str) -> list[tuple[Any, SourceFile | None]]:
+    return [(None, None)]
+
+
+def _timed_cell(code: CodeType) -> SourceFile | None:
+    """IPython's `%%time` compiles a cell without keeping its source, so look for the code in the history."""
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    for number, cell in reversed(list(enumerate(shell.history_manager.input_hist_raw if shell else ()))):
+        magic, _, body = cell.lstrip().partition("\n")
+        if magic.split()[:1] == ["%%time"]:
+            name, text = f"<timed cell In[{number}]>", shell.transform_cell(body)
+            if (file := _parse(name, text)) is not None and file.defines(code):
+                linecache.cache[name] = (len(text), None, text.splitlines(keepends=True), name)
+                return file
+    return None
+
+
 def find_definition(function: FunctionType) -> tuple[SourceFile, Any]:
     code = function.__code__
-    linecache.checkcache(code.co_filename)
-    file = _parse(code.co_filename, "".join(linecache.getlines(code.co_filename, function.__globals__)))
+    file = (
+        _timed_cell(code) if code.co_filename.startswith("<timed ") else _read(code.co_filename, function.__globals__)
+    )
     found = file.definitions.get((code.co_name, code.co_firstlineno), []) if file else []
     arguments = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     found = [node for node in found if len(parameter_names(node)) >= len(arguments) and _named(node, arguments)]
@@ -97,15 +134,11 @@ def _by_position(code: CodeType, lambdas: list[Any]) -> list[Any]:
 
 def _is_stale(code: CodeType, file: SourceFile) -> bool:
     """Whether the file was edited after it was imported. Pytest rewrites asserts, so its code is not compared."""
-    try:
-        if os.path.getmtime(file.name) < _IMPORTED or "@py" in "".join(code.co_names + code.co_varnames):
-            return False
-        candidates = file.compiled
-    except (OSError, SyntaxError, ValueError):
+    entry: Any = linecache.cache.get(file.name, ())
+    modified = entry[1] if len(entry) > 1 else None  # a notebook's cell has no time, and never changes
+    if modified is None or modified < _IMPORTED or "@py" in "".join(code.co_names + code.co_varnames):
         return False
-    return not any(
-        other.co_firstlineno == code.co_firstlineno and _essence(other) == _essence(code) for other in candidates
-    )
+    return not file.defines(code)
 
 
 def _essence(code: CodeType) -> list[Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -12,6 +13,7 @@ from localmath.frontend.errors import refusal
 from localmath.frontend.notation import changes
 from localmath.frontend.notation.expressions import OPERATORS, SPECIAL_NAMES, Expressions, only_present
 from localmath.frontend.notation.frames import Closure, Frame
+from localmath.frontend.notation.lifetimes import last_uses
 from localmath.frontend.notation.refusals import unsupported
 from localmath.frontend.notation.source import bound_names, holds
 from localmath.frontend.relations import Lanes
@@ -44,10 +46,13 @@ _DEEPEST_NESTED_EXIT = 16
 
 
 def _always_leaves(statements: list[ast.stmt]) -> bool:
-    last = statements[-1] if statements else None
-    if isinstance(last, ast.If):
-        return _always_leaves(last.body) and _always_leaves(last.orelse)
-    return isinstance(last, ast.Return | ast.Break | ast.Continue)
+    while statements and isinstance(last := statements[-1], ast.If) and _always_leaves(last.body):
+        statements = last.orelse
+    return bool(statements) and isinstance(statements[-1], ast.Return | ast.Break | ast.Continue)
+
+
+def _elif(node: ast.If) -> ast.If | None:
+    return node.orelse[0] if len(node.orelse) == 1 and isinstance(node.orelse[0], ast.If) else None
 
 
 def _loaded(value: Any) -> Any:
@@ -60,6 +65,7 @@ class Walker(Expressions):
         node = closure.node
         if isinstance(node, ast.Lambda):
             return self.evaluate_or_invalid(node.body, frame)
+        frame.dead = last_uses(node)
         outcomes = self.run(node.body, frame, frame.variables)
         if NEXT in outcomes:
             outcomes = outcomes | {NEXT: outcomes[NEXT]._replace(variables={RESULT: None})}
@@ -82,6 +88,7 @@ class Walker(Expressions):
             statement = pending.popleft()
             current().spend()
             frame.at(statement)
+            changes.forget(frame, frame.dead.get(statement, ()))
             if isinstance(statement, ast.If):
                 outcomes = self._if(statement, frame, pending)
             elif (visit := getattr(self, f"visit_{type(statement).__name__}", None)) is not None:
@@ -95,6 +102,8 @@ class Walker(Expressions):
         return leave(NEXT, frame.variables)
 
     def _if(self, node: ast.If, frame: Frame, pending: deque[ast.stmt]) -> Outcomes | None:
+        if _elif(node) is not None and current().scope.depth >= _DEEPEST_NESTED_EXIT:
+            return self._flat_chain(node, frame)
         test = self.test(node.test, frame)
         if type(test) is not Scalar:
             pending.extendleft(reversed(node.body if test else node.orelse))
@@ -106,6 +115,22 @@ class Walker(Expressions):
             pending.clear()
         frame.at(node)
         return branch(test, lambda: self.run(arms[0], frame, before), lambda: self.run(arms[1], frame, before))
+
+    def _flat_chain(self, node: ast.If, frame: Frame) -> Outcomes:
+        """A long `elif` chain, whose arms leave it early rather than nest."""
+        chain, taken = [node], object()
+        while (following := _elif(chain[-1])) is not None:
+            chain.append(following)
+
+        def arm(link: ast.If, variables: Variables) -> Outcomes:
+            frame.enter(dict(variables))
+            test, now = self.test(link.test, frame), frame.variables
+            return branch(test, lambda: rejoin(self.run(link.body, frame, now), NEXT, taken), lambda: leave(NEXT, now))
+
+        outcomes = leave(NEXT, frame.variables)
+        for link in chain:
+            outcomes = resume(outcomes, functools.partial(arm, link))
+        return rejoin(resume(outcomes, lambda now: self.run(chain[-1].orelse, frame, now)), taken)
 
     def visit_For(self, node: ast.For, frame: Frame) -> Outcomes:
         values, broke = self.evaluate(node.iter, frame), object()

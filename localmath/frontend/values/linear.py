@@ -15,7 +15,7 @@ from localmath.frontend.values.arithmetic import apply
 from localmath.frontend.values.arrays import Array, require_length
 from localmath.frontend.values.blending import either
 from localmath.frontend.values.graph import current
-from localmath.frontend.values.loops import entries
+from localmath.frontend.values.loops import SHORT, entries
 from localmath.frontend.values.making import as_array, from_numbers, make_array, require_array, scalar_dtype, spread
 from localmath.frontend.values.operations import elementwise, map_numbers
 from localmath.frontend.values.scalars import (
@@ -185,6 +185,8 @@ def cumsum(a: Any) -> Any:
 def _inner(left: Array, right: Array) -> Any:
     dtype = np.promote_types(left.dtype, right.dtype)
     add = functools.partial(apply, "bitwise_or" if dtype.kind == "b" else "add")
+    if 0 < len(left) <= SHORT:
+        return functools.reduce(add, map(functools.partial(apply, "multiply"), left.scalars(), right.scalars()))
     pairs = Zipped((Entries(left), Entries(right)))
     return folds.fold(pairs, map=lambda pair: apply("multiply", *pair), combine=add, empty=dtype.type(0))
 
