@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import functools
 import inspect
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from localmath.frontend.elements import evaluate_annotation
 from localmath.frontend.errors import brief, refusal, relocate, user_frame
 from localmath.frontend.laws import Law
 from localmath.frontend.notation.captures import name_after_variables
+from localmath.frontend.notation.source import own_nodes
 from localmath.frontend.notation.statements import Walker
 from localmath.frontend.stages.building import StageBuilder
 from localmath.frontend.stages.domains import Control, Domain, Order, domain_of, order_of
@@ -61,21 +63,23 @@ def _plain_function(function: Any) -> FunctionType:
 
 
 def _translate(domain: Domain, control: Control, order: Order | None, function: Any) -> Law:
-    plain, unrolled = _plain_function(function), frozenset[Any]()
+    plain, unrolled, steps = _plain_function(function), frozenset[Any](), 0
     while True:
+        walker = Walker()
+        builder = _builder(domain, control, order, walker, plain)
+        builder.unrolled, builder.steps = unrolled, steps
         try:
-            return _attempt(domain, control, order, function, plain, unrolled)
+            return _attempt(builder, walker, function, plain)
         except LocalMathError as error:
             # Something after a constant loop needs its result to be static, so start again with that loop unrolled.
             if blamed(error) <= unrolled:
                 raise error.with_traceback(None) from error.__cause__
-            unrolled |= blamed(error)
+            unrolled, steps = unrolled | blamed(error), builder.steps
 
 
-def _attempt(
-    domain: Domain, control: Control, order: Order | None, function: Any, plain: FunctionType, unrolled: frozenset[Any]
-) -> Law:
-    walker, frame = Walker(), user_frame()
+def _builder(
+    domain: Domain, control: Control, order: Order | None, walker: Walker, plain: FunctionType
+) -> StageBuilder:
     try:
         closure = walker.closure(plain)
     except LocalMathError as error:
@@ -86,7 +90,12 @@ def _attempt(
     label = plain.__name__.strip("<>") or closure.label
     origin = closure.file.origin(closure.node, closure.label, None)
     builder = StageBuilder(label, domain, control, order, origin, walker.callback, notation=True)
-    builder.origin, builder.unrolled = origin, unrolled
+    builder.origin = origin
+    return builder
+
+
+def _attempt(builder: StageBuilder, walker: Walker, function: Any, plain: FunctionType) -> Law:
+    closure, frame = walker.closure(plain), user_frame()
 
     def body() -> None:
         signature = inspect.signature(function).parameters.values()
@@ -97,6 +106,8 @@ def _attempt(
         }
         result = walker.call(function, _binders(builder, list(signature)), options)
         if result is not None and closure.label != "lambda":
+            returns = [node for node in own_nodes(closure.node) if isinstance(node, ast.Return) and node.value]
+            builder.origin = closure.file.origin(max(returns, key=lambda node: node.lineno), closure.label, None)
             hint = "a stage's results are its writes: assign the value to a field, as in `out[i] = value`"
             raise refusal(
                 "type",

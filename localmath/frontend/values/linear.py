@@ -15,7 +15,7 @@ from localmath.frontend.values.arithmetic import apply
 from localmath.frontend.values.arrays import Array, require_length
 from localmath.frontend.values.blending import either
 from localmath.frontend.values.graph import current
-from localmath.frontend.values.loops import entries
+from localmath.frontend.values.loops import SHORT, entries
 from localmath.frontend.values.making import as_array, from_numbers, make_array, require_array, scalar_dtype, spread
 from localmath.frontend.values.operations import elementwise, map_numbers
 from localmath.frontend.values.scalars import (
@@ -104,6 +104,7 @@ def join(function: Callable[..., Any], arrays: Any, *arguments: Any, **options: 
 
 def reduction(reduce: Callable[[Any], Any], a: Any, axis: Any = None, dtype: Any = None, keepdims: Any = False) -> Any:
     """Reduce the whole array, or each line along an axis. Samples and groups are folded as they are."""
+    a = a.as_series() if hasattr(type(a), "as_series") else a
     if isinstance(a, Series) and axis is None and dtype is None and a.skips:
         return reduce(a)
     array = as_array(a, dtype)
@@ -184,6 +185,8 @@ def cumsum(a: Any) -> Any:
 def _inner(left: Array, right: Array) -> Any:
     dtype = np.promote_types(left.dtype, right.dtype)
     add = functools.partial(apply, "bitwise_or" if dtype.kind == "b" else "add")
+    if 0 < len(left) <= SHORT:
+        return functools.reduce(add, map(functools.partial(apply, "multiply"), left.scalars(), right.scalars()))
     pairs = Zipped((Entries(left), Entries(right)))
     return folds.fold(pairs, map=lambda pair: apply("multiply", *pair), combine=add, empty=dtype.type(0))
 

@@ -69,8 +69,8 @@ class Nest:
             values[op.results[0]] = self.hoisted[op]
         elif isinstance(op, plan.SweepOp):
             self.sweep(op, *operands)
-        elif isinstance(op, plan.PrefetchOp):
-            self.primitive(b, "prefetch", operands)
+        elif isinstance(op, plan.PrefetchOp | plan.ExchangeOp):
+            self.primitive(b, op.name.removeprefix("plan."), operands)
         elif isinstance(op, plan.CompressOp):
             values[op.end] = self.primitive(b, "compress", operands, [plan.INDEX]).results[0]
         elif (wrap := wrap_of(op)) and op.operands[0] in self.unwrapped:
