@@ -24,7 +24,7 @@ class Arguments(ctypes.Structure):
 
 
 class Library:
-    """`setup` and `run` take `byref(Arguments)` and return the status word OK. The code is unloaded with this object."""
+    """`setup` and `run` take `byref(Arguments)` and return the status word OK. The code unloads with this object."""
 
     def __init__(self, directory: Path) -> None:
         library = ctypes.CDLL(str(directory / "law.so"))
@@ -40,7 +40,7 @@ class Library:
 
 
 def _stop_threads_before_fork() -> None:
-    """A child would wait for ever on libgomp's threads, which a fork does not copy. LLVM's runtime looks after itself."""
+    """A child would wait for ever on libgomp's threads, which a fork does not copy. LLVM's runtime copes by itself."""
     for library in _openmp_runtimes.values():
         if not hasattr(library, "__kmpc_fork_call"):
             library.omp_pause_resource_all(_PAUSE_HARD)

@@ -83,7 +83,7 @@ class Entries(ABC):
         if isinstance(op, plan.SortOp):
             facts["bits"] = op.bits.value.data
         self.primitive(
-            self.b, op.name.removeprefix("plan."), [self.arguments[v] for v in (*op.operands, self.status)], **facts
+            self.b, op.name.removeprefix("plan."), [self.arguments[v] for v in (*op.operands, self.status)], (), **facts
         )
 
     def call(self, op: plan.CallOp) -> None:

@@ -31,7 +31,7 @@ def on_stack(b: Builder, dtype: np.dtype, *shape: int) -> Array:
 class Batch(Visitor):
     """Each of the port's `publishes` has a column for each of some types. No write may be in a loop.
 
-    `entry` gives a write's columns, and whether its item is to be `chosen` for it. A write that did not run has -1 first.
+    `entry` gives a write's columns, and whether its item is to be `chosen` for it. One that did not run has -1 first.
     `room` is the bytes of all columns together. By default they stay in the nearest cache.
     """
 

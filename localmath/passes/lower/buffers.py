@@ -26,7 +26,7 @@ def index_dtype(size: int) -> np.dtype:
 
 
 class Buffers:
-    """Scratch is handed out as a stack, so that stages reuse it. What is `kept` lasts from one execution to the next."""
+    """Scratch is handed out as a stack, so that stages reuse it. What is `kept` lasts between executions."""
 
     def __init__(self, interleave: bool) -> None:
         self.interleave = interleave

@@ -76,8 +76,8 @@ class Group(Append):
             b.advance(reached, starts.load_index(b, group))
             starts.store(b, b.load(reached), group)
         with b.loop(begin, end) as back:
-            position = b.sub(b.sub(b.add(begin, end), 1), back)
-            target, (_, *values) = count(position, -1), self.staged.load(b, position)
+            entry = b.sub(b.sub(b.add(begin, end), 1), back)
+            target, (_, *values) = count(entry, -1), self.staged.load(b, entry)
             records.store(b, values[: len(records.scalars)], target)
             if records.sources:
                 records.sources.store(b, values[len(records.scalars) :], target)

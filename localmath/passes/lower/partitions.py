@@ -63,7 +63,8 @@ class Partition:
                 return b.add(self.start(b, bucket), b.mul(bucket, 1 << self.shift))
 
             marks = self.planner.share(b, worker, workers, work_before(self.buckets))
-            with b.loop(*(b.search(self.buckets, work_before, mark) for mark in marks)) as bucket:
+            begin, end = (b.search(self.buckets, work_before, mark) for mark in marks)
+            with b.loop(begin, end) as bucket:
                 first = b.mul(bucket, 1 << self.shift)
                 destinations = first, b.min(b.add(first, 1 << self.shift), self.size)
                 yield b, destinations, (self.start(b, bucket), self.start(b, b.add(bucket, 1)))

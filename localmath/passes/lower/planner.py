@@ -38,7 +38,7 @@ class Reason:
 
 
 class Planner:
-    """Each step runs only while the status word `live` is set: OK itself, or a word of the stage that is being built."""
+    """Each step runs only while the status word `live` is set: OK itself, or a word of the stage being built."""
 
     def __init__(self, options: Options) -> None:
         self.options = options
@@ -108,7 +108,7 @@ class Planner:
 
     @contextmanager
     def kernel(self, name: str, box: Box, workers: int, **facts: bool) -> Iterator[tuple[Builder, Sequence[SSAValue]]]:
-        """`facts`: `independent` if neighbouring points may share a vector; `cold` if it runs only to report a failure."""
+        """`facts`: `independent` if neighbouring points may share a vector; `cold` if it only reports a failure."""
         op = plan.KernelOp(name, box)
         yield Builder(op.body.block, self.location), op.body.block.args
         if volume(box):

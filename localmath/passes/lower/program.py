@@ -33,7 +33,7 @@ class Program:
         self.stages = {stage: _describe(stage) for stage in law.stages_in(module)}
         self.numbers = {stage: number for number, stage in enumerate(self.stages)}
         self.spares: dict[law.Store, tuple[Elements, int]] = {}
-        """For a field that alternates: the buffer that it is not in, and the status word that says it is away from home."""
+        """For a field that alternates: the buffer that it is not in, and the status word set while it is away."""
 
     def steps(self, parent: ModuleOp | law.RepeatOp) -> None:
         steps = iter(parent.body.ops)

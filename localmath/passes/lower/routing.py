@@ -24,7 +24,7 @@ MOST_OWNERS = 16
 
 
 class _Routed(Canonical):
-    """Round by round, each thread takes the next run of items and fills a queue for each owner; owners then drain them."""
+    """Round by round, each thread takes a run of items and fills a queue for each owner; owners then drain them."""
 
     def __init__(self, sweeper: Sweeper, port: law.Port, destination: Elements) -> None:
         super().__init__(sweeper, port, destination)
@@ -41,7 +41,7 @@ class _Routed(Canonical):
     def route(
         self, entry: Sequence[np.dtype], per_item: int, router: Callable[[], _Router]
     ) -> Iterator[tuple[Builder, Index, Sequence[SSAValue]]]:
-        """Gives each entry of the queues to its owner, in canonical order. An item adds at most `per_item` to a queue."""
+        """Gives each queued entry to its owner, in canonical order. An item adds at most `per_item` to a queue."""
         planner, sweeper, counter, parts = self.planner, self.sweeper, self.counter, self.sweeper.parts
         quota = min(planner.options.chunk, -(-sweeper.size * per_item // parts))
         step = max(1, quota if counter else quota // per_item)

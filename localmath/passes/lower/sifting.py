@@ -28,6 +28,8 @@ class Sieve:
     If an item's writes make a `stamp`, only the first one's destination is computed.
     """
 
+    _anchor: SSAValue
+
     def __init__(
         self, sweeper: Sweeper, rule: Fold, cells: Elements, base: Index = 0, owned: tuple[Index, int] | None = None
     ) -> None:
