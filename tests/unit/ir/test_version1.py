@@ -1,0 +1,72 @@
+"""Stored text opens in every later release, and means what it meant."""
+
+import hashlib
+from pathlib import Path
+
+import numpy as np
+
+import localmath as lm
+from localmath.dialects.law import LAW, Transfer
+
+TEXT = (Path(__file__).parent / "version1.mlir").read_text()
+U = [1.0, 2.0, 4.0, 8.0, 16.0, 32.0]
+KEY = [2, 0, 2, 1, 0, 2]
+OPEN = [True, True, True, False, True, True]
+CORNERS = [[0, 1], [1, 2], [2, -1], [0, 2], [1, 0], [-1, -1]]
+
+
+def prepared_sample(prepare):
+    bank = {"endpoints": [[0, 0], *CORNERS], "active": [True, False, *[True] * 5], "offsets": [1], "counts": [4]}
+    values = {"u": U, "key": KEY, "open": OPEN, "corners": CORNERS, "bank": bank, "padded": [0, *[-1] * 6, 1]}
+    values |= {"allowance": 7, "done": False}
+    values |= dict.fromkeys(["ends", "load", "winner", "weighted", "places", "budget", "members"])
+    law = lm.parse(TEXT)
+    return prepare(law, {law.descriptors[name]: value for name, value in values.items()}), law.descriptors
+
+
+def test_the_sample_is_frozen_and_has_every_op():
+    assert hashlib.sha256(TEXT.encode()).hexdigest()[:16] == "e6d42bc081241d0e"
+    used = {op.name for op in lm.parse(TEXT).module.walk()}
+    # Transfers stand only in one rank's part of a law, which is not stored.
+    assert {op.name for op in LAW.operations if not issubclass(op, Transfer)} <= used
+
+
+def test_it_prints_as_text_that_reads_the_same():
+    law = lm.parse(TEXT)
+    assert lm.parse(law.to_mlir()).module.is_structurally_equivalent(law.module)
+
+
+def test_it_keeps_its_meaning(prepare, fails):
+    prepared, descriptors = prepared_sample(prepare)
+    prepared.run(scale=0.5, rounds=2, first=5, enabled=True)
+
+    def result(name):
+        return prepared.numpy(descriptors[name]).tolist()
+
+    assert np.transpose(result("ends")).tolist() == [
+        [-1, 0, 1, 2, 3, 4],  # affine
+        [5, 0, 1, 2, 3, 4],  # periodic
+        [1, 2, -1, 4, 5, -2],  # masked, and exterior
+        [1, 2, 3, 4, 5, -4],  # ghost 1
+        [-1, 2, -1, 2, -1, -1],  # packed: row 0 is inactive, and four are counted
+        [-1, 0, -1, 1, 0, -1],  # optional index
+        [0, 1, 2, -1, 1, -1],  # masked
+        [1, 2, -1, 2, 0, -1],  # selected
+        [2, 4, 2, -1, 4, 2],  # an index composed with its inverse
+        [1, 2, -1, 4, 5, -1],  # product
+        [2, 2, 1, 2, 2, 0],  # the lanes of a fixed relation
+    ]
+    u = U
+    for _ in range(2):
+        u = [u[0], *((u[i - 1] + u[(i + 3) % 6]) / 2 for i in range(1, 5)), u[5]]
+    assert result("u") == u == [1, 3, 20.25, 9, 5.5, 32]
+    assert result("load") == [100 - 3 - 5.5, 100, 100 - 1 - 20.25]
+    assert result("winner") == [(4, 5.5), (-1, 0), (2, 20.25)]
+    assert result("weighted") == [3 + 55, 0, 1 + 202.5]
+    assert result("places") == [[2, 4 + 5], [0, 2], [3, 4 + 1], [-1, 4], [1, 4 + 3], [-1, -2]]
+    assert (result("budget"), result("done")) == ([7 - 0 - 1 - 4], [True])
+
+    prepared.set(descriptors["u"], np.float32([0, 0, np.nan, 0, 0, 0]))
+    with fails("invalid_value", "u is not a number") as caught:
+        prepared.run(scale=1, rounds=1, first=0, enabled=True)
+    assert (caught.value.item, caught.value.origin.file, caught.value.origin.line) == (3, "model.py", 12)

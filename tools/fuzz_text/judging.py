@@ -1,0 +1,83 @@
+"""What must hold of any text."""
+
+import math
+import re
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+
+from xdsl.ir import Operation
+
+import localmath as lm
+from localmath.backends.cpu import emit_c
+from localmath.backends.cuda import emit_cuda
+from localmath.dialects import law as ops
+from localmath.passes.verify.structure import verify_ops
+from localmath.runtime.lowering import lower
+from tools.fuzz.comparison import Verdict
+from tools.fuzz.isolation import compare_apart
+from tools.fuzz_text.programs import source_for
+
+MOST_WORK = 300_000
+"""Scalars to store, and ops for the reference to interpret. A larger law is lowered and printed, but not run."""
+FAULTS = ("crashes", "differs", "unlocated")
+
+
+def judge(text: str, seed: int, backends: Sequence[str], folder: Path) -> Verdict:
+    """The differential fuzzer's kinds, and also "unlocated" for a bad error and "compiles" for a law not run."""
+    try:
+        law = lm.parse(text, "<mutant>")
+        if not lm.parse(law.to_mlir()).module.is_structurally_equivalent(law.module):
+            return Verdict("differs", "printing and parsing again changes the law")
+        if not backends or _work(law.module) > MOST_WORK:
+            _compile(law)
+            return Verdict("compiles")
+    except lm.LocalMathError as error:
+        return _refusal(error, text)
+    except Exception:
+        return Verdict("crashes", traceback.format_exc(limit=-5))
+    path = folder / f"mutant{seed}.py"
+    path.write_text(source_for(text, seed), encoding="utf-8")
+    verdict = compare_apart(path, backends, 120)
+    # A relaxed float sum is the one thing here whose bits are not promised.
+    return Verdict("compiles") if verdict.kind == "differs" and '"relaxed"' in text else verdict
+
+
+def _refusal(error: lm.LocalMathError, text: str) -> Verdict:
+    origin = error.origin
+    inside = origin is not None and origin.file == "<mutant>" and 1 <= origin.line <= text.count("\n") + 1
+    given = origin is not None and re.search(rf'loc\(.*"{re.escape(origin.file)}"', text)
+    return Verdict("refused" if inside or given else "unlocated", str(error), contracts=[error.contract])
+
+
+def _compile(law: lm.Law) -> None:
+    for target, emit in (("cpu", emit_c), ("cuda", emit_cuda)):
+        module = law.module.clone()
+        lower(module, target, threads=3, observe=_verify_after)
+        emit(module)
+
+
+def _verify_after(name: str, module: Operation) -> None:
+    try:
+        verify_ops(module) if "law.version" in module.attributes else module.verify()
+    except lm.LocalMathError as error:
+        raise AssertionError(f"{name} broke the IR: {error}") from None
+
+
+def _work(op: Operation) -> float:
+    inner = sum(_work(child) for region in op.regions for child in region.ops)
+    match op:
+        case ops.StageOp():
+            return op.domain.size * (1 + inner)
+        case ops.RepeatOp():
+            return (5 if op.rounds is None else op.rounds) * (1 + inner)
+        case ops.LoopOp():
+            return op.maximum * inner
+        case ops.Store():
+            return max(op.size, 1) * len(ops.components(op.dtype))
+        case ops.SpaceOp():
+            return math.prod(max(extent, 1) for extent in op.shape)
+        case ops.Relation():
+            padded = math.prod(op.padded_shape) if isinstance(op, ops.BoundaryOp) and op.ghosts else 0
+            return max(op.domain.size, 1) * op.degree + padded
+    return 1 + inner
