@@ -16,7 +16,7 @@ LENGTH = 2 * np.pi / WAVENUMBER
 def build(cells: int, beams: int) -> Model:
     """Electrons over fixed ions. Each execution takes `steps` leapfrog steps.
 
-    The start is quiet: particles lie on a lattice in phase space, and their charges carry the Maxwellian and the ripple.
+    The start is quiet: particles lie on a lattice in phase space, and their charges carry the Maxwellian and ripple.
     """
     places, speeds = np.meshgrid((np.arange(4 * cells) + 0.5) * LENGTH / (4 * cells), np.linspace(-6, 6, beams))
     charges = np.exp(-(speeds**2) / 2) * (1 + RIPPLE * np.cos(WAVENUMBER * places))
@@ -51,28 +51,29 @@ def build(cells: int, beams: int) -> Model:
     return Model(law, bindings | {density: lm.allocate(0), electric: lm.allocate(0)})
 
 
-def fit(time: np.ndarray, amplitude: np.ndarray) -> tuple[float, float, float]:
-    """The frequency, the rate and the intercept, from the peaks that come after the faster modes have died."""
-    level = np.log(amplitude)
-    peaks = 1 + np.flatnonzero((level[1:-1] > level[:-2]) & (level[1:-1] >= level[2:]) & (time[1:-1] > 6))
-    before, top, after = level[peaks - 1], level[peaks], level[peaks + 1]
-    shift = (before - after) / (2 * (before - 2 * top + after))  # to the top of the parabola through three samples
-    times = time[peaks] + shift * DT
-    return np.pi / np.diff(times).mean(), *np.polyfit(times, top - (before - after) * shift / 4, 1)
+def fit(wave: np.ndarray) -> tuple[float, float]:
+    """The frequency and the rate, by Prony's method, once the faster modes have died at time 6.
+
+    Samples of a damped cosine, one unit of time apart, obey next = 2 exp(rate) cos(frequency) now - exp(2 rate) last.
+    """
+    lag = round(1 / DT)
+    last, now, following = wave[6 * lag : -2 * lag], wave[7 * lag : -lag], wave[8 * lag :]
+    first, second = np.linalg.lstsq(np.column_stack([now, -last]), following)[0]
+    return np.arccos(first / (2 * second**0.5)), np.log(second) / 2
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = new_parser("landau", __doc__)
-    parser.add_argument("--cells", type=at_least(16), default=256, help="cells in one wavelength")
-    parser.add_argument("--beams", type=at_least(64), default=256, help="distinct velocities at the start")
+    parser.add_argument("--cells", type=at_least(64), default=256, help="cells in one wavelength")
+    parser.add_argument("--beams", type=at_least(128), default=256, help="distinct velocities at the start")
     options = parser.parse_args(arguments)
 
     prepared, fields = lm.prepare(*build(options.cells, options.beams), backend=options.backend), []
     for steps in in_batches(STEPS, batches=STEPS):
         prepared.run(steps=steps)
         fields.append(prepared.numpy("electric"))
-    time, amplitude = DT * np.arange(STEPS), np.abs(np.fft.rfft(fields)[:, 1]) * 2 / options.cells
-    frequency, rate, intercept = fit(time, amplitude)
+    time, wave = DT * np.arange(STEPS), np.fft.rfft(fields)[:, 1].imag * 2 / options.cells
+    frequency, rate = fit(wave)
     print(f"frequency {frequency:.6f} (theory {FREQUENCY}), rate {rate:.6f} (theory {RATE})")
 
     with picture(options.picture) as (left, right):
@@ -80,8 +81,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
             fields[: STEPS // 2], cmap="RdBu_r", origin="lower", aspect="auto", extent=(0, LENGTH, 0, time[-1] / 2)
         )
         left.set(title="Electric field", xlabel="x", ylabel="time")
-        right.semilogy(time, amplitude, label=f"measured: {rate:.4f}")
-        right.semilogy(time, np.exp(intercept + RATE * time), "k--", label=f"theory: {RATE:.4f}")
+        right.semilogy(time, abs(wave), label=f"measured: {rate:.4f}")
+        theory = np.exp(RATE * time)
+        right.semilogy(time, theory * abs(wave / theory)[time > 6].max(), "k--", label=f"theory: {RATE:.4f}")
         right.set(title="Amplitude and its rate", xlabel="time", ylim=(1e-6, None))
         right.legend()
 

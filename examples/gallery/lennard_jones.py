@@ -16,7 +16,7 @@ CUTOFF, SKIN, DT, MOST_NEIGHBOURS = 3.0, 0.3, 0.004, 256
 
 
 def read_xyz(path: Path) -> tuple[np.ndarray, tuple[float, ...]]:
-    """The first frame's positions, and the box: the second line holds `cell: a b c` or `Lattice="a 0 0 0 b 0 0 0 c"`."""
+    """The first frame's positions and box. The second line holds `cell: a b c` or `Lattice="a 0 0 0 b 0 0 0 c"`."""
     try:
         lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
     except OSError as error:
@@ -75,7 +75,8 @@ def build(positions: np.ndarray, box: tuple[float, ...], temperature: float = 0.
     def sort_into_cells(i: int) -> None:
         residents.append(i, group=cell_of(i, (0, 0, 0)))
         listed_at[i] = position[i]
-        rebuilds[0] += 1 if i == 0 else 0
+        if i == 0:
+            rebuilds[0] += 1
 
     @lm.law(atoms, gate=stale)
     def list_neighbours(i: int) -> None:

@@ -75,7 +75,7 @@ def build(labels: np.ndarray, kinds: np.ndarray, energy: Energy, seed: int = 0) 
         old, new = label[x, y], proposal[a, b]
         if new != NOTHING and all(not energy.stiffness[kind[c]] or winner[c] == a * side + b for c in (old, new)):
             label[x, y] = new
-            area[old] += -1
+            area[old] -= 1
             area[new] += 1
 
     @lm.law(one)
@@ -106,10 +106,10 @@ def onsager(temperature: Any) -> Any:
 
 
 def magnetisation(prepared: lm.Prepared, temperature: float, samples: int) -> float:
-    """The mean after a fifth as many samples have been dropped, 20 sweeps apart."""
+    """The mean after a fifth as many samples have been dropped, 10 sweeps apart."""
     values = []
     for _ in range(samples + samples // 5):
-        prepared.run(rounds=80, temperature=temperature)
+        prepared.run(rounds=40, temperature=temperature)
         down, up = prepared.numpy("area")
         values.append(abs(up - down) / (up + down))
     return np.mean(values[-samples:])
@@ -118,7 +118,7 @@ def magnetisation(prepared: lm.Prepared, temperature: float, samples: int) -> fl
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = new_parser("potts", __doc__)
     parser.add_argument("--blocks", type=at_least(12), default=64, help="half the lattice's side")
-    parser.add_argument("--sweeps", type=at_least(1), default=20_000, help="tries for each site while the cells sort")
+    parser.add_argument("--sweeps", type=at_least(1), default=5000, help="tries for each site while the cells sort")
     parser.add_argument("--samples", type=at_least(1), default=100, help="samples at each of the Ising temperatures")
     options = parser.parse_args(arguments)
 
@@ -132,7 +132,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         print(f"the dark cells' border with {name} goes from {before} to {after}")
 
     spins = lm.prepare(*build(np.zeros_like(first), np.arange(2), ISING), backend=options.backend)
-    measured = {heat: magnetisation(spins, heat, options.samples) for heat in (1.6, 1.8, 2.0, 2.1, 2.2)}
+    measured = {heat: magnetisation(spins, heat, options.samples) for heat in (1.7, 2.0, 2.1, 2.2)}
     print(f"magnetisation at T = 2: {measured[2.0]:.6f} (Onsager {onsager(2.0):.6f})")
 
     with picture(options.picture, panels=3) as (*views, right):

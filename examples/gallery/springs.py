@@ -123,12 +123,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     with picture(options.picture) as (left, right):
         left.add_collection(LineCollection(lines[np.ptp(lines[..., 0], axis=1) < options.side / 2], linewidth=0.6))
         left.autoscale()
-        left.set(title="The torn sheet", aspect="equal")
-        right.plot([0, *strain], [0, *stress], ".-", linewidth=0.6, label="notched, at each break")
-        right.axline((0, 0), slope=STIFFNESS, color="k", linestyle="--", label="whole, analytic")
-        right.set(title="Stress", xlabel="strain")
+        left.set(title="When it bears no more load", aspect="equal")
+        right.plot([0, *strain], [0, *stress], ".-", linewidth=0.6, label="at each break")
+        right.axline((0, 0), slope=STIFFNESS, color="k", linestyle="--", label="whole sheet")
+        right.set(title="Stress", xlabel="strain", xlim=(0, 1.5 * np.median(strain)), ylim=(0, None))
         right.locator_params(nbins=4)
-        right.legend()
+        right.legend(loc="upper left")
 
 
 if __name__ == "__main__":
