@@ -3,6 +3,7 @@
 #define LM_SPLIT_BITS 8
 #define LM_SPLIT (1 << LM_SPLIT_BITS)
 #define LM_FINISH_BITS 11
+#define LM_FEW 24
 
 LM_INLINE int lm_bit_length(u64 x) { return x ? 64 - __builtin_clzll(x) : 0; }
 
@@ -27,41 +28,48 @@ LM_INLINE int lm_bit_length(u64 x) { return x ? 64 - __builtin_clzll(x) : 0; }
     }                                                                                                                 \
   }                                                                                                                   \
                                                                                                                       \
-  /* One thread sorts `from` by the bits of `mask`. The result is in `other` if `across`, else in `from`. */          \
+  static void lm_count_sort_##K(lm_pairs_##K from, lm_pairs_##K to, i64 n, int shift, int width) {                    \
+    const u32 last = (1u << width) - 1;                                                                               \
+    u32 next[last + 1], start = 0;                                                                                    \
+    __builtin_memset(next, 0, sizeof next);                                                                           \
+    for (i64 k = 0; k < n; ++k) ++next[from.keys[k] >> shift & last];                                                 \
+    for (u32 digit = 0; digit <= last; ++digit) {                                                                     \
+      const u32 count = next[digit];                                                                                  \
+      next[digit] = start;                                                                                            \
+      start += count;                                                                                                 \
+    }                                                                                                                 \
+    for (i64 k = 0; k < n; ++k) {                                                                                     \
+      const K key = from.keys[k];                                                                                     \
+      const u32 place = next[key >> shift & last]++;                                                                  \
+      to.keys[place] = key;                                                                                           \
+      to.values[place] = from.values[k];                                                                              \
+    }                                                                                                                 \
+  }                                                                                                                   \
+                                                                                                                      \
+  /* One thread sorts `from` by the bits of `mask`. The result is in `other` if `across`, else in `from`. It counts   \
+     on enough leading bits that few keys share them, which leaves an insertion sort almost nothing to do. */         \
   static void lm_finish_##K(lm_pairs_##K from, lm_pairs_##K other, i64 n, K mask, int across) {                       \
     K varying = 0;                                                                                                    \
     for (i64 k = 0; k < n; ++k) varying |= from.keys[k] ^ from.keys[0];                                               \
     const int bits = lm_bit_length(varying & mask);                                                                   \
-    if (n <= 24 || bits == 0) {                                                                                       \
-      if (bits || across) lm_insertion_sort_##K(from, across ? other : from, n, mask);                                \
-      return;                                                                                                         \
+    lm_pairs_##K sorted = from, spare = other;                                                                        \
+    if (n > LM_FEW && bits) {                                                                                         \
+      const int width = (int)lm_min(lm_min(bits, 2 * LM_FINISH_BITS), lm_bit_length((u64)n) + 4), shift = bits - width; \
+      const int low = width > LM_FINISH_BITS ? width / 2 : width;                                                     \
+      lm_count_sort_##K(from, other, n, shift, low);                                                                  \
+      if (low < width) lm_count_sort_##K(other, from, n, shift + low, width - low);                                   \
+      else sorted = other, spare = from;                                                                              \
+      for (i64 k = 0; shift && k + LM_FEW < n; k += LM_FEW) {                                                         \
+        const K lead = (sorted.keys[k] & mask) >> shift;                                                              \
+        if ((sorted.keys[k + LM_FEW] & mask) >> shift != lead) continue;                                              \
+        i64 begin = k, end = k + LM_FEW;                                                                              \
+        while (begin > 0 && (sorted.keys[begin - 1] & mask) >> shift == lead) --begin;                                \
+        while (end < n && (sorted.keys[end] & mask) >> shift == lead) ++end;                                          \
+        lm_finish_##K(lm_skip_##K(sorted, begin), lm_skip_##K(spare, begin), end - begin, mask, 0);                   \
+        k = end - LM_FEW;                                                                                             \
+      }                                                                                                               \
     }                                                                                                                 \
-    const int width = (int)lm_min(lm_min(bits, LM_FINISH_BITS + 2), lm_bit_length((u64)n)), shift = bits - width;     \
-    const u32 last = (1u << width) - 1;                                                                               \
-    u32 ends[last + 1], largest = 0, start = 0;                                                                       \
-    __builtin_memset(ends, 0, sizeof ends);                                                                           \
-    for (i64 k = 0; k < n; ++k) ++ends[from.keys[k] >> shift & last];                                                 \
-    for (u32 digit = 0; digit <= last; ++digit) {                                                                     \
-      const u32 count = ends[digit];                                                                                  \
-      ends[digit] = start;                                                                                            \
-      start += count;                                                                                                 \
-      largest = count > largest ? count : largest;                                                                    \
-    }                                                                                                                 \
-    for (i64 k = 0; k < n; ++k) {                                                                                     \
-      const K key = from.keys[k];                                                                                     \
-      const u32 place = ends[key >> shift & last]++;                                                                  \
-      other.keys[place] = key;                                                                                        \
-      other.values[place] = from.values[k];                                                                           \
-    }                                                                                                                 \
-    for (u32 digit = 0, begin = 0; shift && largest > 24 && digit <= last; begin = ends[digit++])                     \
-      if (ends[digit] - begin > 24)                                                                                   \
-        lm_finish_##K(lm_skip_##K(other, begin), lm_skip_##K(from, begin), ends[digit] - begin, mask, 0);             \
-    if (shift) {                                                                                                      \
-      lm_insertion_sort_##K(other, across ? other : from, n, mask);                                                   \
-    } else if (!across) {                                                                                             \
-      __builtin_memcpy(from.keys, other.keys, (u64)n * sizeof(K));                                                    \
-      __builtin_memcpy(from.values, other.values, (u64)n * sizeof(u32));                                              \
-    }                                                                                                                 \
+    if (bits || across) lm_insertion_sort_##K(sorted, across ? other : from, n, mask);                                \
   }                                                                                                                   \
                                                                                                                       \
   static void lm_split_##K(lm_pairs_##K from, lm_pairs_##K other, u64 *counts, i64 n, K mask, int across, int parts) { \

@@ -45,6 +45,8 @@ class CpuNest(Nest):
     def operation(self, op: Operation) -> None:
         if op in self.lines:
             self.b.store(self.values[op.operands[0]], *self.lines[op])
+        elif self.lines and isinstance(op, scf.YieldOp) and op.parent is next(iter(self.lines)).parent:
+            return  # the loop over a line has its own
         elif isinstance(op, scf.ForOp) and fact(op, "plan.independent") and streamed_stores(op.body.block):
             body, begin, end = op.body.block, self.values[op.lb], self.values[op.ub]
             is_long = self.b.compare("sge", self.b.sub(end, begin), LINE_BYTES)

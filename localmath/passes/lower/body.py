@@ -65,13 +65,16 @@ class Evaluation:
         self.values: dict[SSAValue, Any] = {}
 
     def run(self) -> None:
+        self.bind_item()
+        self.block(self.part.stage.body.block)
+
+    def bind_item(self) -> None:
         b, stage = self.b, self.part.stage
         if stage.item in self.part.values:
             self.values[stage.item] = b.convert(self.item.flat(b), i64)
         for axis, binder in enumerate(stage.binders):
             if binder in self.part.values:
                 self.values[binder] = b.convert(self.item.coordinates(b)[axis], i64)
-        self.block(stage.body.block)
 
     def index(self, value: SSAValue) -> Index:
         number = constant_value(value)

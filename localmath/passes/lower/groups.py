@@ -10,6 +10,7 @@ from localmath.passes.lower.body import Write
 from localmath.passes.lower.buffers import I32, I64
 from localmath.passes.lower.builder import Builder, Index
 from localmath.passes.lower.collect import Append
+from localmath.passes.lower.foresight import Foresight
 from localmath.passes.lower.partitions import MOST_BUCKETS, Partition
 from localmath.passes.lower.sweeps import Visitor
 
@@ -26,7 +27,7 @@ class Group(Append):
         groups = collection.groups.size
         wanted = groups if groups <= min(MOST_BUCKETS, self.planner.options.chunk) else fitting
         self.partition = Partition(self.sweeper, self.port, groups, max(wanted, 8 * self.sweeper.workers))
-        return [self.partition.counter()]
+        return [counter := self.partition.counter(), Foresight(counter)]
 
     def total(self) -> Callable[[Builder], Index]:
         self.partition.scan()
@@ -35,7 +36,7 @@ class Group(Append):
     def gather(self) -> None:
         if self.partition.shift:
             self.staged = self.buffers.cells("staged", [self.partition.inner_dtype, *self.dtypes], self.capacity)
-            self.sweeper.sweep("partition", [self.partition.placer(self._stage)])
+            self.sweeper.sweep("partition", [placer := self.partition.placer(self._stage), Foresight(placer)])
 
     def _stage(self, b: Builder, position: Index, write: Write, source: Sequence[Index]) -> None:
         self.staged.prefetch(b, b.add(position, 2 * self.staged.per_line))

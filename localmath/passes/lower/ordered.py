@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from xdsl.dialects.builtin import i1
 from xdsl.ir import SSAValue
 
@@ -13,6 +15,7 @@ from localmath.passes.analysis.usage import checks
 from localmath.passes.lower.body import Evaluation, Write
 from localmath.passes.lower.builder import Builder, Index
 from localmath.passes.lower.checking import reporting
+from localmath.passes.lower.foresight import GATHER_AHEAD, Places
 from localmath.passes.lower.memory import Elements, Site
 from localmath.passes.lower.ordering import Packing, Sorter, bits_of, encode
 from localmath.passes.lower.planner import Reason
@@ -42,8 +45,9 @@ class Walk:
         for halt in [op for op in stage.walk() if isinstance(op, law.HaltOp)]:
             part.add(halt, halt.operands)
         if stage.by or self.skips:
+            self._choose_gathered(part)
             self._sort()
-            self._gather(part)
+            self._gather()
         state = {port.store: self._start(port) for port in self.ports}
         outside, world.moved = world.moved, world.moved | state
         with planner.serial("walk") as b:
@@ -80,6 +84,8 @@ class Walk:
                     b.store(0, skipped)
                 keys.insert(0, b.load(skipped))
             sorter.put(b, flat, keys)
+            if self.gathered:
+                self.records.store(b, [self.world.source(store).read(b, item, k) for store, k in self.gathered], flat)
         sorter.sort(self.count)
         if self.skips:
             listed, self.count = self.count, planner.word()
@@ -100,28 +106,51 @@ class Walk:
         with planner.report() as (b, item):
             planner.fail(b, Reason(self.stage, "duplicate_order", "two items have the same order keys"), item)
 
-    def _gather(self, part: Slice) -> None:
+    def _choose_gathered(self, part: Slice) -> None:
         own, state = own_site(self.stage), {port.store for port in self.ports}
         reads = [op for op in part.ops if isinstance(op, law.ReadOp) and not op.slot and op.store not in state]
         wanted = list(dict.fromkeys((op.store, op.component) for op in reads if site_of(op) == own))[:MOST_GATHERED]
-        if not self.stage.by or not wanted or self.sorter is None:
+        if self.stage.by and wanted:
+            self.gathered = {key: position for position, key in enumerate(wanted)}
+            dtypes = [law.components(store.dtype)[k] for store, k in wanted]
+            self.records, self.rows = (
+                self.planner.buffers.cells(name, dtypes, self.sweeper.size) for name in ("records", "gathered")
+            )
+
+    def _gather(self) -> None:
+        """An item's scalars were put side by side with its keys, so that each item costs one miss of the cache."""
+        if not self.gathered:
             return
-        self.gathered = {key: position for position, key in enumerate(wanted)}
-        self.rows = self.planner.buffers.cells(
-            "gathered", [law.components(store.dtype)[k] for store, k in wanted], self.sweeper.size
-        )
-        with self.planner.each("gather", self.sweeper.size, self.count, cost=8 * len(wanted)) as (b, position):
-            item = self._item(b, position)
-            self.rows.store(b, [self.world.source(store).read(b, item, k) for store, k in wanted], position)
+        with self.planner.each("gather", self.sweeper.size, self.count, cost=8 * len(self.gathered)) as (b, position):
+            if not self.sweeper.on_gpu:
+                self.records.prefetch(b, self._item(b, self._ahead(b, position, 2 * GATHER_AHEAD)).flat(b))
+            self.rows.store(b, self.records.load(b, self._item(b, position).flat(b)), position)
+
+    def _ahead(self, b: Builder, position: Index, distance: int) -> Index:
+        return b.min(b.add(position, distance), b.sub(self.planner.get(b, self.count), 1))
+
+    def _reader(self, b: Builder, position: Index) -> Callable[[law.ReadOp], SSAValue | None]:
+        def read(op: law.ReadOp) -> SSAValue | None:
+            column = self.gathered.get((op.store, op.component))
+            is_gathered = column is not None and not op.slot and site_of(op) == own_site(self.stage)
+            return self.rows.read(b, position, column or 0) if is_gathered else None
+
+        return read
 
     def _item(self, b: Builder, position: Index) -> Site:
         return Site(self.sweeper.shape, (self.sorter.order.load_index(b, position) if self.sorter else position,))
 
     def _walk(self, b: Builder, part: Slice, state: dict[law.Store, Elements]) -> None:
         planner, own = self.planner, own_site(self.stage)
+        accesses = [op for op in part.ops if isinstance(op, law.ReadOp | law.PublishOp)]
+        scattered = [op for op in accesses if site_of(op) != own and (self.stage.by or site_of(op) is None)]
+        places = Places(self.world, self.stage, [] if self.sweeper.on_gpu else scattered)
         next_position, end = b.local(plan.INDEX, 0), b.local(plan.INDEX, planner.get(b, self.count))
         with b.while_(lambda: b.compare("slt", b.load(next_position), b.load(end))):
             position = b.advance(next_position)
+            if places.targets:
+                later = self._ahead(b, position, GATHER_AHEAD)
+                places.prefetch(b, self._item(b, later), self._reader(b, later))
             item = self._item(b, position)
             report = reporting(planner, b, item.flat(b))
 
@@ -136,8 +165,5 @@ class Walk:
             def write(made: Write) -> None:
                 state[made.op.port.store].store(b, made.values, made.site)
 
-            def read(op: law.ReadOp) -> SSAValue | None:
-                column = self.gathered.get((op.store, op.component))
-                return None if column is None or op.slot or site_of(op) != own else self.rows.read(b, position, column)
-
+            read = self._reader(b, position)
             Evaluation(self.world, b, part, item, write, require if self.checks else None, halt, read).run()

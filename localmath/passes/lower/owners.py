@@ -10,6 +10,7 @@ from localmath.passes.lower.body import Write
 from localmath.passes.lower.buffers import I64
 from localmath.passes.lower.builder import Builder, Index
 from localmath.passes.lower.folds import fold_of
+from localmath.passes.lower.foresight import Foresight
 from localmath.passes.lower.memory import Elements, Site
 from localmath.passes.lower.partitions import Partition
 from localmath.passes.lower.publisher import Publisher
@@ -54,8 +55,9 @@ class Canonical(Publisher):
         return b.div(write.site.flat(b), self.share)
 
     def fold_items(self, b: Builder, owner: Index | None, begin: Index, end: Index) -> None:
+        visitors: list[Visitor] = [folder := _FoldOwned(self, owner), Foresight(folder)]
         with self.sweeper.items(b, begin, end) as item:
-            self.fold_item(b, owner, item)
+            self.sweeper.visit(b, item, self.sweeper.slice(visitors), visitors)
 
     def fold_item(self, b: Builder, owner: Index | None, item: Site) -> None:
         visitors = [_FoldOwned(self, owner)]
@@ -96,7 +98,7 @@ class Buckets(Canonical):
             entries.prefetch(b, b.add(position, 2 * entries.per_line))
             entries.store(b, rule.contribution(b, write), position)
 
-        sweeper.sweep("partition", [partition.placer(place)])
+        sweeper.sweep("partition", [placer := partition.placer(place), Foresight(placer)])
         with partition.each_bucket("fold") as (b, (first, _), places), b.loop(*places) as position:
             rule.into(b, self.cells, b.add(first, inner.load_index(b, position)), entries.load(b, position))
 
@@ -119,13 +121,14 @@ class Owner(Canonical):
 
     def fold_cells(self) -> None:
         parts = self.sweeper.parts
-        self.spans = self.buffers.array("spans", I64, parts * self.owners, 2, kept=True)
+        self.rows = self.owners + 8  # so that no two parts share a cache line
+        self.spans = self.buffers.array("spans", I64, parts * self.rows, 2, kept=True)
         with when_stale(self.world, key_slice(self.port).usage.relations):
             self.sweeper.sweep("spans", [_Span(self)])
         with self.planner.kernel("fold", ((0, self.owners),), self.owners) as (b, (owner,)):
             begin, end = b.local(plan.INDEX, self.sweeper.size), b.local(plan.INDEX, 0)
             with b.loop(0, parts) as part:
-                row = b.add(b.mul(part, self.owners), owner)
+                row = b.add(b.mul(part, self.rows), owner)
                 b.store(b.min(b.load(begin), self.spans.load_index(b, row, 0)), begin)
                 b.store(b.max(b.load(end), self.spans.load_index(b, row, 1)), end)
             self.fold_items(b, owner, b.load(begin), b.load(end))
@@ -140,7 +143,7 @@ class _Span(Visitor):
         self.publisher, self.spans = publisher, publisher.spans
 
     def begin_part(self, b: Builder, part: Index) -> None:
-        self.first_row = b.mul(part, self.publisher.owners)
+        self.first_row = b.mul(part, self.publisher.rows)
         with b.loop(self.first_row, b.add(self.first_row, self.publisher.owners)) as row:
             Elements((self.spans,)).store(b, [self.sweeper.size, 0], row)
 
