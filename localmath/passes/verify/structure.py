@@ -49,6 +49,7 @@ def _belongs(op: Operation, place: str) -> bool:
 class _Walk:
     def __init__(self) -> None:
         self.ops = self.local_scalars = 0
+        self.parameters: set[SSAValue] = set()
 
     def block(self, block: Block, place: str, visible: set[SSAValue], depth: int) -> None:
         defined: list[SSAValue] = list(block.args)
@@ -72,8 +73,10 @@ class _Walk:
         _verify_alone(op)
         _verify_types(op)
         self.count_locals(op)
+        if isinstance(op, law.ParameterOp):
+            self.parameters.add(op.handle)
         if isinstance(op, law.Port):
-            place, visible = "port", {value for value in visible if isinstance(value.owner, law.ParameterOp)}
+            place, visible = "port", self.parameters
         for region in op.regions:
             for block in region.blocks:
                 self.block(block, "stage" if isinstance(op, law.StageOp) else place, visible, depth + 1)
