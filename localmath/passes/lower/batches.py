@@ -21,6 +21,7 @@ from localmath.passes.lower.sweeps import Sweeper, Visitor
 from localmath.passes.schedule.layouts import contiguous
 
 _GRANULE = 64
+_AHEAD = 512
 
 
 def on_stack(b: Builder, dtype: np.dtype, *shape: int) -> Array:
@@ -32,7 +33,7 @@ class Batch(Visitor):
     """Each of the port's `publishes` has a column for each of some types. No write may be in a loop.
 
     `entry` gives a write's columns, and whether its item is to be `chosen` for it. One that did not run has -1 first.
-    `room` is the bytes of all columns together. By default they stay in the nearest cache.
+    `room` is the bytes of all columns together. The processor overlaps the two loops of a short batch.
     """
 
     def __init__(
@@ -41,7 +42,7 @@ class Batch(Visitor):
         port: law.Port,
         dtypes: Sequence[np.dtype],
         entry: Callable[[Builder, Site, Write], tuple[Sequence[Index], SSAValue | None]],
-        room: int = 12 << 10,
+        room: int,
     ) -> None:
         super().__init__(sweeper, port)
         self.dtypes, self.entry, stage = dtypes, entry, sweeper.stage
@@ -52,17 +53,19 @@ class Batch(Visitor):
         self.is_dense = not self.skips and writes.write_counts(self.publishes)[0] == len(self.publishes)
         """Whether every item makes every write."""
         self.runs = [1] * len(self.publishes)
-        """Numbers of consecutive writes whose entries lie side by side."""
+        """Numbers of consecutive writes whose entries, but for the first, lie side by side."""
 
     @contextmanager
     def each(self, b: Builder, begin: Index, end: Index) -> Iterator[Index]:
         """A loop over the evaluated batches of a range of items. Gives each one's number of items."""
         sweeper = self.sweeper
-        self.columns: list[tuple[list[Array], int]] = []
+        self.columns: list[list[tuple[Array, int]]] = []
         for run in self.runs:
             shape = (self.length, run) if run > 1 else (self.length,)
-            arrays = [on_stack(b, dtype, *shape) for dtype in self.dtypes]
-            self.columns += [(arrays, member) for member in range(run)]
+            shared = [on_stack(b, dtype, *shape) for dtype in self.dtypes[1:]]
+            for member in range(run):
+                first = on_stack(b, self.dtypes[0], self.length)
+                self.columns.append([(first, 0), *((array, member) for array in shared)])
         self.chosen = on_stack(b, I32, self.length)
         part = sweeper.slice([self])
         with b.loop(begin, end, step=self.length) as self.first:
@@ -78,11 +81,13 @@ class Batch(Visitor):
             yield count
 
     def fetch_next(self, b: Builder, count: Index) -> None:
-        """The next batch's own reads, so that memory is busy while this one is taken."""
+        """A later batch's own reads, so that memory is busy while this one is taken."""
         for store in self._streams:
             source = self.sweeper.world.source(store)
             with b.loop(0, count, step=source.per_line) as position:
-                source.prefetch(b, Site(self.sweeper.shape, (b.add(b.add(self.first, self.length), position),)))
+                source.prefetch(
+                    b, Site(self.sweeper.shape, (b.add(b.add(self.first, max(self.length, _AHEAD)), position),))
+                )
 
     def begin_item(self, b: Builder, item: Site) -> None:
         self.held = [
@@ -98,14 +103,13 @@ class Batch(Visitor):
 
     def end_item(self, b: Builder, item: Site) -> None:
         position = b.sub(item.flat(b), self.first)
-        for (arrays, member), held in zip(self.columns, self.held, strict=True):
-            for array, variable in zip(arrays, held, strict=True):
+        for columns, held in zip(self.columns, self.held, strict=True):
+            for (array, member), variable in zip(columns, held, strict=True):
                 array.store(b, b.load(variable), position, member)
         self.chosen.store(b, b.load(self.is_chosen), position)
 
     def load(self, b: Builder, write: int, position: Index) -> list[SSAValue]:
-        arrays, member = self.columns[write]
-        return [array.load(b, position, member) for array in arrays]
+        return [array.load(b, position, member) for array, member in self.columns[write]]
 
     def compress(self, b: Builder, count: Index, source: Array, target: Array, at: Index = 0) -> Index:
         """Copies the chosen items' entries to consecutive places. Gives the place after them."""

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 from localmath.dialects import law, plan
 from localmath.passes.lower.batches import Batch, on_stack
+from localmath.passes.lower.body import Write
 from localmath.passes.lower.buffers import I64
 from localmath.passes.lower.builder import Builder, Index
 from localmath.passes.lower.collect import Append
-from localmath.passes.lower.memory import Elements
+from localmath.passes.lower.memory import Elements, Site
 from localmath.passes.lower.sweeps import Visitor
 from localmath.passes.schedule.notes import decided
 
@@ -26,16 +27,18 @@ class Compress(Append):
     def fold(self) -> None:
         sweeper, records = self.sweeper, self.destination
         dtypes = [*law.components(self.port.store.dtype), *([I64] if records.sources else [])]
-        batch = Batch(
-            sweeper, self.port, dtypes, lambda b, item, write: ([*write.values, item.flat(b)][: len(dtypes)], None)
-        )
+
+        def entry(b: Builder, item: Site, write: Write) -> tuple[Sequence[Index], None]:
+            return [*write.values, item.flat(b)][: len(dtypes)], None
+
+        batch = Batch(sweeper, self.port, dtypes, entry, room=2 << 10)
         with self.planner.kernel("compress", ((0, sweeper.parts),), sweeper.workers) as (b, (part,)):
             waiting = Elements(tuple(on_stack(b, d, batch.length + _LINE + plan.COMPRESS_SLACK) for d in dtypes))
             held, cursor = b.local(plan.INDEX, 0), b.local(plan.INDEX, self.counter.before(b, part))
             begin, end = self.planner.share(b, part, sweeper.parts, sweeper.end(b))
             with batch.each(b, begin, end) as count:
                 first, before = b.load(cursor), b.load(held)
-                for source, target in zip(batch.columns[0][0], waiting.arrays, strict=True):
+                for (source, _), target in zip(batch.columns[0], waiting.arrays, strict=True):
                     total = batch.compress(b, count, source, target, before)
                 is_last = b.compare("eq", b.add(batch.first, count), end)
                 leaving = b.select(is_last, total, b.max(b.sub(total, b.rem(b.add(first, total), _LINE)), 0))

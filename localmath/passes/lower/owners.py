@@ -83,7 +83,7 @@ class Buckets(Canonical):
     def fold_cells(self) -> None:
         sweeper, rule = self.sweeper, self.rule
         cell_bytes = self.size * sum(dtype.itemsize for dtype in rule.dtypes)
-        wanted = max(8 * sweeper.workers, cell_bytes * 256 // self.planner.options.cache)
+        wanted = max(8 * sweeper.workers, cell_bytes * 1024 // self.planner.options.cache)
         partition = Partition(sweeper, self.port, self.size, wanted, kept=True)
         capacity = sweeper.size * writes.most_writes(self.port)
         inner = self.buffers.array("inner", partition.inner_dtype, capacity, kept=True)

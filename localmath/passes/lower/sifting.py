@@ -37,7 +37,7 @@ class Sieve:
         size = rule.port.store.size
         cell_bytes = (owned[1] if owned else size) * sum(dtype.itemsize for dtype in rule.dtypes)
         self.prefetches = cell_bytes > sweeper.planner.options.cache // 32
-        room = (48 if self.prefetches else 12) << 10  # prefetches run dry at the end of a batch
+        room = (48 if self.prefetches else 10) << 10  # prefetches run dry at the end of a batch
         self.batch = Batch(sweeper, rule.port, [index_dtype(size), *rule.dtypes], self._entry, room)
         self.stamp = writes.stamp(self.batch.publishes)
         if self.stamp:
