@@ -1,3 +1,4 @@
+import os
 import runpy
 import sys
 
@@ -9,7 +10,7 @@ mock_cuda.driver = MockDriver()
 install(mock_cuda.driver)
 del sys.argv[0]
 try:
-    if sys.argv[0].isidentifier():
+    if not os.path.isfile(sys.argv[0]):
         runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
     else:
         runpy.run_path(sys.argv[0], run_name="__main__")

@@ -163,7 +163,7 @@ class MockDriver:
         ctypes.memmove(place, b"mock\0", 5)
 
     def cuDeviceGetAttribute(self, place, attribute: int, device: int):
-        write(place, _ATTRIBUTES[attribute], ctypes.c_int)
+        write(place, _ATTRIBUTES.get(attribute, 0), ctypes.c_int)
 
     def cuDeviceComputeCapability(self, major, minor, device: int):
         write(major, CAPABILITY[0], ctypes.c_int)

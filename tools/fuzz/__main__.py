@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import localmath
-from tools.fuzz.comparison import BACKENDS, Verdict
+from tools.fuzz.comparison import BACKENDS, ON_HOST, Verdict
 from tools.fuzz.isolation import compare_apart, restart_with_sanitizers
 from tools.fuzz.journal import Journal
 from tools.fuzz.programs import generate
@@ -25,7 +25,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--seed", type=int, default=0, help="of the first program; the others follow it")
     parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--minutes", type=float, default=float("inf"), help="start no program after this long")
-    parser.add_argument("--backends", nargs="*", choices=BACKENDS, default=list(BACKENDS))
+    parser.add_argument("--backends", nargs="*", choices=BACKENDS, default=ON_HOST)
     parser.add_argument("--scale", choices=EXTENTS, help="of the spaces (default: mixed)")
     parser.add_argument("--cc", help="the C compiler, such as gcc or clang")
     parser.add_argument("--sanitize", action="store_true", help="build with the address and undefined sanitizers")

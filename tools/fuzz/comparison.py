@@ -3,7 +3,11 @@
 import importlib.util
 import linecache
 import traceback
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +20,10 @@ BACKENDS = {
     "cpu7": {"backend": "cpu", "threads": 7},
     "forward": {"backend": lm.CUDA(driver="emulated", reverse=False)},
     "reverse": {"backend": lm.CUDA(driver="emulated", reverse=True)},
+    "gpu": {"backend": "cuda"},
 }
-TUNING_OF = {"cpu1": 0, "cpu2": 1, "cpu7": 2, "forward": 0, "reverse": 0}
+ON_HOST = tuple(name for name in BACKENDS if name != "gpu")
+TUNING_OF = {"cpu1": 0, "cpu2": 1, "cpu7": 2, "forward": 0, "reverse": 0, "gpu": 0}
 EXECUTIONS = 2
 
 
@@ -35,24 +41,24 @@ class Verdict:
     features: list[str] = field(default_factory=list)
 
 
-def load(path):
+def load(path: Path) -> ModuleType:
     linecache.checkcache(str(path))
     program = importlib.util.module_from_spec(importlib.util.spec_from_file_location("program", path))
     exec(compile(path.read_text(), path, "exec"), vars(program))
     return program
 
 
-def _failure(error):
+def _failure(error: lm.LocalMathError) -> dict[str, Any]:
     return {"contract": error.contract, "item": error.item, "line": error.origin and error.origin.line}
 
 
-def _arrays(name, value):
+def _arrays(name: str, value: np.ndarray) -> dict[str, np.ndarray]:
     if value.dtype.names is None:
         return {name: value}
     return {key: array for m in value.dtype.names for key, array in _arrays(f"{name}.{m}", value[m]).items()}
 
 
-def _storage(prepared, law, hidden):
+def _storage(prepared: Any, law: lm.Law, hidden: Container[lm.Field]) -> dict[str, np.ndarray]:
     found = {}
     for name, descriptor in law.descriptors.items():
         if isinstance(descriptor, lm.Collection):
@@ -64,7 +70,7 @@ def _storage(prepared, law, hidden):
     return found
 
 
-def _features(prepared):
+def _features(prepared: Any) -> Iterator[str]:
     for stage in prepared.manifest.stages:
         schedule = stage.get("schedule") or {}
         yield from (name for name in ("fused", "snapshot") if schedule.get(name))
@@ -75,9 +81,9 @@ def _features(prepared):
             yield from [port["strategy"]] if "strategy" in port else []
 
 
-def observe(program, features, **options):
+def observe(program: ModuleType, features: set[str], **options: Any) -> dict[str, Any]:
     """What each execution reports and leaves in storage, by a name for each thing. It adds to `features`."""
-    inputs, law, seen = Inputs(), program.law, {}
+    inputs, law, seen = Inputs(borrows=options["backend"] != "cuda"), program.law, {}
     used = set(law.descriptors.values())
     bindings = {descriptor: value for descriptor, value in program.bind(inputs).items() if descriptor in used}
     try:
@@ -102,7 +108,7 @@ def observe(program, features, **options):
     return {"failure at prepare": None, **seen, "stray writes": inputs.has_stray_writes()}
 
 
-def difference(expected, actual):
+def difference(expected: Any, actual: Any) -> str | None:
     """How two observations differ, or None. Any NaN equals any other."""
     if not isinstance(expected, np.ndarray):
         return None if expected == actual else f"{actual}, not {expected}"
@@ -116,7 +122,9 @@ def difference(expected, actual):
     return f"{actual[first]!r}, not {expected[first]!r}, at {first} and {len(wrong) - 1} other places"
 
 
-def compare(path, backends=tuple(BACKENDS), before=lambda backend: None):
+def compare(
+    path: Path, backends: Sequence[str] = ON_HOST, before: Callable[[str], None] = lambda backend: None
+) -> Verdict:
     """`before` hears of each backend as it starts, so that a crash can be blamed."""
     backend, features = None, set()
     try:

@@ -2,8 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
-from tools.fuzz.world import FLOATS, INTEGERS, SCALARS
+from tools.fuzz.world import FLOATS, INTEGERS, SCALARS, Element, World
 
 FLOAT_FORMS = {
     **dict.fromkeys(["({0} + {1})", "({0} - {1})", "({0} * {1})", "({0} * 0.25 + {1})"], 8),
@@ -22,14 +23,14 @@ BOOL_FORMS = dict.fromkeys(["({0} and {1})", "({0} or {1})", "(not {0})", "({0} 
 
 
 class Expressions(ABC):
-    def __init__(self, world):
+    def __init__(self, world: World) -> None:
         self.world, self.choice, self.chance = world, world.choice, world.chance
 
     @abstractmethod
-    def leaf(self, dtype):
+    def leaf(self, dtype: str) -> tuple[str, str]:
         """Source text and its type, which need not be the one that is asked for."""
 
-    def scalar(self, dtype, depth=2):
+    def scalar(self, dtype: str, depth: int = 2) -> str:
         if depth <= 0 or self.chance(0.15):
             return self.converted(*self.leaf(dtype), dtype)
         if self.chance(0.1):
@@ -45,7 +46,7 @@ class Expressions(ABC):
         )
         return form.format(*(self.scalar(dtype, depth - 1) for _ in range(form.count("{"))))
 
-    def condition(self, depth=1):
+    def condition(self, depth: int = 1) -> str:
         text, dtype = self.leaf("bool_")
         if dtype == "bool_":
             return text
@@ -54,20 +55,20 @@ class Expressions(ABC):
         )
         return f"({text} {self.choice(['<', '<=', '>', '>=', '!=', '>', '=='])} {other})"
 
-    def converted(self, text, actual, dtype):
+    def converted(self, text: str, actual: str, dtype: str) -> str:
         return text if actual == dtype else f"np.{dtype}({text})"
 
-    def literal(self, dtype):
+    def literal(self, dtype: str) -> float:
         if dtype == "bool_":
             return self.chance(0.6)
         if dtype in FLOATS:
             return self.choice([0.0, -0.0, 1.0, -1.5, 0.1, 2.0, 1e30, 1e-40])
         return self.choice([0, 1, 2, 3, 100, 127] + [-1, -128] * dtype.startswith("int"))
 
-    def constant(self, dtype):
+    def constant(self, dtype: str) -> str:
         return f"np.{dtype}({self.literal(dtype)})"
 
-    def element(self, element, scalar=None):
+    def element(self, element: Element, scalar: Callable[[str], str] | None = None) -> str:
         """A whole element, with each of its scalars from `scalar(dtype)`."""
         if element.members:
             members = (f"{name}={self.element(member, scalar)}" for name, member in element.members)
@@ -79,7 +80,7 @@ class Expressions(ABC):
             texts = [f"[{', '.join(texts[k : k + extent])}]" for k in range(0, len(texts), extent)]
         return f"np.array({texts[0]})" if element.shape else texts[0]
 
-    def part(self, text, element, position=None):
+    def part(self, text: str, element: Element, position: Callable[[int], str] | None = None) -> tuple[str, str]:
         """One scalar of an element, and its type. `position(extent)` may compute an index."""
         if element.members:
             name, member = self.choice(element.members)

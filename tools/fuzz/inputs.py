@@ -1,6 +1,8 @@
 """The data that a generated program binds. Each array has a seed of its own, so removing one changes no other."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +14,7 @@ FILLER = 0xA5
 MARGIN = 64
 
 
-def numbers(rng, dtype, shape):
+def numbers(rng: np.random.Generator, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
     """Mostly tame values. Some arrays have many ties, and some have special values."""
     if dtype.kind == "b":
         return rng.random(shape) < rng.choice([0.2, 0.6, 0.9])
@@ -29,7 +31,7 @@ def numbers(rng, dtype, shape):
     return np.where(rare, rng.choice(np.array(special, dtype), shape), tame.astype(dtype))
 
 
-def keys(rng, shape, limit, spread):
+def keys(rng: np.random.Generator, shape: tuple[int, ...], limit: int, spread: str) -> np.ndarray:
     """Values below `limit`. With the spread "even", none is used more often than it must be."""
     count, limit = math.prod(shape), max(limit, 1)
     match spread:
@@ -44,24 +46,27 @@ def keys(rng, shape, limit, spread):
     return values.reshape(shape)
 
 
-def spoil(rng, array, bad_values):
+def spoil(rng: np.random.Generator, array: np.ndarray, bad_values: Sequence[int]) -> None:
     if array.size:
         array.flat[rng.integers(array.size, size=2)] = rng.choice(bad_values, 2)
 
 
 class Inputs:
-    """Makes one set of bindings, and remembers what the comparison needs of them."""
+    """Makes one set of bindings, and remembers what the comparison needs of them. A GPU borrows no host field."""
 
-    def __init__(self):
+    def __init__(self, borrows: bool = True) -> None:
+        self.borrows = borrows
         self.borrowed = []
         self.edits = []
         self.temporaries = set()
 
-    def temporary(self, field):
+    def temporary(self, field: lm.Field) -> Any:
         self.temporaries.add(field)
         return lm.temporary()
 
-    def field(self, field, seed, layout, limit=None, spread="even", bad=False):
+    def field(
+        self, field: lm.Field, seed: int, layout: str, limit: int | None = None, spread: str = "even", bad: bool = False
+    ) -> Any:
         rng, shape = np.random.default_rng(seed), field.space.shape
         values = np.zeros(shape, field.dtype)
         if limit is not None:
@@ -74,13 +79,13 @@ class Inputs:
         else:
             for member in members(field.dtype):
                 values[member.path[0]] = numbers(rng, member.dtype, shape + member.shape)
-        if layout == "owned":
+        if layout == "owned" or not self.borrows:
             return lm.allocate(values)
         if values.dtype.names and rng.random() < 0.5:
             return {name: self.laid_out(values[name], layout) for name in values.dtype.names}
         return self.laid_out(values, layout)
 
-    def laid_out(self, values, layout):
+    def laid_out(self, values: np.ndarray, layout: str) -> np.ndarray:
         """A copy, inside a block whose other bytes nothing may write."""
         step = 2 if layout == "gaps" else 1
         shape = [extent * step for extent in values.shape]
@@ -92,13 +97,21 @@ class Inputs:
         self.borrowed.append((block, view))
         return view
 
-    def relation(self, relation, seed, spread="even", holes=False, bad=False, layout=None):
+    def relation(
+        self,
+        relation: Any,
+        seed: int,
+        spread: str = "even",
+        holes: bool = False,
+        bad: bool = False,
+        layout: str | None = None,
+    ) -> Any:
         """With a `layout` the tables are mutable, and get new contents after the first execution."""
         rng = np.random.default_rng(seed)
         dtype, counted, slot = rng.choice(["int32", "int64"]), rng.random() < 0.5, int(rng.integers(2))
         spoiled = int(rng.integers(2)) if layout else 0
 
-        def version(number):
+        def version(number: int) -> dict[str, np.ndarray]:
             tables = _tables(rng, relation, spread, holes, counted, bad and number == spoiled)
             return {name: table if name == "active" else table.astype(dtype) for name, table in tables.items()}
 
@@ -109,11 +122,11 @@ class Inputs:
         self.edits += [(tables[name], table) for name, table in version(1).items()] + [(generation, 2)]
         return lm.MutableRelationStorage(tables, generation, slot=slot)
 
-    def advance(self):
+    def advance(self) -> None:
         for array, values in self.edits:
             array[...] = values
 
-    def has_stray_writes(self):
+    def has_stray_writes(self) -> bool:
         """Overwrites the borrowed arrays, so ask last."""
         for _, view in self.borrowed:
             view[...] = np.full(view.itemsize, FILLER, np.uint8).view(view.dtype if view.dtype != bool else "u1")[0]
@@ -121,7 +134,9 @@ class Inputs:
         return any(((block != outside) & (block != inside)).any() for block, outside, inside in expected)
 
 
-def _tables(rng, relation, spread, holes, counted, bad):
+def _tables(
+    rng: np.random.Generator, relation: Any, spread: str, holes: bool, counted: bool, bad: bool
+) -> dict[str, np.ndarray]:
     size, degree = relation.domain.size, relation.degree
     packed, ghostly = isinstance(relation, lm.PackedRelation), isinstance(relation, lm.BoundaryRelation)
     shape, limit = (size + 3 * packed, degree), relation.codomain.size

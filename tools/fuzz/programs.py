@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from tools.fuzz.reads import Domain, domain_on
 from tools.fuzz.stages import OrderedStage, Stage
-from tools.fuzz.world import COMMON, Element, World
+from tools.fuzz.world import COMMON, Element, Field, Space, World
 
 HEAD = "import operator\nfrom typing import NamedTuple\n\nimport numpy as np\n\nimport localmath as lm\n"
 
 
-def generate(seed, scale=None):
+def generate(seed: int, scale: str | None = None) -> str:
     """The source of the program with this seed. `scale` is a key of `EXTENTS`, or None to draw one."""
     world = World(seed, scale)
     law = _steps(world, depth=0)
@@ -19,7 +19,7 @@ def generate(seed, scale=None):
     return "\n".join([HEAD, *world.lines, *tail, "", "def bind(inputs):", "    return {", *bindings, "    }", ""])
 
 
-def _tuning(world):
+def _tuning(world: World) -> dict[str, int]:
     """Small numbers bring out the parallel, chunked, tiled and streaming code at small sizes."""
     choices = {
         "grain": [1, 1, 1, 1, 64, None],
@@ -30,7 +30,7 @@ def _tuning(world):
     return {name: value for name, values in choices.items() if (value := world.choice(values)) is not None}
 
 
-def _steps(world, depth):
+def _steps(world: World, depth: int) -> str:
     large, shallow = world.scale == "large", depth < 2
     weights = {
         **{_general: 9, _ordered: 1.5, _deposit: 3, _chain: 2, _producers: 2},
@@ -43,7 +43,7 @@ def _steps(world, depth):
     return f"lm.sequence({', '.join(steps)})"
 
 
-def _general(world, depth):
+def _general(world: World, depth: int) -> str:
     if world.collections and world.chance(0.3):
         collection = world.choice(world.collections)
         stage = Stage(world, Domain(collection.name, ("i",), None, collection=collection))
@@ -57,28 +57,30 @@ def _general(world, depth):
     return stage.finish()
 
 
-def _deposit(world, depth):
+def _deposit(world: World, depth: int) -> str:
     stage = Stage(world, domain_on(world, world.space(occupied=True)), local=world.chance(0.7))
     stage.controls()
     stage.deposit()
     return stage.finish()
 
 
-def _ordered(world, depth):
+def _ordered(world: World, depth: int) -> str:
     return OrderedStage(world, domain_on(world, world.space())).generate()
 
 
-def _repeated(world, law, most):
+def _repeated(world: World, law: str, most: int) -> str:
     rounds = world.between(0, most) if world.chance(0.6) else world.number_below(most + 1)
     until = f", until={world.flag(world.one).name}" if world.chance(0.2) else ""
     return f"lm.repeat({law}, {rounds}{until})"
 
 
-def _repeat(world, depth):
+def _repeat(world: World, depth: int) -> str:
     return _repeated(world, _steps(world, depth + 1), most=3)
 
 
-def _local_stage(world, domain, sources, destinations, certain=False):
+def _local_stage(
+    world: World, domain: Domain, sources: list[Field], destinations: list[Field], certain: bool = False
+) -> str:
     """Writes each item's own site from its neighbours. If `certain`, every item writes."""
     stage = Stage(world, domain, local=True)
     stage.favourites = sources
@@ -93,7 +95,7 @@ def _local_stage(world, domain, sources, destinations, certain=False):
     return stage.finish()
 
 
-def _intermediate(world, space, element, sources, depth):
+def _intermediate(world: World, space: Space, element: Element, sources: list[Field], depth: int) -> tuple[Field, str]:
     """A stage that defines a new field everywhere, so that it needs no initial value or no storage."""
     field = world.new_field(space, element, reserved=True)
     kind = world.weighted({"temporary": 4, "blank": not depth, "bound": 2})
@@ -103,7 +105,7 @@ def _intermediate(world, space, element, sources, depth):
     return field, _local_stage(world, domain, sources, [field], certain=True)
 
 
-def _chain(world, depth):
+def _chain(world: World, depth: int) -> str:
     """Stages that hand values on, for fusion."""
     space, stages = world.space(), []
     sources = [world.field(space)]
@@ -117,7 +119,7 @@ def _chain(world, depth):
     return f"lm.sequence({', '.join([*stages, last.finish()])})"
 
 
-def _producers(world, depth):
+def _producers(world: World, depth: int) -> str:
     """Stencils of stencils through temporaries, for tiling. Halos add up, so that every value read was written."""
     space = world.new_space(rank=world.between(1, 3), scale=world.scale)
     kind, sources, stages = world.choice(["interior", "periodic"]), [world.field(space)], []
@@ -137,7 +139,7 @@ def _producers(world, depth):
     return f"lm.sequence({', '.join(stages)})"
 
 
-def _stencil(world, depth):
+def _stencil(world: World, depth: int) -> str:
     """Rounds of one to three stencils, in place or back and forth, for tiling in time."""
     space = world.new_space(rank=world.between(1, 3), scale=world.scale)
     kind, stages = world.choice(["interior", "periodic"]), []

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from tools.fuzz.expressions import Expressions
-from tools.fuzz.relations import relation_from
-from tools.fuzz.world import FLOATS, INTEGERS, Collection, Space
+from tools.fuzz.relations import Relation, relation_from
+from tools.fuzz.world import FLOATS, INTEGERS, Collection, Element, Field, Space, World
 
 
 @dataclass(frozen=True)
@@ -18,15 +18,15 @@ class Domain:
     collection: Collection | None = None
 
     @property
-    def own(self):
+    def own(self) -> str:
         return ", ".join(self.binders)
 
     @property
-    def size(self):
+    def size(self) -> int:
         return self.space.size if self.space else self.collection.capacity
 
 
-def domain_on(world, space, kind=None):
+def domain_on(world: World, space: Space, kind: str | None = None) -> Domain:
     binders, rank = tuple("ijk"[: len(space.shape)]), len(space.shape)
     match kind or world.weighted({"whole": 6, "flat": 1, "interior": 2, "periodic": 2}):
         case "interior":
@@ -44,7 +44,7 @@ def domain_on(world, space, kind=None):
 class Reads(Expressions):
     """A `local` stage reads only at static offsets, which is what fusion and tiling look for."""
 
-    def __init__(self, world, domain, local=False):
+    def __init__(self, world: World, domain: Domain, local: bool = False) -> None:
         super().__init__(world)
         self.domain, self.local = domain, local
         self.locals = []
@@ -52,7 +52,7 @@ class Reads(Expressions):
         self.favourites = []
         self._nesting = 0
 
-    def leaf(self, dtype):
+    def leaf(self, dtype: str) -> tuple[str, str]:
         space, far = self.domain.space is not None, not self.local and self._nesting < 2
         weights = {
             self._constant: 1,
@@ -73,50 +73,50 @@ class Reads(Expressions):
         self._nesting -= 1
         return leaf
 
-    def below(self, extent):
+    def below(self, extent: int) -> str:
         """An integer in 0..extent, unless the stage is to fail."""
         text, dtype = self.leaf("int32")
         return f"{self.converted(text, dtype, 'int64')} % {extent + self.world.risky()}"
 
-    def key(self, space):
+    def key(self, space: Space) -> str:
         """An index into a space that has items: computed per axis or flat, or read from a field of keys."""
         if self.domain.space and self.chance(0.5):
             return f"{self.world.key_field(self.domain.space, space.size).name}[{self.domain.own}]"
         return ", ".join(self.below(extent) for extent in self.choice([space.shape, (space.size,)]))
 
-    def shifted(self):
+    def shifted(self) -> str:
         offsets = [self.world.between(-reach, reach) for reach in self.domain.reach]
         pairs = zip(self.domain.binders, offsets, strict=True)
         return ", ".join(f"{binder} {'+-'[step < 0]} {abs(step)}" if step else binder for binder, step in pairs)
 
-    def source(self, space, element=None):
+    def source(self, space: Space, element: Element | None = None) -> Field:
         liked = [
             f for f in self.favourites if f.space == space and element in (None, f.element) and f not in self.written
         ]
         return self.choice(liked) if liked and self.chance(0.85) else self.world.field(space, element, self.written)
 
-    def _read(self, field, index):
+    def _read(self, field: Field, index: str) -> tuple[str, str]:
         return self.part(f"{field.name}[{index}]", field.element, None if self.local else self.below)
 
-    def _constant(self, dtype):
+    def _constant(self, dtype: str) -> tuple[str, str]:
         return self.constant(dtype), dtype
 
-    def _parameter(self, dtype):
+    def _parameter(self, dtype: str) -> tuple[str, str]:
         return self.world.parameter(dtype, [self.literal(dtype), self.literal(dtype)]), dtype
 
-    def _binder(self, dtype):
+    def _binder(self, dtype: str) -> tuple[str, str]:
         return f"np.int64({self.choice(self.domain.binders)})", "int64"
 
-    def _local(self, dtype):
+    def _local(self, dtype: str) -> tuple[str, str]:
         return self.choice(self.locals)
 
-    def _near(self, dtype):
+    def _near(self, dtype: str) -> tuple[str, str]:
         return self._read(self.source(self.domain.space), self.shifted())
 
-    def _own_record(self, dtype):
+    def _own_record(self, dtype: str) -> tuple[str, str]:
         return self.part(f"{self.domain.collection.name}.records[i]", self.domain.collection.element)
 
-    def _guarded(self, dtype):
+    def _guarded(self, dtype: str) -> tuple[str, str]:
         """A neighbour that may not exist, behind the test that a user would write."""
         binders, space = self.domain.binders, self.domain.space
         if self.domain.text != space.name:
@@ -127,21 +127,21 @@ class Reads(Expressions):
         text, dtype = self._read(self.source(space), ", ".join([*binders[:axis], moved, *binders[axis + 1 :]]))
         return f"({text} if 0 <= {moved} < {extent} else {self.constant(dtype)})", dtype
 
-    def _keyed(self, dtype):
+    def _keyed(self, dtype: str) -> tuple[str, str]:
         space = self.world.one if self.chance(0.25) else self.world.space(occupied=True)
         return self._read(self.source(space), "0" if space == self.world.one else self.key(space))
 
-    def _from_tuple(self, dtype):
+    def _from_tuple(self, dtype: str) -> tuple[str, str]:
         return f"({', '.join(self.scalar(dtype, 0) for _ in range(3))})[{self.below(3)}]", dtype
 
-    def gather(self):
+    def gather(self) -> tuple[str, Relation, Field]:
         """Text for the values through a relation, the relation, and the field."""
         relation = relation_from(self.world, self.domain.space, self.written)
         field = self.source(relation.codomain)
         ghost = f", {self.source(relation.ghosts, field.element).name}" if relation.ghosts else ""
         return f"{field.name}[{relation.name}({self.domain.own}){ghost}]", relation, field
 
-    def _gathered(self, dtype):
+    def _gathered(self, dtype: str) -> tuple[str, str]:
         values, relation, field = self.gather()
         required = self.chance(0.6) if relation.total else self.world.risky()
         if self.chance(0.3):
@@ -155,7 +155,7 @@ class Reads(Expressions):
             )
         return self._folded(values if required else f"lm.samples({values})", field.element, required)
 
-    def _folded(self, values, element, never_empty):
+    def _folded(self, values: str, element: Element, never_empty: bool) -> tuple[str, str]:
         part, dtype = self.part("v", element)
         if element.is_scalar and self.chance(0.5):
             names = ["any", "all"] if dtype == "bool_" else ["sum", "sum", "lm.mean"]
@@ -172,7 +172,7 @@ class Reads(Expressions):
         options += ['empty="reject"' if self.world.risky() else f"empty={self.constant(wide)}"]
         return f"np.{wide}(lm.fold({values}, {', '.join(options)}))", wide
 
-    def _collected(self, dtype):
+    def _collected(self, dtype: str) -> tuple[str, str]:
         readable = [collection for collection in self.world.collections if collection not in self.written]
         if not readable:
             return self._constant(dtype)
@@ -192,13 +192,13 @@ class Reads(Expressions):
                 return text if self.world.risky() else f"({text} if {count} > 0 else {self.constant(dtype)})", dtype
         return f"np.int64({count})", "int64"
 
-    def value_for(self, field):
+    def value_for(self, field: Field) -> str:
         """An element that keeps a field of keys below its limit."""
         if field.limit is None:
             return self.element(field.element)
         return self.element(field.element, lambda dtype: f"np.{dtype}({self.below(max(field.limit, 1))})")
 
-    def sort_keys(self):
+    def sort_keys(self) -> list[str]:
         """Texts of one or two scalars with many ties."""
         dtypes = [self.choice((*FLOATS, *FLOATS, *INTEGERS)) for _ in range(self.choice([1, 1, 2]))]
         return [self.scalar(dtype, 0) for dtype in dtypes]

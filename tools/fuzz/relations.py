@@ -1,10 +1,12 @@
 """Random relations of every kind, with what a stage must know to use one without failing."""
 
 import math
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from tools.fuzz.inputs import LAYOUTS
-from tools.fuzz.world import Space
+from tools.fuzz.world import Space, World
 
 WIDEST = 16
 
@@ -23,7 +25,9 @@ class Relation:
     ghosts: Space | None = None
 
 
-def relation_from(world, domain, avoid=frozenset(), single=False):
+def relation_from(
+    world: World, domain: Space, avoid: Container[object] = frozenset(), single: bool = False
+) -> Relation:
     """One that reads no field in `avoid`. With `single` its degree is 1."""
     known = [
         r for r in world.relations if r.domain == domain and not r.fields & avoid and (r.degree == 1 or not single)
@@ -37,12 +41,14 @@ def relation_from(world, domain, avoid=frozenset(), single=False):
             return relation
 
 
-def coherent_relation(world, domain):
+def coherent_relation(world: World, domain: Space) -> Relation:
     """A mesh whose neighbouring items have neighbouring endpoints."""
     return _fixed(world, domain, domain if world.chance(0.6) else None, world.between(1, 3), 0, spread="sorted")
 
 
-def _any(world, domain, codomain, degree, depth, ghosts=False):
+def _any(
+    world: World, domain: Space, codomain: Space | None, degree: int, depth: int, ghosts: bool = False
+) -> Relation:
     alike = codomain is None or len(codomain.shape) == len(domain.shape)
     weights = {
         _identity: codomain in (None, domain),
@@ -62,15 +68,15 @@ def _any(world, domain, codomain, degree, depth, ghosts=False):
     return make(world, domain, codomain, degree, depth - 1)
 
 
-def _identity(world, domain, codomain, degree, depth):
+def _identity(world: World, domain: Space, codomain: Space | None, degree: int, depth: int) -> Relation:
     return Relation(world.declare("r", f"lm.IdentityRelation({domain.name})"), domain, domain, 1, 1, True)
 
 
-def _affine(world, domain, codomain, degree, depth):
+def _affine(world: World, domain: Space, codomain: Space | None, degree: int, depth: int) -> Relation:
     rank = len(domain.shape)
     codomain = codomain or (domain if world.chance(0.7) else world.new_space(rank=rank))
 
-    def offset():
+    def offset() -> tuple[int, ...]:
         return tuple(world.choice([-1, -1, 0, 0, 1, 1, 2, -3, 11]) for _ in range(rank))
 
     options = f"offsets={tuple(offset() for _ in range(degree))}, origin={offset() if world.chance(0.2) else None}"
@@ -78,14 +84,14 @@ def _affine(world, domain, codomain, degree, depth):
     return Relation(name, domain, codomain, degree, degree, False)
 
 
-def _under(world, base, policy, **changes):
+def _under(world: World, base: Relation, policy: str, **changes: Any) -> Relation:
     if world.chance(0.25):
         mask = world.flag(base.codomain)
         policy, changes = f"lm.MaskedBoundary({mask.name}, {policy})", changes | {"fields": {mask}, "total": False}
     return replace(base, name=world.declare("r", f"lm.BoundaryRelation({base.name}, {policy})"), **changes)
 
 
-def _boundary(world, domain, codomain, degree, depth):
+def _boundary(world: World, domain: Space, codomain: Space | None, degree: int, depth: int) -> Relation:
     base = _affine(world, domain, codomain, degree, depth)
     if world.chance(0.4):
         return _under(world, base, world.choice(["lm.StrictBoundary()", "lm.ExteriorBoundary()"]))
@@ -95,7 +101,7 @@ def _boundary(world, domain, codomain, degree, depth):
     return _under(world, base, f"lm.PeriodicBoundary({axes})", total=total, crowding=degree * turns)
 
 
-def _ghostly(world, domain, codomain, degree, depth):
+def _ghostly(world: World, domain: Space, codomain: Space | None, degree: int, depth: int) -> Relation:
     base, ghosts = _affine(world, domain, codomain, degree, depth), world.space()
     lower, upper = (tuple(world.between(0, 2) for _ in domain.shape) for _ in range(2))
     relation = _under(world, base, f"lm.GhostBoundary({lower}, {upper}, {ghosts.name})", ghosts=ghosts)
@@ -103,16 +109,24 @@ def _ghostly(world, domain, codomain, degree, depth):
     return relation
 
 
-def _crowding(lanes, endpoints, spread="even"):
+def _crowding(lanes: int, endpoints: int, spread: str = "even") -> int:
     return -(-lanes // max(endpoints, 1)) if spread in ("even", "sorted") else lanes
 
 
-def _bind(world, name, spread, holes, mutable):
+def _bind(world: World, name: str, spread: str, holes: bool, mutable: bool) -> None:
     options = f"holes={holes}, bad={world.risky()}, layout={world.choice(LAYOUTS) if mutable else None!r}"
     world.bindings[name] = f"inputs.relation({name}, {world.seed()}, {spread!r}, {options})"
 
 
-def _fixed(world, domain, codomain, degree, depth, kind="Fixed", spread=None):
+def _fixed(
+    world: World,
+    domain: Space,
+    codomain: Space | None,
+    degree: int,
+    depth: int,
+    kind: str = "Fixed",
+    spread: str | None = None,
+) -> Relation:
     codomain, spread = codomain or world.space(), spread or world.spread()
     holes, packed = world.chance(0.5), kind == "Packed"
     name = world.declare("r", f"lm.{kind}Relation({domain.name}, {codomain.name}, {degree})")
@@ -121,11 +135,11 @@ def _fixed(world, domain, codomain, degree, depth, kind="Fixed", spread=None):
     return Relation(name, domain, codomain, degree, crowding, codomain.size > 0 and not holes)
 
 
-def _packed(world, domain, codomain, degree, depth):
+def _packed(world: World, domain: Space, codomain: Space | None, degree: int, depth: int) -> Relation:
     return _fixed(world, domain, codomain, degree, depth, "Packed")
 
 
-def _index(world, domain, codomain, degree, depth):
+def _index(world: World, domain: Space, codomain: Space | None, degree: int, depth: int) -> Relation:
     codomain, spread = codomain or world.space(), world.spread()
     optional = world.chance(0.4) or not codomain.size
     shape = () if degree == 1 and world.chance(0.8) else (degree,)
@@ -135,19 +149,19 @@ def _index(world, domain, codomain, degree, depth):
     return Relation(name, domain, codomain, degree, crowding, not optional, frozenset([keys]))
 
 
-def _masked(world, domain, codomain, degree, depth):
+def _masked(world: World, domain: Space, codomain: Space | None, degree: int, depth: int) -> Relation:
     base, mask = _any(world, domain, codomain, degree, depth), world.flag(domain)
     name = world.declare("r", f"lm.MaskedRelation({base.name}, {mask.name})")
     return replace(base, name=name, total=False, fields=base.fields | {mask})
 
 
-def _joined(name, domain, codomain, parts):
+def _joined(name: str, domain: Space, codomain: Space, parts: Sequence[Relation]) -> Relation:
     degree, crowding = math.prod(part.degree for part in parts), math.prod(part.crowding for part in parts)
     fields = frozenset().union(*(part.fields for part in parts))
     return Relation(name, domain, codomain, degree, crowding, all(part.total for part in parts), fields)
 
 
-def _chain(world, domain, codomain, degree, depth):
+def _chain(world: World, domain: Space, codomain: Space | None, degree: int, depth: int) -> Relation:
     first = _any(world, domain, None, world.between(1, degree), depth)
     second = _any(world, first.codomain, codomain, degree, depth)
     selected = first.degree == 1 and world.chance(0.5)
@@ -157,7 +171,7 @@ def _chain(world, domain, codomain, degree, depth):
     return _joined(world.declare("r", source), domain, second.codomain, [first, second])
 
 
-def _inverse(world, domain, codomain, degree, depth):
+def _inverse(world: World, domain: Space, codomain: Space | None, degree: int, depth: int) -> Relation:
     forward = _any(world, codomain or world.space(), domain, degree, depth)
     degree = max(1, forward.crowding - world.risky())
     if degree > WIDEST:
@@ -166,7 +180,7 @@ def _inverse(world, domain, codomain, degree, depth):
     return Relation(name, domain, forward.domain, degree, forward.degree, False, forward.fields)
 
 
-def _product(world, domain, codomain, degree, depth):
+def _product(world: World, domain: Space, codomain: Space | None, degree: int, depth: int) -> Relation:
     codomain = codomain or (domain if world.chance(0.5) else world.new_space(rank=len(domain.shape)))
     factors = [
         _any(world, world.new_space((source,)), world.new_space((destination,)), min(degree, 2), depth)

@@ -1,13 +1,15 @@
 """Makes a failing program smaller, one edit of its syntax tree at a time, for as long as it still fails."""
 
 import ast
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 
-def _is_sequence(node):
+def _is_sequence(node: ast.AST) -> bool:
     return isinstance(node, ast.Call) and ast.unparse(node.func) == "lm.sequence"
 
 
-def _swaps(owner, attribute, alternatives):
+def _swaps(owner: ast.AST, attribute: str, alternatives: Iterable[Any]) -> Iterator[None]:
     """Puts each alternative in place in turn. The consumer keeps one by not asking for the next."""
     original = getattr(owner, attribute)
     for alternative in alternatives:
@@ -16,11 +18,11 @@ def _swaps(owner, attribute, alternatives):
     setattr(owner, attribute, original)
 
 
-def _without_one(items, least=1):
+def _without_one(items: list[Any], least: int = 1) -> list[list[Any]]:
     return [items[:k] + items[k + 1 :] for k in range(len(items))] if len(items) > least else []
 
 
-def _operands(node):
+def _operands(node: ast.AST) -> list[ast.expr]:
     match node:
         case ast.BinOp():
             return [node.left, node.right]
@@ -31,7 +33,7 @@ def _operands(node):
     return []
 
 
-def _edits(node):
+def _edits(node: ast.AST) -> Iterator[None]:
     if _is_sequence(node):
         yield from _swaps(node, "args", _without_one(node.args))
     if isinstance(node, ast.FunctionDef):
@@ -47,11 +49,11 @@ def _edits(node):
         )
 
 
-def _names(nodes):
+def _names(nodes: Iterable[ast.AST]) -> set[str]:
     return {inner.id for node in nodes for inner in ast.walk(node) if isinstance(inner, ast.Name)}
 
 
-def _prune(module):
+def _prune(module: ast.Module) -> None:
     """Drops the declarations, stages and bindings that the law no longer reaches."""
     *body, bind = module.body
     needed, kept = {"law", "parameters", "tunings"}, []
@@ -66,7 +68,7 @@ def _prune(module):
     module.body = [*kept, bind]
 
 
-def shrink(source, still_fails):
+def shrink(source: str, still_fails: Callable[[str], bool]) -> str:
     module = ast.parse(source)
     _prune(module)
     law = next(node for node in module.body if isinstance(node, ast.Assign) and node.targets[0].id == "law")

@@ -1,24 +1,25 @@
 """Random stages: controls, statements, and a write under each publication law."""
 
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from tools.fuzz.reads import Reads
+from tools.fuzz.reads import Domain, Reads
 from tools.fuzz.relations import coherent_relation, relation_from
-from tools.fuzz.world import COMMON, FLOATS, INTEGERS, Element
+from tools.fuzz.world import COMMON, FLOATS, INTEGERS, Element, Field, Space, World
 
 
-def _joined(keys):
+def _joined(keys: Sequence[str]) -> str:
     return keys[0] if len(keys) == 1 else f"({', '.join(keys)})"
 
 
 class Stage(Reads):
-    def __init__(self, world, domain, local=False):
+    def __init__(self, world: World, domain: Domain, local: bool = False) -> None:
         super().__init__(world, domain, local)
         self.lines, self.options, self._depth = [], [], 1
         self.destinations = set()
         self._produced = []
 
-    def finish(self, decorator="law"):
+    def finish(self, decorator: str = "law") -> str:
         """Adds the stage to the program, and gives its name."""
         name = self.world.name("stage")
         head = f"@lm.{decorator}({', '.join([self.domain.text, *self.options])})"
@@ -26,24 +27,24 @@ class Stage(Reads):
         self.world.collections += self._produced
         return name
 
-    def line(self, text):
+    def line(self, text: str) -> None:
         self.lines.append("    " * self._depth + text)
 
     @contextmanager
-    def block(self, head):
+    def block(self, head: str) -> Iterator[None]:
         self.line(f"{head}:")
         self._depth, outer = self._depth + 1, list(self.locals)
         yield
         self._depth, self.locals = self._depth - 1, outer
 
-    def let(self, text, dtype=None):
+    def let(self, text: str, dtype: str | None = None) -> str:
         name = self.world.name("x")
         self.line(f"{name} = {text}")
         if dtype:
             self.locals.append((name, dtype))
         return name
 
-    def controls(self):
+    def controls(self) -> None:
         world, space = self.world, self.domain.space
         if self.chance(0.12):
             opened = [self.chance(0.7), self.chance(0.5)]
@@ -60,22 +61,22 @@ class Stage(Reads):
         if space and self.chance(0.1):
             self.options.append(f"subset={relation_from(world, space, single=True).name}")
 
-    def statement(self):
+    def statement(self) -> None:
         """Something that writes no field."""
         weights = {self._assign: 4, self._branch: 2, self._loop: 2, self._array: 1, self._assert: 1, self._leave: 0.5}
         self.world.weighted(weights)(self.choice(COMMON))
 
-    def _assign(self, dtype):
+    def _assign(self, dtype: str) -> None:
         self.let(self.scalar(dtype), dtype)
 
-    def _branch(self, dtype):
+    def _branch(self, dtype: str) -> None:
         name = self.let(self.scalar(dtype, 1), dtype)
         for head in [f"if {self.condition()}", f"elif {self.condition()}", "else"][: self.world.between(1, 3)]:
             with self.block(head):
                 self.line(f"{name} = {self.scalar(dtype, 1)}")
 
     @contextmanager
-    def loop(self, lengths=(2, 3)):
+    def loop(self, lengths: Sequence[int] = (2, 3)) -> Iterator[None]:
         counter, length = self.world.name("n"), self.choice(lengths)
         computed = f"lm.bounded(range({self.below(length + 1)}), maximum={length})"
         with self.block(f"for {counter} in {computed if self.chance(0.4) else f'range({length})'}"):
@@ -85,37 +86,37 @@ class Stage(Reads):
                     self.line(self.choice(["break", "continue"]))
             yield
 
-    def _loop(self, dtype):
+    def _loop(self, dtype: str) -> None:
         name = self.let(self.scalar(dtype, 0), dtype)
         with self.loop((2, 3, 5, 70) if self.domain.size < 100 else (2, 3)):
             self.line(f"{name} = {name} {self.choice('+-*')} {self.scalar(dtype, 1)}")
 
-    def _array(self, dtype):
+    def _array(self, dtype: str) -> None:
         extent = self.choice([2, 3, 40])
         name = self.let(f"np.zeros({extent}, np.{dtype})")
         for _ in range(2):
             self.line(f"{name}[{self.below(extent)}] = {self.scalar(dtype, 1)}")
         self.let(f"{name}[{self.below(extent)}]", dtype)
 
-    def _assert(self, dtype):
+    def _assert(self, dtype: str) -> None:
         """Unless it is risky it holds, but the compiler cannot know."""
         value = self.let(self.scalar(dtype, 1), dtype)
         self.line(f'assert {f"not {value} > 4" if self.world.risky() else f"{value} != 77.125"}, "planted"')
 
-    def _leave(self, dtype):
+    def _leave(self, dtype: str) -> None:
         with self.block(f"if {self.condition()} and {self.condition()}"):
             self.line("return")
 
-    def write(self):
+    def write(self) -> None:
         laws = {self._unique: 6, self._reduce: 4, self._total: 1.5, self._resolve: 2, self._collect: 2.5}
         self.world.weighted(laws)()
 
-    def _destination(self, space, element=None):
+    def _destination(self, space: Space, element: Element | None = None) -> Field:
         field = self.world.field(space, element, self.destinations)
         self.destinations.add(field)
         return field
 
-    def _place(self, injective=False):
+    def _place(self, injective: bool = False) -> tuple[Space, Callable[[], str], int | None]:
         """A space, a function that gives indices into it, and the number of lanes of one."""
         world, space, own = self.world, self.domain.space, self.domain.own
         kind = world.weighted({"near": 5 * bool(space), "relation": 3 * bool(space), "key": 3, "single": not injective})
@@ -136,7 +137,7 @@ class Stage(Reads):
             return space, lambda: f"{keys.name}[{own}]", None
         return space, self.shifted if self.chance(0.5) else lambda: own, None
 
-    def _emit(self, store, make_line, repeats=True):
+    def _emit(self, store: object, make_line: Callable[[], str], repeats: bool = True) -> None:
         """Writes once, under a condition, twice or in a loop."""
         with ExitStack() as stack:
             if repeats and self.chance(0.2):
@@ -148,16 +149,16 @@ class Stage(Reads):
                 self.line(make_line())
                 self.written.add(store)
 
-    def _values(self, field, lanes):
+    def _values(self, field: Field, lanes: int | None) -> str:
         if lanes and lanes <= 4 and field.element.is_scalar and self.chance(0.5):
             return f"({''.join(f'{self.value_for(field)}, ' for _ in range(lanes))})"
         return self.value_for(field)
 
-    def _blank(self, field):
+    def _blank(self, field: Field) -> str:
         """A seed or a fill."""
         return self.element(field.element, self.constant if field.limit is None else "np.{}(0)".format)
 
-    def _unique(self):
+    def _unique(self) -> None:
         space, index, lanes = self._place(injective=not self.world.risky())
         field, own = self._destination(space), index() == self.domain.own and index != self.shifted
         form = self.world.weighted({"{}": 6, f"lm.unique({{}}, onempty={self._blank(field)})": 2})
@@ -165,13 +166,13 @@ class Stage(Reads):
         repeats = own or self.world.risky()
         self._emit(field, lambda: f"{field.name}[{index()}] = {form.format(self._values(field, lanes))}", repeats)
 
-    def _reduce(self):
+    def _reduce(self) -> None:
         space, index, lanes = self._place()
         field = self._destination(space)
         form = self._reduction(field, relaxed=self.chance(0.2))
         self._emit(field, lambda: f"{field.name}[{index()}] {form.format(self._values(field, lanes))}")
 
-    def deposit(self):
+    def deposit(self) -> None:
         """Folds whose destinations lie together: around the item, around a computed cell, or on a coherent mesh."""
         world, space, lanes = self.world, self.domain.space, None
         match self.choice(["item", "cell", "mesh"]):
@@ -189,12 +190,12 @@ class Stage(Reads):
         for index in indices:
             self._emit(field, lambda at=index: f"{field.name}[{at}] {form.format(self._values(field, lanes))}", False)
 
-    def _total(self):
+    def _total(self) -> None:
         field = self._destination(self.world.one if self.chance(0.8) else self.world.space(occupied=True))
         form, site = self._reduction(field, tree=True), self.world.between(0, field.space.size - 1)
         self._emit(field, lambda: f"{field.name}[{site}] {form.format(self.value_for(field))}")
 
-    def _reduction(self, field, tree=False, relaxed=False):
+    def _reduction(self, field: Field, tree: bool = False, relaxed: bool = False) -> str:
         """The text after the destination, with a place for the value."""
         element = field.element
         order = ['order="tree"'] * tree
@@ -216,7 +217,7 @@ class Stage(Reads):
         seed = [f"seed={self._blank(field)}"] * self.chance(0.5)
         return f"= lm.reduce({', '.join(['{}', f'op={operation}', *seed, *order])})"
 
-    def _resolve(self):
+    def _resolve(self) -> None:
         space, index, _ = self._place()
         field, scores = self._destination(space), [self.let(key) for key in self.sort_keys()]
         options = [f"score={_joined(scores)}", f"sense={self.choice(['min', 'max'])!r}"]
@@ -229,7 +230,7 @@ class Stage(Reads):
             rest = ", ".join(options)
             self._emit(field, lambda: f"{field.name}[{index()}] = lm.resolve(payload={self.value_for(field)}, {rest})")
 
-    def _collect(self):
+    def _collect(self) -> None:
         repeats = self.domain.size < 3000 and self.chance(0.5)
         most = self.domain.size * (6 if repeats else 1)
         roomy = [c for c in self.world.collections if c.capacity >= most and c not in self.written]
@@ -240,7 +241,7 @@ class Stage(Reads):
             self._produced.append(collection)
         by = f", by={_joined([self.let(key) for key in self.sort_keys()])}" if self.chance(0.4) else ""
 
-        def append():
+        def append() -> str:
             group = f", group=({self.key(collection.groups)})" if collection.groups else ""
             return f"{collection.name}.append({self.element(collection.element)}{group}{by})"
 
@@ -248,7 +249,7 @@ class Stage(Reads):
 
 
 class OrderedStage(Stage):
-    def generate(self):
+    def generate(self) -> str:
         world, space = self.world, self.domain.space
         self.controls()
         if self.chance(0.7):
@@ -270,7 +271,7 @@ class OrderedStage(Stage):
             self.line(f"lm.halt_when({self.condition()} and {self.domain.binders[-1]} % 7 == 5)")
         return self.finish("ordered")
 
-    def _update(self, field):
+    def _update(self, field: Field) -> None:
         index = self.shifted() if field.space == self.domain.space else self.key(field.space)
         adds = not field.element.members and field.element.dtype != "bool_" and field.limit is None and self.chance(0.5)
         self._emit(None, lambda: f"{field.name}[{index}] {'+=' if adds else '='} {self.value_for(field)}")

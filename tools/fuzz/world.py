@@ -3,9 +3,13 @@
 import math
 import random
 from collections import Counter
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from tools.fuzz.inputs import LAYOUTS
+
+Choice = TypeVar("Choice")
 
 FLOATS = ("float32", "float64")
 INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
@@ -24,7 +28,7 @@ class Space:
     shape: tuple
 
     @property
-    def size(self):
+    def size(self) -> int:
         return math.prod(self.shape)
 
 
@@ -37,10 +41,10 @@ class Element:
     members: tuple = ()
 
     @property
-    def is_scalar(self):
+    def is_scalar(self) -> bool:
         return not self.shape and not self.members
 
-    def __str__(self):
+    def __str__(self) -> str:
         if self.members:
             return self.dtype
         return f"np.dtype((np.{self.dtype}, {self.shape}))" if self.shape else f"np.{self.dtype}"
@@ -68,7 +72,7 @@ class Collection:
 
 
 class World:
-    def __init__(self, seed, scale=None):
+    def __init__(self, seed: int, scale: str | None = None) -> None:
         self.random = random.Random(seed)
         self.choice, self.between = self.random.choice, self.random.randint
         self.scale = scale or self.weighted({"small": 28, "medium": 11, "large": 1})
@@ -80,29 +84,31 @@ class World:
         self.one = self.new_space((1,))
         self.spaces = []
 
-    def chance(self, probability):
+    def chance(self, probability: float) -> bool:
         return self.random.random() < probability
 
-    def risky(self):
+    def risky(self) -> bool:
         """Whether to write something that may well fail a stage."""
         return self.chance(self.risk)
 
-    def weighted(self, weights):
+    def weighted(self, weights: Mapping[Choice, float]) -> Choice:
         return self.random.choices(list(weights), list(weights.values()))[0]
 
-    def seed(self):
+    def seed(self) -> int:
         return self.between(0, 9999)
 
-    def name(self, stem):
+    def name(self, stem: str) -> str:
         self._counts[stem] += 1
         return f"{stem}{self._counts[stem]}"
 
-    def declare(self, stem, source):
+    def declare(self, stem: str, source: str) -> str:
         name = self.name(stem)
         self.lines.append(f"{name} = {source}")
         return name
 
-    def new_space(self, shape=None, rank=None, scale=None):
+    def new_space(
+        self, shape: tuple[int, ...] | None = None, rank: int | None = None, scale: str | None = None
+    ) -> Space:
         if shape is None:
             rank = rank or self.choice([1, 1, 1, 2, 2, 3])
             extents = EXTENTS[scale or (self.choice([self.scale, "small"]) if self.spaces else self.scale)][rank - 1]
@@ -110,12 +116,12 @@ class World:
         self.spaces.append(Space(self.declare("space", f"lm.Space({shape})"), shape))
         return self.spaces[-1]
 
-    def space(self, occupied=False):
+    def space(self, occupied: bool = False) -> Space:
         """The first space is the likeliest, so that stages meet."""
         space = self.choice(self.spaces[:1] * 2 + self.spaces) if self.spaces and self.chance(0.8) else self.new_space()
         return self.space(occupied) if occupied and not space.size else space
 
-    def element(self, records=True):
+    def element(self, records: bool = True) -> Element:
         kind = self.weighted({"scalar": 12, "array": 2, "record": 2 * records})
         if kind == "record":
             members = tuple((name, self.element(records=False)) for name in "abc"[: self.between(1, 3)])
@@ -124,10 +130,17 @@ class World:
             return Element(name, members=members)
         return Element(self.choice(SCALARS), self.choice([(1,), (2,), (3,), (2, 2)]) if kind == "array" else ())
 
-    def layout(self):
+    def layout(self) -> str:
         return self.choice(("contiguous", *LAYOUTS)) if self.chance(self.borrowing) else "owned"
 
-    def new_field(self, space, element=None, limit=None, reserved=False, spread=None):
+    def new_field(
+        self,
+        space: Space,
+        element: Element | None = None,
+        limit: int | None = None,
+        reserved: bool = False,
+        spread: str | None = None,
+    ) -> Field:
         element = element or self.element()
         name = self.declare("f", f"lm.Field({space.name}, {element})")
         options = "" if limit is None else f", {limit}, {spread or self.spread()!r}, bad={self.risky()}"
@@ -135,7 +148,7 @@ class World:
         self.fields.append(Field(name, space, element, limit, reserved))
         return self.fields[-1]
 
-    def field(self, space, element=None, avoid=()):
+    def field(self, space: Space, element: Element | None = None, avoid: Container[object] = ()) -> Field:
         """Mostly one that exists, and the later ones more often."""
         fitting = [
             field
@@ -146,32 +159,34 @@ class World:
             return self.choice(fitting + fitting[-2:])
         return self.new_field(space, element)
 
-    def flag(self, space, avoid=()):
+    def flag(self, space: Space, avoid: Container[object] = ()) -> Field:
         return self.field(space, Element("bool_"), avoid)
 
-    def spread(self):
+    def spread(self) -> str:
         return self.weighted({"even": 4, "sorted": 2, "skewed": 2, "equal": 1})
 
-    def key_field(self, space, limit, shape=(), spread=None, reserved=False):
+    def key_field(
+        self, space: Space, limit: int, shape: tuple[int, ...] = (), spread: str | None = None, reserved: bool = False
+    ) -> Field:
         narrow = ("int8", "uint8") * (limit < 127) + ("int16", "uint16") * (limit < 32767)
         dtype = self.choice(("int32", "int32", "int64", "uint32", "uint64", *narrow))
         return self.new_field(space, Element(dtype, shape), limit, reserved, spread)
 
-    def parameter(self, dtype, values):
+    def parameter(self, dtype: str, values: list[Any]) -> str:
         """`values` has one for each execution."""
         name = self.name("p")
         self.lines.append(f"{name} = lm.Parameter({name!r}, np.{dtype})")
         self.parameters[name] = values
         return name
 
-    def number_below(self, limit):
+    def number_below(self, limit: int) -> str:
         """A parameter or a field of one element, for a control."""
         if self.chance(0.5):
             return self.key_field(self.one, limit).name
         values = [self.choice([-1, limit]) if self.risky() else self.between(0, limit - 1) for _ in range(2)]
         return self.parameter(self.choice(["int32", "int64"]), values)
 
-    def new_collection(self, source, most):
+    def new_collection(self, source: Space | None, most: int) -> Collection:
         capacity = self.between(0, most) if self.risky() else most + self.choice([0, 0, 3])
         element, provenance = self.element(), self.chance(0.7)
         groups = self.space(occupied=True) if self.chance(0.6) else None

@@ -1,4 +1,4 @@
-"""What CUDA adds to the printer: kernels, grid-stride loops, atomics and exchanges. The entries become the launch list."""
+"""What CUDA adds to the printer: kernels, grid-stride loops, atomics, exchanges. Entries become the launch list."""
 
 import re
 
