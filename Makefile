@@ -3,34 +3,38 @@
 PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11 python; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
 BIN := .venv/bin
-PYTEST_FLAGS ?= -n auto
+PYTEST_FLAGS ?= -n auto --dist worksteal
 
 # NVIDIA publishes NVRTC for Linux. Elsewhere the tests that need it are skipped.
 EXTRAS_examples := examples
-EXTRAS_test := test$(if $(filter Linux,$(shell uname -s)),$(shell echo ,cuda))
+EXTRAS_test := test $(if $(filter Linux,$(shell uname -s)),cuda)
 EXTRAS_lint := lint
+EXTRAS_site := site
 
-.PHONY: demo test sanitize assemble lint format docs clean
+.PHONY: demo test sanitize assemble lint format docs site clean
 .PRECIOUS: .venv/has-%
 
 demo: .venv/has-examples
 	$(BIN)/python examples/demo.py build/demo
 
 test: .venv/has-test
-	$(BIN)/pytest $(PYTEST_FLAGS)
+	@mkdir -p build
+	$(BIN)/pytest $(PYTEST_FLAGS) --basetemp=build/pytest
 
-# The CUDA code under AddressSanitizer, and in the thread order that `make test` does not use.
+# The CUDA code under AddressSanitizer, in the thread order that `make test` does not use; then random laws, on the CPU
+# too and also under UndefinedBehaviorSanitizer.
 sanitize: .venv/has-test
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0 LOCALMATH_CXXFLAGS="-fsanitize=address -g1" \
 	LOCALMATH_CUDA_ORDER=reverse LOCALMATH_CUDA_WORKSPACE=apart LM_BACKENDS=cuda-emulated \
 	$(BIN)/pytest $(PYTEST_FLAGS) --capture=sys -k "cuda and not (filecheck or test_drivers)"
+	$(BIN)/python -m tools.fuzz --sanitize --cc gcc --backends cpu2 forward --count 16
 
-# `make test`, and then ptxas on every kernel that it compiled.
+# ptxas on every kernel that `make test` has compiled, and on the benchmarks', which must not spill.
 assemble: .venv/has-test
-	mkdir -p build
-	$(BIN)/pytest $(PYTEST_FLAGS) --basetemp=build/pytest
+	@test -d build/pytest || $(MAKE) test
 	$(BIN)/python tools/assemble_cuda build/pytest
+	$(BIN)/python tools/assemble_cuda --benchmarks --no-spills
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .
@@ -42,8 +46,12 @@ format: .venv/has-lint
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
+# The pages that are generated from the code.
 docs: .venv/has-examples
 	$(BIN)/python tools/error_index.py
+
+site: .venv/has-site
+	$(BIN)/mkdocs build --strict
 
 clean:
 	rm -rf .venv build dist site
@@ -53,5 +61,5 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/has-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$(EXTRAS_$*)]"
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$$(echo $(EXTRAS_$*) | tr ' ' ,)]"
 	@touch $@

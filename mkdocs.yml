@@ -1,0 +1,45 @@
+site_name: LocalMath
+site_description: A compiler for local laws, with the serial loop's bits on every backend
+strict: true
+use_directory_urls: false  # so that the site also works from a folder
+theme:
+  name: readthedocs
+hooks:
+  - tools/site_sources.py
+markdown_extensions:
+  - toc:
+      permalink: true
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+not_in_nav: /source/
+
+nav:
+  - index.md
+  - quickstart.md
+  - Writing laws:
+      - language.md
+      - numbers.md
+      - explicit-form.md
+      - limits.md
+      - errors.md
+  - Running them:
+      - running.md
+      - inspection.md
+      - cuda.md
+      - mpi.md
+      - command-line.md
+      - export.md
+      - performance.md
+  - Examples:
+      - gallery.md
+      - cellular.md
+      - domain-compilers.md
+  - The compiler:
+      - walkthrough.md
+      - architecture.md
+      - dialects.md
+      - passes.md
+      - fuzzing.md
+      - contributing.md
