@@ -21,9 +21,8 @@ def found(model: Model, founders: int, seed: int = 0) -> Arrays:
 
     for precursor, index, side in zip((A, B), np.indices(model.shape), model.shape, strict=False):
         waves = max(1, round(side / WAVELENGTH))
-        arrays["rates"][..., precursor] = model.supply * (
-            1 + np.cos(2 * np.pi * waves * (index + 0.5) / side) * (side > 1)
-        )
+        stripes = np.cos(2 * np.pi * waves * (index + 0.5) / side) if side > 1 else 0
+        arrays["rates"][..., precursor] = model.supply * (1 + stripes)
     arrays["rates"][..., WASTE] = model.drain
     arrays["budgets"][..., 0, :] = model.source_budget, model.source_budget, model.sink_budget
     arrays["medium"][..., 0, :] = 0.03, 0.03, 0.01

@@ -7,7 +7,7 @@ import numpy as np
 import localmath as lm
 
 from .controller import Controller
-from .faults import NON_FINITE, is_finite
+from .faults import NON_FINITE, TOO_LARGE, is_finite
 from .geometry import radius_of
 from .model import MOST_SHARE, Hooks
 from .pairs import add, spendable
@@ -61,16 +61,13 @@ def metabolism(state: State, controller: Controller, hooks: Hooks) -> Metabolism
         if laboured < cost:
             built *= laboured / cost
         body = add(state.body[i], 2 * built)
+        radius = radius_of(model, body[0])
+        assert not radius > model.max_radius, TOO_LARGE  # a NaN is left to the checks that end the step
 
         ledger = add(state.ledger[i], np.array([2 * burnt, driven]))
         ledger = add(add(ledger, np.array([-gained, laboured])), np.array([kept_up, 0]))
         state.solutes[i] = add(solutes, np.array([-built, -built, 0]))
-        state.energy[i], state.body[i], state.radius[i], state.ledger[i] = (
-            energy,
-            body,
-            radius_of(model, body[0]),
-            ledger,
-        )
+        state.energy[i], state.body[i], state.radius[i], state.ledger[i] = energy, body, radius, ledger
         release[i] = np.array([exported, exported, model.excretion * solutes[0, WASTE]])
         thrust[i] = wanted * np.sqrt(driven / price) if driven < price else wanted
         starved[i] = kept_up < upkeep

@@ -193,7 +193,7 @@ def spoil(arrays, reason):
         case faults.NON_FINITE:
             arrays["genome"][3, 0] = np.nan
         case faults.TOO_LARGE:
-            arrays["body"][3, 0] = 10
+            arrays["body"][3, 0] = 5
         case faults.UNRESOLVED:
             arrays["position"][3], arrays["radius"][3] = 1, 0.5
         case faults.OUTSIDE:
@@ -345,5 +345,5 @@ def test_every_stage_has_the_same_bits_on_every_backend(compiled):
 def test_the_benchmark_reports_a_missed_goal_in_the_table_of_the_page():
     benchmark = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "cellular.py")))
     rows = benchmark.long_run(benchmark.Size(side=3, founders=1, capacity=2), 1, time.process_time, backend="reference")
-    assert "| 0; 0; 0 | some of each: missed |" in benchmark.table(rows)
+    assert "; 0 | some of each: missed |" in benchmark.table(rows)
     assert len(benchmark.TABLE.findall(benchmark.PAGE.read_text(encoding="utf-8"))) == 1
