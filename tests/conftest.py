@@ -1,7 +1,9 @@
 """Fixtures for every test. LM_BACKENDS chooses the backends, such as `LM_BACKENDS=cuda pytest` on a GPU."""
 
 import contextlib
+import importlib.util
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -10,6 +12,20 @@ import pytest
 import localmath as lm
 
 BACKENDS = os.environ.get("LM_BACKENDS", "reference,cpu,cuda-emulated").split(",")
+# Open MPI: more ranks than cores, as any user, and on this machine alone.
+OPEN_MPI = {
+    "ALLOW_RUN_AS_ROOT": "1",
+    "ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "MCA_rmaps_base_oversubscribe": "1",
+    "MCA_hwloc_base_binding_policy": "none",
+    "MCA_mpi_yield_when_idle": "1",
+    "MCA_pml": "ob1",
+    "MCA_btl": "self,vader",
+    "MCA_btl_vader_single_copy_mechanism": "none",
+    "MCA_oob_tcp_if_include": "lo",
+    "MCA_plm": "isolated",
+    "MCA_ess_singleton_isolated": "1",
+}
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -20,7 +36,21 @@ def environment(tmp_path_factory):
         patch.setenv("LOCALMATH_VERIFY", "1")
         patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
         patch.setenv("MPLBACKEND", "Agg")
+        for name, value in OPEN_MPI.items():
+            patch.setenv(f"OMPI_{name}", value)
         yield
+
+
+@pytest.fixture
+def require_mpi():
+    """`require_mpi(program)` skips the test if the program uses MPI and there is none."""
+
+    def require_mpi(program="mpi4py"):
+        found = shutil.which("mpiexec") and all(map(importlib.util.find_spec, ("mpi4py", "pymetis")))
+        if "mpi4py" in program and not found:
+            pytest.skip("it needs mpiexec and the mpi extra")
+
+    return require_mpi
 
 
 @pytest.fixture

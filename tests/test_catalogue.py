@@ -18,7 +18,7 @@ ENTRIES = list(catalogue().values())
 
 
 @pytest.fixture
-def errors_of(tmp_path, monkeypatch, capsys):
+def errors_of(require_mpi, tmp_path, monkeypatch, capsys):
     """Runs a program in an empty folder, and gives the text of the error that ended it, if any."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(tempfile, "tempdir", tempfile.tempdir)
@@ -34,10 +34,11 @@ def errors_of(tmp_path, monkeypatch, capsys):
         return opt.main([str(file), "-p", "lower-to-cpu"]) and capsys.readouterr().err
 
     def console(file):
-        result = subprocess.run(["sh", "-e", file], capture_output=True, text=True)
+        result = subprocess.run(["sh", "-e", file], env=dict(os.environ), capture_output=True, text=True)
         return result.returncode and (result.stderr or "it failed in silence")
 
     def errors_of(entry, program):
+        require_mpi(program)
         file = tmp_path / f"{entry.code}.{entry.language}"
         file.write_text(program, encoding="utf-8")
         return {"python": python, "mlir": mlir, "console": console}[entry.language](file) or ""

@@ -24,7 +24,8 @@ def program_in(text):
 
 
 @pytest.mark.parametrize("page", [page for page, text in PAGES.items() if BLOCK.search(text)])
-def test_the_python_blocks_run(page, tmp_path, monkeypatch):
+def test_the_python_blocks_run(page, tmp_path, monkeypatch, require_mpi):
+    require_mpi(program_in(PAGES[page]))
     monkeypatch.chdir(tmp_path)
     file = tmp_path / f"{Path(page).name}.py"  # the notation reads its source from a file
     file.write_text(program_in(PAGES[page]), encoding="utf-8")

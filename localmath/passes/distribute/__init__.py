@@ -44,7 +44,7 @@ class Partition:
 
 @dataclass(frozen=True)
 class LawDistribute(ModulePass):
-    """Rewrites a law as one rank's share of it: local spaces, the items that touch them, and the steps that communicate.
+    """Rewrites a law as one rank's share of it: local spaces, the items that touch them, and communication.
 
     `depth` is the most rounds of a stencil between two exchanges, or 0 to go by `cache`. In text a fixed relation
     gives its `endpoints`, and a space may give its `owners`.

@@ -91,7 +91,7 @@ def path_of(site: law.AtOp, by_tables: bool) -> Path | None:
     if isinstance(lane, law.LaneOp) and is_lane and (by_tables or static is None):
         base = path_of(site_op(lane.site), True) if lane.relation.codomain.shape == site.shape else None
         return base and Path(base.start, (*base.hops, lane.relation))
-    return static and Path(static)
+    return None if static is None else Path(static)
 
 
 def accesses(stage: law.StageOp) -> Iterator[tuple[law.ReadOp | law.PublishOp, law.FieldOp]]:

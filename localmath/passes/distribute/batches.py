@@ -38,8 +38,10 @@ def batch(
     cache: int,
 ) -> dict[law.RepeatOp, Batch]:
     """Cuts a repeat into batches of at most `depth` rounds. With 0 it does so if a rank's fields exceed the cache."""
-    inside = [works.get(step) for step in repeat.body.ops]  # type: ignore[call-overload]
-    if repeat.until or not inside or not all(work and _is_stencil(work, inside[0].items.shape) for work in inside):
+    inside = [works[step] for step in repeat.body.ops if isinstance(step, law.StageOp) and step in works]
+    if repeat.until or not inside or len(inside) < len(repeat.body.ops):
+        return {}
+    if not all(_is_stencil(work, inside[0].items.shape) for work in inside):
         return {}
     shape = inside[0].items.shape
     block, axes = blocks[shape], range(len(shape))
@@ -79,7 +81,8 @@ def _loaded(inside: Sequence[Work]) -> list[law.FieldOp]:
     for work in inside:
         ports = law.ports_of(work.stage)
         needs = [(store, path.start.reach) for store, path in work.reads]
-        needs += [(port.store, work.items.box) for port in ports if isinstance(port, law.ReduceOp) and not port.blank]
+        folded = [port.store for port in ports if isinstance(port, law.ReduceOp) and not port.blank]
+        needs += [(store, work.items.box) for store in folded if isinstance(store, law.FieldOp)]
         loaded |= {store: None for store, box in needs if not writes.is_covered(box, written.get(store, []))}
         for port in ports if work.stage.gate is None else ():
             written.setdefault(port.store, []).extend(writes.certain_writes(port))

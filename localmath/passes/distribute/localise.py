@@ -52,7 +52,7 @@ def localise(work: Work, scheme: Scheme, declarations: Declarations) -> None:
         for name in ("item", *(binder.name_hint for binder in whole[1:]))[: 1 + len(domain.shape)]:
             body.insert_arg(i64, len(body.args)).name_hint = name
     subset = None if chosen is None else selecting(declarations, f"{stage.label.data}_items", domain, chosen)
-    set_controls(stage, domain.handle, subset and subset.handle)
+    set_controls(stage, domain.handle, None if subset is None else subset.handle)
     stage.properties.pop("halo", None)
     if box != tuple((0, extent) for extent in domain.shape):
         stage.properties["within"] = integers([end for span in box for end in span])

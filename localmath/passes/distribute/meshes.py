@@ -1,4 +1,4 @@
-"""Spaces split into lists. A rank evaluates the items that touch what it owns, in global order, on tables of its own."""
+"""Spaces split into lists. A rank evaluates the items that touch what it owns, in global order, on local tables."""
 
 from __future__ import annotations
 

@@ -110,7 +110,7 @@ class Block(Part):
     def __post_init__(self) -> None:
         self.shape = tuple(cuts[-1] for cuts in self.cuts)
         self.slabs = tuple(len(cuts) - 1 for cuts in self.cuts)
-        position = np.unravel_index(self.rank, self.slabs)
+        position = map(int, np.unravel_index(self.rank, self.slabs))
         self.owned: Box = tuple((cuts[k], cuts[k + 1]) for cuts, k in zip(self.cuts, position, strict=True))
         self.hold([])
 

@@ -37,6 +37,8 @@ class CpuNest(Nest):
     def operation(self, op: Operation) -> None:
         if op in self.segments:
             self.b.store(self.values[op.operands[0]], *self.segments[op])
+        elif self.segments and isinstance(op, scf.YieldOp) and op.parent is next(iter(self.segments)).parent:
+            return  # the loop over a segment has its own
         elif isinstance(op, scf.ForOp) and fact(op, "plan.independent") and streamed_stores(op.body.block):
             self._streamed_row(op.body.block, [], self.values[op.lb], self.values[op.ub])
         else:

@@ -1,0 +1,39 @@
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+PROGRAMS = Path(__file__).parent / "programs"
+
+
+@pytest.fixture(scope="module")
+def on_one_process():
+    return runpy.run_path(str(PROGRAMS / "applications.py"))["results"]()
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3, 4])
+def test_diffusion_the_cavity_and_finite_elements_have_the_bits_of_one_process(
+    ranks, mpiexec, on_one_process, tmp_path
+):
+    mpiexec(ranks, "applications.py", tmp_path / "results.npz", optimise=True)
+    with np.load(tmp_path / "results.npz") as found:
+        assert set(found) == set(on_one_process)
+        assert [name for name in found if found[name].tobytes() != on_one_process[name].tobytes()] == []
+        assert found["finite_elements.converged"].all() and found["cavity.velocity"].any()
+
+
+@pytest.mark.parametrize(
+    ("program", "ranks"), [("grids", 4), ("meshes", 3), ("totals", 3), ("failures", 2), ("storage", 2)]
+)
+def test_each_case_of_a_program_passes(program, ranks, mpiexec):
+    cases = (PROGRAMS / f"{program}.py").read_text().count("\n@case\n")
+    assert mpiexec(ranks, f"{program}.py").count("passed") == cases > 0
+
+
+def test_random_laws_agree_with_the_reference_or_are_refused(mpiexec):
+    assert int(mpiexec(2, "random_laws.py", 0, 12).split()[0]) >= 3
+
+
+def test_an_interrupt_on_one_rank_ends_the_job(mpiexec):
+    assert "KeyboardInterrupt" in mpiexec(2, "interrupted.py", succeeds=False)
