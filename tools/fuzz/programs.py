@@ -25,7 +25,7 @@ def _tuning(world: World) -> dict[str, int]:
         "grain": [1, 1, 1, 1, 64, None],
         "chunk": [1, 16, 300, None],
         "cache": [64, 2048, 40_000, None],
-        "tile": [2, 3, 7, 20, None],
+        "tile": [2, 3, 7, 20, 50, None],
     }
     return {name: value for name, values in choices.items() if (value := world.choice(values)) is not None}
 
@@ -33,12 +33,12 @@ def _tuning(world: World) -> dict[str, int]:
 def _steps(world: World, depth: int) -> str:
     large, shallow = world.scale == "large", depth < 2
     weights = {
-        **{_general: 9, _ordered: 1.5, _deposit: 3, _chain: 2, _producers: 2},
+        **{_general: 8, _ordered: 1.5, _deposit: 5, _select: 2, _chain: 2, _producers: 2},
         **{_stencil: 3 * shallow, _repeat: 1.5 * (shallow and not large)},
     }
     count = 1 if large else world.weighted({1: 12, 2: 5, 3: not depth})
     steps = [world.weighted(weights)(world, depth) for _ in range(count)]
-    if world.collections and not depth:
+    if world.collections and not depth and world.chance(0.6):
         steps.append(_general(world, depth))
     return f"lm.sequence({', '.join(steps)})"
 
@@ -61,6 +61,13 @@ def _deposit(world: World, depth: int) -> str:
     stage = Stage(world, domain_on(world, world.space(occupied=True)), local=world.chance(0.7))
     stage.controls()
     stage.deposit()
+    return stage.finish()
+
+
+def _select(world: World, depth: int) -> str:
+    stage = Stage(world, domain_on(world, world.space()), local=world.chance(0.8))
+    stage.controls()
+    stage.select()
     return stage.finish()
 
 

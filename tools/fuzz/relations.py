@@ -41,9 +41,10 @@ def relation_from(
             return relation
 
 
-def coherent_relation(world: World, domain: Space) -> Relation:
-    """A mesh whose neighbouring items have neighbouring endpoints."""
-    return _fixed(world, domain, domain if world.chance(0.6) else None, world.between(1, 3), 0, spread="sorted")
+def mesh_on(world: World, domain: Space) -> Relation:
+    """A stored relation. In half of them, neighbouring items have neighbouring endpoints."""
+    spread = world.choice(["sorted", "sorted", "even", "skewed"])
+    return _fixed(world, domain, domain if world.chance(0.6) else None, world.between(1, 3), 0, spread=spread)
 
 
 def _any(

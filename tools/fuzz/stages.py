@@ -4,8 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from tools.fuzz.reads import Domain, Reads
-from tools.fuzz.relations import coherent_relation, relation_from
-from tools.fuzz.world import COMMON, FLOATS, INTEGERS, Element, Field, Space, World
+from tools.fuzz.relations import mesh_on, relation_from
+from tools.fuzz.world import COMMON, FLOATS, INTEGERS, Collection, Element, Field, Space, World
+
+Place = tuple[Space, Callable[[], str], int | None]
+"""A space, a function that gives indices into it, and the number of lanes of one."""
 
 
 def _joined(keys: Sequence[str]) -> str:
@@ -116,8 +119,7 @@ class Stage(Reads):
         self.destinations.add(field)
         return field
 
-    def _place(self, injective: bool = False) -> tuple[Space, Callable[[], str], int | None]:
-        """A space, a function that gives indices into it, and the number of lanes of one."""
+    def _place(self, injective: bool = False) -> Place:
         world, space, own = self.world, self.domain.space, self.domain.own
         kind = world.weighted({"near": 5 * bool(space), "relation": 3 * bool(space), "key": 3, "single": not injective})
         if kind == "relation":
@@ -173,22 +175,34 @@ class Stage(Reads):
         self._emit(field, lambda: f"{field.name}[{index()}] {form.format(self._values(field, lanes))}")
 
     def deposit(self) -> None:
-        """Folds whose destinations lie together: around the item, around a computed cell, or on a coherent mesh."""
+        """Plain folds, as in real programs: around the item, around a computed cell, at a key, or on a mesh."""
         world, space, lanes = self.world, self.domain.space, None
-        match self.choice(["item", "cell", "mesh"]):
+        match self.choice(["item", "cell", "key", "mesh", "mesh"]):
             case "item":
                 indices = [self.shifted() for _ in range(world.between(2, 3))]
             case "cell":
                 space = world.new_space(tuple(self.choice([2, 5, 33]) for _ in range(world.between(1, 2))))
                 corner = [self.let(self.below(extent - 1)) for extent in space.shape]
-                indices = [", ".join(f"{x} + {self.choice('01')}" for x in corner) for _ in range(world.between(2, 3))]
+                indices = [", ".join(f"{x} + {self.choice('01')}" for x in corner) for _ in range(world.between(2, 4))]
+            case "key":
+                space = world.space(occupied=True)
+                indices = [self.key(space)]
             case _:
-                mesh = coherent_relation(world, space)
+                mesh = mesh_on(world, space)
                 space, lanes, indices = mesh.codomain, mesh.degree, [f"{mesh.name}({self.domain.own})"]
+        if self.chance(0.2):
+            return self._resolve((space, lambda: self.choice(indices), lanes))
         field = self._destination(space)
         form = self._reduction(field)
         for index in indices:
             self._emit(field, lambda at=index: f"{field.name}[{at}] {form.format(self._values(field, lanes))}", False)
+
+    def select(self) -> None:
+        """One append under a condition: a filter, perhaps into groups."""
+        collection = self.world.new_collection(self.domain.space, self.domain.size, grouping=0.3)
+        self._produced.append(collection)
+        with self.block(f"if {self.condition()}"):
+            self.line(self._append(collection))
 
     def _total(self) -> None:
         field = self._destination(self.world.one if self.chance(0.8) else self.world.space(occupied=True))
@@ -217,8 +231,8 @@ class Stage(Reads):
         seed = [f"seed={self._blank(field)}"] * self.chance(0.5)
         return f"= lm.reduce({', '.join(['{}', f'op={operation}', *seed, *order])})"
 
-    def _resolve(self) -> None:
-        space, index, _ = self._place()
+    def _resolve(self, place: Place | None = None) -> None:
+        space, index, _ = place or self._place()
         field, scores = self._destination(space), [self.let(key) for key in self.sort_keys()]
         options = [f"score={_joined(scores)}", f"sense={self.choice(['min', 'max'])!r}"]
         options += [f"tie={self.let(self.sort_keys()[0])}"] * self.chance(0.5)
@@ -240,12 +254,11 @@ class Stage(Reads):
             collection = self.world.new_collection(self.domain.space, most)
             self._produced.append(collection)
         by = f", by={_joined([self.let(key) for key in self.sort_keys()])}" if self.chance(0.4) else ""
+        self._emit(collection, lambda: self._append(collection, by), repeats)
 
-        def append() -> str:
-            group = f", group=({self.key(collection.groups)})" if collection.groups else ""
-            return f"{collection.name}.append({self.element(collection.element)}{group}{by})"
-
-        self._emit(collection, append, repeats)
+    def _append(self, collection: Collection, options: str = "") -> str:
+        group = f", group=({self.key(collection.groups)})" if collection.groups else ""
+        return f"{collection.name}.append({self.element(collection.element)}{group}{options})"
 
 
 class OrderedStage(Stage):

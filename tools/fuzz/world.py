@@ -186,10 +186,10 @@ class World:
         values = [self.choice([-1, limit]) if self.risky() else self.between(0, limit - 1) for _ in range(2)]
         return self.parameter(self.choice(["int32", "int64"]), values)
 
-    def new_collection(self, source: Space | None, most: int) -> Collection:
+    def new_collection(self, source: Space | None, most: int, grouping: float = 0.6) -> Collection:
         capacity = self.between(0, most) if self.risky() else most + self.choice([0, 0, 3])
         element, provenance = self.element(), self.chance(0.7)
-        groups = self.space(occupied=True) if self.chance(0.6) else None
+        groups = self.space(occupied=True) if self.chance(grouping) else None
         options = f"capacity={capacity}, groups={groups and groups.name}, provenance={provenance}"
         name = self.declare("c", f"lm.Collection({element}, {options})")
         self.bindings[name] = "lm.allocate()"
