@@ -1,4 +1,4 @@
-"""The twelve workloads, as laws with seeded inputs. `WORKLOADS[name](scale)` has about `scale` times the usual items."""
+"""The twelve workloads, as laws with seeded inputs. `WORKLOADS[name](scale)` has `scale` times the usual items."""
 
 from __future__ import annotations
 

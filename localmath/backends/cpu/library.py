@@ -1,9 +1,11 @@
 """A compiled law, loaded into this process."""
 
 import _ctypes
+import contextlib
 import ctypes
 import os
 import weakref
+from collections.abc import Iterator
 from pathlib import Path
 
 Poll = ctypes.CFUNCTYPE(ctypes.c_int)
@@ -27,7 +29,8 @@ class Library:
     """`setup` and `run` take `byref(Arguments)` and return the status word OK. The code unloads with this object."""
 
     def __init__(self, directory: Path) -> None:
-        library = ctypes.CDLL(str(directory / "law.so"))
+        with _short_spins():
+            library = ctypes.CDLL(str(directory / "law.so"))
         self.setup, self.run = library.lm_setup, library.lm_run
         self.threaded = bool(ctypes.c_int.in_dll(library, "lm_has_openmp").value)
         pause = getattr(library, "omp_pause_resource_all", None)
@@ -37,6 +40,19 @@ class Library:
             _openmp_runtimes[address] = library
         else:
             weakref.finalize(self, _ctypes.dlclose, library._handle).atexit = False
+
+
+@contextlib.contextmanager
+def _short_spins() -> Iterator[None]:
+    """libgomp spins for milliseconds, which a busy machine loses in every kernel. It reads this once, as it loads."""
+    is_ours = not _openmp_runtimes and not {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & os.environ.keys()
+    if is_ours:
+        os.environ["GOMP_SPINCOUNT"] = "5000"
+    try:
+        yield
+    finally:
+        if is_ours:
+            os.environ.pop("GOMP_SPINCOUNT", None)
 
 
 def _stop_threads_before_fork() -> None:

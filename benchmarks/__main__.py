@@ -1,0 +1,50 @@
+"""Measures LocalMath on this machine's CPU, and prints Markdown tables. Run it from the project's root."""
+
+import argparse
+import importlib.metadata
+import os
+import re
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks import cliffs, latency, peers, race
+from benchmarks.cellular import processor
+
+DOCS = Path(__file__).parent.parent / "docs"
+
+
+def machine() -> str:
+    compiler = subprocess.run([os.environ.get("CC", "cc"), "--version"], capture_output=True, text=True).stdout
+    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in peers.installed())
+    return f"{processor()}, {os.cpu_count()} CPUs; {compiler.splitlines()[0]}; {versions}.\n"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("parts", nargs="*", help="race, shapes, keys, growth, latency (default: all)")
+    parser.add_argument("--scale", type=float, default=1, help="of each workload's items")
+    parser.add_argument("--rounds", type=int, choices=range(1, 1000), default=9, metavar="N", help="in one run")
+    parser.add_argument("--runs", type=int, choices=range(1, 100), default=3, metavar="N", help="of race and latency")
+    parser.add_argument("--write", action="store_true", help="replace the tables in docs/performance.md")
+    arguments = parser.parse_args()
+    scale, rounds, chart = arguments.scale, arguments.rounds, DOCS / "images" / "race.png" if arguments.write else None
+    parts: dict[str, Callable[[], str]] = {
+        "race": lambda: race.measure(scale, rounds, arguments.runs, chart),
+        "shapes": lambda: cliffs.shapes(scale, rounds),
+        "keys": lambda: cliffs.keys(scale, rounds),
+        "growth": lambda: cliffs.growth(scale, rounds),
+        "latency": lambda: latency.measure(scale, rounds, arguments.runs),
+    }
+    if unknown := set(arguments.parts) - parts.keys():
+        parser.error(f"there is no part named {min(unknown)!r}: choose from {', '.join(parts)}")
+    for name in ("machine", *(arguments.parts or parts)):
+        text = parts.get(name, machine)()
+        print(f"{name}\n\n{text}", flush=True)
+        if arguments.write:
+            page = DOCS / "performance.md"
+            before, after = re.split(f"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", page.read_text("utf-8"))
+            page.write_text(f"{before}\n{text}\n{after}", "utf-8")
+
+
+main()
