@@ -106,7 +106,7 @@ def from_text(text: str, file: str = "<law>", context: Context | None = None, fi
     parser = _LocatingParser.__new__(_LocatingParser)
     try:
         parser.__init__(context or new_context(), text, file, first_line)  # type: ignore[misc]
-        return parser.parse_module()
+        module = parser.parse_module()
     except ParseError as error:
         raise LocalMathError("syntax", error.msg, origin=parser.origin_at(error.span.start)) from None
     except RecursionError:
@@ -114,3 +114,6 @@ def from_text(text: str, file: str = "<law>", context: Context | None = None, fi
     except Exception as error:  # xDSL's attribute and op constructors raise whatever they meet
         message = str(error).partition("\n")[0] or "this cannot be parsed"
         raise LocalMathError("syntax", message, origin=parser.origin_at(parser.pos)) from None
+    if isinstance(module.location, UnknownLoc):
+        module.location = to_location(parser.origin_at(0))
+    return module

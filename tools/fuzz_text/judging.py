@@ -20,6 +20,8 @@ from tools.fuzz_text.programs import source_for
 
 MOST_WORK = 300_000
 """Scalars to store, and ops for the reference to interpret. A larger law is lowered and printed, but not run."""
+LONGEST_REPORT = 3000
+"""xDSL's errors end with the whole module."""
 FAULTS = ("crashes", "differs", "unlocated")
 
 
@@ -35,7 +37,7 @@ def judge(text: str, seed: int, backends: Sequence[str], folder: Path) -> Verdic
     except lm.LocalMathError as error:
         return _refusal(error, text)
     except Exception:
-        return Verdict("crashes", traceback.format_exc(limit=-5))
+        return Verdict("crashes", traceback.format_exc(limit=-5)[:LONGEST_REPORT])
     path = folder / f"mutant{seed}.py"
     path.write_text(source_for(text, seed), encoding="utf-8")
     verdict = compare_apart(path, backends, 120)
@@ -65,7 +67,7 @@ def _verify_after(name: str, module: Operation) -> None:
 
 
 def _work(op: Operation) -> float:
-    inner = sum(_work(child) for region in op.regions for child in region.ops)
+    inner = sum(_work(child) for region in op.regions for block in region.blocks for child in block.ops)
     match op:
         case ops.StageOp():
             return op.domain.size * (1 + inner)

@@ -51,7 +51,7 @@ Mutation = Callable[[Random, str], str]
 def corpus() -> list[str]:
     """The valid laws of the FileCheck tests, without their comments. The sample that has every op comes first."""
     files = [TESTS / "unit/ir/version1.mlir", *sorted(TESTS.glob("filecheck/law*/*.mlir"))]
-    pieces = (piece for file in files for piece in file.read_text(encoding="utf-8").split("// -----"))
+    pieces = (piece for file in files for piece in file.read_text(encoding="utf-8").split("\n// -----"))
     texts = (re.sub(r"(?m)^ *(//.*)?\n", "", piece) for piece in pieces)
     return [text for text in texts if "law.publish" in text and _is_valid(text)]
 

@@ -1,0 +1,57 @@
+"""What lm.parse makes of text that FileCheck's files cannot hold: huge, deep, or mutated."""
+
+import pytest
+
+import localmath as lm
+from localmath.dialects import limits
+from tools.fuzz_text import judging
+from tools.fuzz_text.judging import FAULTS, judge
+from tools.fuzz_text.mutation import mutant
+
+
+def module(body):
+    return f'builtin.module attributes {{law.version = 1}} {{\n%cells = law.space "cells" [8]\n{body}\n}}'
+
+
+def stage(body):
+    return module(f'law.stage "s" over %cells {{\n^bb0(%item: i64, %i: i64):\n%yes = arith.constant true\n{body}\n}}')
+
+
+@pytest.mark.parametrize(
+    ("text", "contract", "words"),
+    [
+        (module("%stray = arith.constant 0 : i64"), "invalid_ir", "may not stand in a module"),
+        (stage("scf.if %yes {\n" * 70 + "}\n" * 70), "limit", "nested at most 64 deep"),
+        (stage("scf.if %yes {\n" * 5000 + "}\n" * 5000), "limit", "nests too deeply"),
+        (module('%u = law.field "u" on %cells : ' + '{"x": ' * 70 + "f32" + "}" * 70), "syntax", "records nest"),
+        (module(f'%vast = law.space "vast" [{"9" * 5000}]'), "syntax", ""),
+    ],
+    ids=["stray", "deep", "very deep", "deep record", "long number"],
+)
+def test_a_refusal_has_a_place(text, contract, words, fails):
+    with fails(contract, words or None) as caught:
+        lm.parse(text, "<model>")
+    assert caught.value.origin.file == "<model>" and caught.value.origin.line >= 3
+
+
+def test_the_number_of_ops_is_limited(monkeypatch, fails):
+    monkeypatch.setattr(limits, "OPS", 10)
+    with fails("limit", "at most 10 ops"):
+        lm.parse(stage("scf.if %yes {\n}\n" * 10))
+
+
+def test_an_empty_repeat_reads_back():
+    law = lm.repeat(lm.sequence(), 3)
+    assert lm.parse(law.to_mlir()).module.is_structurally_equivalent(law.module)
+
+
+@pytest.mark.parametrize(("seeds", "backends"), [(range(60), []), (range(60, 80), ["cpu2"])], ids=["lowered", "run"])
+def test_a_mutant_is_refused_in_place_or_else_works(seeds, backends, tmp_path):
+    verdicts = {seed: judge(mutant(seed), seed, backends, tmp_path) for seed in seeds}
+    assert {seed: verdict.detail for seed, verdict in verdicts.items() if verdict.kind in FAULTS} == {}
+    assert {"refused", "agrees" if backends else "compiles"} <= {verdict.kind for verdict in verdicts.values()}
+
+
+def test_the_fuzzer_notices_a_pass_that_breaks(monkeypatch, tmp_path):
+    monkeypatch.setattr(judging, "emit_c", lambda module: 1 / 0)
+    assert judge(stage(""), 0, [], tmp_path).kind == "crashes"
