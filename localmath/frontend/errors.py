@@ -7,6 +7,7 @@ from types import FrameType
 from typing import Any
 
 from localmath.diagnostics import LocalMathError, SourceOrigin
+from localmath.dialects import limits
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _NUMPY = os.sep + "numpy" + os.sep
@@ -76,6 +77,8 @@ def whole_number(value: Any, what: str, lowest: int, highest: int) -> int:
 def listed(value: Any) -> tuple[Any, ...]:
     """The entries of an argument that is either one thing or several."""
     several = isinstance(value, tuple | list | range) or getattr(value, "ndim", 0) > 0
+    if several and len(value[: limits.DEGREE + 1]) > limits.DEGREE:
+        raise refusal("limit", f"an argument has at most {limits.DEGREE} entries")
     return tuple(value) if several else (value,)
 
 

@@ -14,6 +14,7 @@ from xdsl.ir import Block, SSAValue
 
 from localmath.diagnostics import SourceOrigin
 from localmath.dialects import law as ops
+from localmath.dialects import limits
 from localmath.dialects.locations import to_location
 from localmath.frontend.declarations import Declarations, descriptors_of, join_parameters
 from localmath.frontend.descriptors import Descriptor, Field, Parameter
@@ -46,6 +47,7 @@ class Law:
     _parts: tuple[_Piece | _Repeat | Law, ...]
     _parameters: dict[str, Parameter]
     _depth: int
+    _size: int
 
     def __init__(self, *stages: Stage) -> None:
         from localmath.frontend.explicit.stage import Stage
@@ -79,6 +81,10 @@ class Law:
                 known = self._parameters.get(parameter.name, parameter)
                 self._parameters[parameter.name] = join_parameters(known, parameter)
         self._depth = max((_depth_of(part) for part in parts), default=0)
+        self._size = sum(map(_size_of, parts)) or 1
+        if self._size > limits.OPS:
+            hint = "to run the same stages many times, use `lm.repeat`"
+            raise refusal("limit", f"a law has at most {limits.OPS} ops", actual=self._size, hint=hint)
 
     def _leaves(self) -> Iterator[_Piece | _Repeat]:
         pending = list(reversed(self._parts))
@@ -159,6 +165,12 @@ def _depth_of(part: _Piece | _Repeat | Law) -> int:
     return part._depth if isinstance(part, Law) else part.body._depth + 1 if isinstance(part, _Repeat) else 0
 
 
+def _size_of(part: _Piece | _Repeat | Law) -> int:
+    if isinstance(part, _Piece):
+        return sum(not isinstance(op, ops.Declaration) for op in part.module.body.walk())
+    return part._size if isinstance(part, Law) else part.body._size + 1
+
+
 def require_single(source: Any, kinds: str, what: str) -> None:
     """A control's value comes from a parameter or from a field of one element."""
     expected = f"{'a bool' if kinds == 'b' else 'an integer'} lm.Parameter, or such a field of one element"
@@ -175,8 +187,6 @@ def sequence(*laws: Law) -> Law:
 
 def repeat(law: Law, times: int | Parameter | Field, until: Field | None = None) -> Law:
     """Run a law `times` times without returning to Python, and stop after a round that leaves `until` true."""
-    from localmath.dialects import limits
-
     require_instance(law, Law, "lm.repeat takes a law")
     if isinstance(times, Descriptor):
         require_single(times, "iu", "a number of rounds")

@@ -28,7 +28,7 @@ from localmath.frontend.values.folds import Maybe, Sample
 from localmath.frontend.values.graph import Node, current, in_stage
 from localmath.frontend.values.indexing import take
 from localmath.frontend.values.iterators import length
-from localmath.frontend.values.loops import SHORT_WITH_EXITS, loop
+from localmath.frontend.values.loops import SHORT_WITH_EXITS, entries, loop
 from localmath.frontend.values.scalars import INT64, Scalar, as_index, check, convert, describe, raw
 from localmath.frontend.values.series import Range, Series, Span, fixed_span
 
@@ -131,7 +131,7 @@ def gather(field: Field, lanes: Lanes, ghost: Any = None) -> Gather:
     result = Gather(field, relation, lanes.index, ghost)
     locate(relation.domain, lanes.index)
     if is_volatile(relation) or not current().state.isdisjoint((field, ghost)):
-        result = dataclasses.replace(result, snapshot=tuple(map(result.sample, range(relation.degree))))
+        result = dataclasses.replace(result, snapshot=tuple(map(result.sample, entries(range(relation.degree)))))
 
     def require(position: Any, variables: Variables) -> Outcomes:
         if (node := result.require(position)) is not None:

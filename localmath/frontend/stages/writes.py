@@ -127,7 +127,7 @@ def each_lane(
     relation, builder = lanes.relation, current()
     require_lanes(field, relation)
     site = locate(relation.domain, lanes.index)
-    found = tuple(lane(relation, site, k) for k in range(relation.degree)) if is_volatile(relation) else None
+    found = tuple(lane(relation, site, k) for k in entries(range(relation.degree))) if is_volatile(relation) else None
 
     def step(position: Any, variables: Variables) -> Outcomes:
         endpoint = lane(relation, site, position) if found is None else take(found, position, safe=True)

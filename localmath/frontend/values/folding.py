@@ -45,7 +45,7 @@ def fold_integers(op: str, operands: Sequence[int]) -> Any:
     """None if the result is not an integer."""
     result = _EXACT[op](*operands) if op in _EXACT else None
     if result is not None and result.bit_length() > WIDEST_INTEGER:
-        raise refusal("type", f"a constant has more than {WIDEST_INTEGER} bits", hint="use np.uint64, which wraps")
+        raise refusal("limit", f"a constant has more than {WIDEST_INTEGER} bits", hint="use np.uint64, which wraps")
     return result
 
 

@@ -15,6 +15,8 @@ from localmath.diagnostics import LocalMathError, SourceOrigin
 from localmath.dialects import limits
 from localmath.frontend.errors import caller_origin, refusal, relocate
 
+_STEPS_OF_A_NODE = 3
+
 
 class Node:
     """`kept`: it has an effect or can fail. `static`: it depends only on the counters of loops of constant length."""
@@ -87,7 +89,7 @@ class Builder:
         return self.origin or caller_origin()
 
     def add(self, op: str, args: Sequence[Any] = (), dtype: Any = None, data: Any = None, kept: bool = False) -> Node:
-        self.spend()
+        self.spend(_STEPS_OF_A_NODE)
         for argument in args:
             require_visible(argument)
         node = Node(op, args, dtype, data, self.scope)
@@ -108,6 +110,7 @@ class Builder:
         return node
 
     def new_scope(self) -> Scope:
+        self.spend(2)
         if self.scope.depth >= limits.NESTING - 4:
             raise refusal("limit", f"branches and loops nest at most {limits.NESTING - 4} deep")
         return Scope(self.scope)
