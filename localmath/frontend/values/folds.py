@@ -29,7 +29,8 @@ class Sample(NamedTuple):
     endpoint: Any
 
     def __radd__(self, total: Any) -> Any:
-        return total + self.value  # for Python's own `sum`, in an explicit stage
+        """For Python's own `sum`, in an explicit stage. To a list or a tuple, a sample is a tuple to join."""
+        return NotImplemented if isinstance(total, list | tuple) else total + self.value
 
 
 class Maybe(NamedTuple):
