@@ -25,7 +25,6 @@ _INDEX = "index.json"
 _DRAFT = "draft-"
 _ABANDONED_SECONDS = 3600
 _KEY = re.compile("[0-9a-f]{64}")
-_SOURCES = (".py", ".h", ".cuh", ".c", ".cpp", ".cu")
 
 Loaded = TypeVar("Loaded")
 
@@ -191,6 +190,6 @@ def _package_digest() -> str:
     for parent, folders, files in os.walk(package):
         folders[:] = sorted(name for name in folders if name != "__pycache__")
         for name in sorted(files):
-            if name.endswith(_SOURCES):
+            if not name.startswith("."):
                 digest.update(name.encode() + Path(parent, name).read_bytes())
     return digest.hexdigest()

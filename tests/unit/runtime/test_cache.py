@@ -58,6 +58,27 @@ def test_the_key_holds_all_that_shapes_the_code(report, monkeypatch):
     assert len(set(keys)) == len(keys)
 
 
+def test_every_file_of_the_package_is_in_the_key(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "__file__", str(tmp_path / "runtime" / "cache.py"))
+    digests = set()
+    for name in ("pass.py", "sort.h", "sort.cuh", "constants.json"):
+        (tmp_path / name).write_text("1")
+        digests.add(cache._package_digest.__wrapped__())
+    assert len(digests) == 4
+
+
+def test_a_killed_compiler_is_an_error_and_leaves_nothing(report, cache_folder, monkeypatch, fails):
+    monkeypatch.setenv("CC", "sh -c 'echo half > law.so; kill -9 $$'")
+    with fails("compiler"):
+        report()
+    assert list(cache_folder.iterdir()) == []
+
+
+def test_a_path_may_have_spaces_and_accents(report, tmp_path, monkeypatch):
+    monkeypatch.setenv("LOCALMATH_CACHE", str(tmp_path / "ma mémoire"))
+    assert [report(backend=backend)["cache"]["hit"] for backend in ["cpu", "cuda-emulated"] * 2] == [0, 0, 1, 1]
+
+
 def test_a_damaged_entry_is_rebuilt(report):
     folder = Path(report()["cache"]["directory"])
     for damage in (

@@ -161,3 +161,16 @@ def test_storage_too_large_for_memory_is_refused(copier, fails):
     law, source, target = copier(2**40, (np.float64, 64))
     with fails("memory"):
         lm.prepare(law, {source: lm.allocate(0), target: lm.allocate()}, "reference")
+
+
+@pytest.mark.parametrize("backend", ["cpu", "cuda-emulated"])
+def test_too_much_workspace_is_refused_before_anything_is_allocated(backend, fails):
+    cells = lm.Space(2**40)
+    u = lm.Field(cells, np.float64)
+
+    @lm.law(lm.periodic(cells))
+    def turn(i):
+        u[i] = u[i - 1]
+
+    with fails("limit", "workspace"):
+        lm.prepare(turn, {u: lm.allocate(0)}, backend)
