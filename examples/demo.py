@@ -4,7 +4,9 @@ import argparse
 import shutil
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import matplotlib.image
 import numpy as np
@@ -14,12 +16,12 @@ import localmath as lm
 FEED, KILL = 0.037, 0.06
 
 
-def gray_scott(cells, u, v):
-    def laplacian(f, i, j):
+def gray_scott(cells: lm.Space, u: lm.Field, v: lm.Field) -> lm.Law:
+    def laplacian(f: lm.Field, i: int, j: int) -> np.float32:
         return f[i - 1, j] + f[i + 1, j] + f[i, j - 1] + f[i, j + 1] - 4 * f[i, j]
 
     @lm.law(lm.periodic(cells))
-    def react(i, j):
+    def react(i: int, j: int) -> None:
         reaction = u[i, j] * v[i, j] * v[i, j]
         u[i, j] = u[i, j] + (0.2 * laplacian(u, i, j) - reaction + FEED * (1 - u[i, j]))
         v[i, j] = v[i, j] + (0.1 * laplacian(v, i, j) + reaction - (FEED + KILL) * v[i, j])
@@ -27,8 +29,8 @@ def gray_scott(cells, u, v):
     return lm.repeat(react, lm.Parameter("steps", np.int32))
 
 
-def gray_scott_in_numpy(u, v, steps):
-    def laplacian(f):
+def gray_scott_in_numpy(u: np.ndarray, v: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
+    def laplacian(f: np.ndarray) -> np.ndarray:
         return np.roll(f, 1, 0) + np.roll(f, -1, 0) + np.roll(f, 1, 1) + np.roll(f, -1, 1) - 4 * f
 
     for _ in range(steps):
@@ -40,7 +42,7 @@ def gray_scott_in_numpy(u, v, steps):
     return u, v
 
 
-def seeded(side):
+def seeded(side: int) -> tuple[np.ndarray, np.ndarray]:
     """A few drops of v, over a trace of it that keeps every value clear of the slow subnormal numbers."""
     random = np.random.default_rng(0)
     u, v = np.ones((side, side), np.float32), 0.02 * random.random((side, side), np.float32)
@@ -49,12 +51,12 @@ def seeded(side):
     return u, v
 
 
-def timed(function, *arguments, **keywords):
+def timed(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[Any, float]:
     start = time.perf_counter()
     return function(*arguments, **keywords), time.perf_counter() - start
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, default=Path("build/demo"))
     parser.add_argument("--side", type=int, default=256)

@@ -87,6 +87,10 @@ class Scheme:
 
     def _check(self, each: Equation, rank: int) -> None:
         each.refuse_unless(self.equations[each.unknown.name] is each, "an unknown has two equations", "remove one")
+        name = each.unknown.name
+        each.refuse_unless(
+            name.isalnum() and name != "clock", f"{name} cannot name an unknown", "use a word, not clock"
+        )
         fits = each.unknown.args == (self.time, *self.axes) and len(self.axes) == rank
         each.refuse_unless(fits, f"{each.unknown} does not fit the grid", "give all unknowns time and each axis")
         unknowns = [other.unknown for other in self.equations.values()]
@@ -111,7 +115,9 @@ class Scheme:
 
         def evaluate(item: Any, read: Mapping[str, Any], parameters: Mapping[str, Any]) -> dict[str, Any]:
             dt, results = parameters["dt"], {}
-            values = {self.time: read["clock"][0] + when * dt, **self._coordinates(item)}
+            places = zip(self.axes, lm.coordinates(), self.grid.shape, strict=True)
+            values = {axis: index * (2 * math.pi / extent) for axis, index, extent in places}
+            values[self.time] = read["clock"][0] + when * dt
             values |= {constant: parameters[constant.name] for constant in self.constants}
             for term, weights in stencils.items():
                 values[term] = sum(w * read[str(term)][lane] for lane, w in enumerate(weights.values()))
@@ -128,13 +134,6 @@ class Scheme:
 
         publications = {field.name: lm.Publication(field, here, lm.Unique()) for field in written}
         return lm.Stage(self.grid, reads, publications, evaluate, self.parameters, name=f"runge_kutta_{number}")
-
-    def _coordinates(self, item: Any) -> dict[Any, Any]:
-        shape = self.grid.shape
-        return {
-            axis: item // math.prod(shape[k + 1 :]) % shape[k] * (2 * math.pi / shape[k])
-            for k, axis in enumerate(self.axes)
-        }
 
     def _tick(self) -> lm.Stage:
         def tick(item: Any, read: Mapping[str, Any], parameters: Mapping[str, Any]) -> dict[str, Any]:

@@ -136,8 +136,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     with picture(options.picture) as (left, right):
         left.tricontourf(*points.T, triangles, u, levels=20, cmap="RdBu_r")
         left.set(title="Solution", aspect="equal")
-        right.loglog(1 / sides, table, "o-", label=[f"L2, order {orders[0]:.2f}", f"H1, order {orders[1]:.2f}"])
-        right.set(title="Error", xlabel="mesh size")
+        right.loglog(sides, table, "o-", label=[f"L2, order {orders[0]:.2f}", f"H1, order {orders[1]:.2f}"])
+        right.set(title="Error", xlabel="squares along a side", xticks=sides, xticklabels=sides)
+        right.minorticks_off()
         right.legend()
 
 

@@ -8,7 +8,7 @@ from matplotlib.collections import LineCollection
 from tqdm import tqdm
 
 import localmath as lm
-from examples.gallery.common import Model, at_least, launch, new_parser, picture
+from examples.gallery.common import BadInput, Model, at_least, launch, new_parser, picture
 
 ROW = 3**0.5 / 2
 STIFFNESS = 3 * 3**0.5 / 4  # stress over strain for unit springs on a triangular lattice that cannot narrow
@@ -96,6 +96,8 @@ def tear(sheet: Sheet, prepared: lm.Prepared) -> list[tuple[float, float]]:
     with tqdm(unit="spring") as bar:
         while True:
             prepared.run(strain=STRENGTH)
+            if not prepared.numpy("at_rest")[0]:
+                raise BadInput("the sheet does not come to rest")
             (stress,), (weakest,) = prepared.numpy("stress"), prepared.numpy("weakest")
             if stress < 0.01 * STRENGTH:
                 return curve
