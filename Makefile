@@ -49,6 +49,7 @@ format: .venv/has-lint
 # The pages that are generated from the code.
 docs: .venv/has-examples
 	$(BIN)/python tools/error_index.py
+	$(BIN)/python tools/ir_reference.py
 
 site: .venv/has-site
 	$(BIN)/mkdocs build --strict

@@ -6,7 +6,9 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation, SSAValue
 
+from localmath.diagnostics import LocalMathError
 from localmath.dialects import law
+from localmath.dialects.locations import origin_of
 from localmath.frontend import boundaries, relations
 from localmath.frontend.descriptors import Collection, Descriptor, Field, Parameter, Space
 from localmath.frontend.errors import refusal
@@ -75,7 +77,11 @@ def descriptors_of(module: ModuleOp) -> dict[str, Descriptor]:
     """New descriptors for a verified module's declarations."""
     made: dict[Operation | None, Any] = {None: None}
     for op in law.declarations(module).values():
-        made[op] = _descriptor(op, made)
+        try:
+            made[op] = _descriptor(op, made)
+        except LocalMathError as error:
+            error.origin = origin_of(op) or error.origin
+            raise
     return {name: made[op] for name, op in law.declarations(module).items()}
 
 

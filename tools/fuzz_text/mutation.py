@@ -34,7 +34,18 @@ KINDRED = [
 ]
 CLAUSES = {
     "law.at": ["offset [1]", "offset [-9]", "wrap [0]", "offset [1, -1]", "wrap [0, 1]", "offset [3] wrap [0]"],
-    "law.stage": ["halo [1]", "halo [9]", "halo [1, 0]", "gate %", "prefix %", "mask %", "subset %", "ordered"],
+    "law.stage": [
+        "halo [1]",
+        "halo [9]",
+        "halo [1, 0]",
+        "within [2, 3]",
+        "within [0, 1, 3, 4]",
+        "gate %",
+        "prefix %",
+        "mask %",
+        "subset %",
+        "ordered",
+    ],
     "law.unique": ["total"],
     "law.index": ["optional"],
     "law.boundary": ["wrap [0]", "exterior", "masks %"],

@@ -16,8 +16,11 @@ WIDEST_TILE = 2**20
 @dataclass(frozen=True)
 class Options:
     target: str = "cpu"
+    """Either cpu or cuda."""
     threads: int = 1
+    """The most threads that a stage uses on a CPU."""
     fastmath: bool = False
+    """Lets the target's compiler reassociate and contract float arithmetic."""
     grain: int = 100_000
     """The least work, in scalar operations, that is worth a thread."""
     chunk: int = 32_768

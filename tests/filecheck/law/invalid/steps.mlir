@@ -47,6 +47,28 @@ builtin.module attributes {law.version = 1} {
 
 builtin.module attributes {law.version = 1} {
   %cells = law.space "cells" [8]
+  // CHECK: [invalid_ir] law.stage: give each axis's ends
+  // CHECK-NEXT: :[[# @LINE + 1]]:
+  law.stage "s" over %cells halo [1] within [0, 4] {
+  ^bb0(%item: i64, %i: i64):
+  }
+}
+
+// -----
+
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  // CHECK: [invalid_ir] law.stage: an end lies outside
+  // CHECK-NEXT: :[[# @LINE + 1]]:
+  law.stage "s" over %cells within [2, 9] {
+  ^bb0(%item: i64, %i: i64):
+  }
+}
+
+// -----
+
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
   %n = law.parameter "n" : i64
   // CHECK: [invalid_ir] law.stage: a gate is a bool
   // CHECK-NEXT: :[[# @LINE + 1]]:

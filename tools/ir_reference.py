@@ -1,0 +1,125 @@
+"""Writes the second half of docs/dialects.md and docs/passes.md from the definitions of the ops and the passes."""
+
+import ast
+import dataclasses
+import inspect
+import re
+from collections.abc import Callable, Iterator
+from itertools import groupby, pairwise
+from pathlib import Path
+from typing import Any
+
+from xdsl.dialects.builtin import UnitAttr
+
+from localmath.dialects.law import CHECK_CONTRACTS, LAW
+from localmath.dialects.plan import PLAN
+from localmath.dialects.scalars import PURE_OPS
+from localmath.passes.pipelines import PASSES
+from localmath.passes.schedule import strategies
+
+ROOT = Path(__file__).parent.parent
+FILECHECK = ROOT / "tests" / "filecheck"
+MARK = "<!-- The rest is written by tools/ir_reference.py. Edit the docstrings, and run `make docs`. -->\n"
+TITLES = {
+    "declarations": "Declarations",
+    "relations": "Relations",
+    "structure": "Stages and repeats",
+    "ranks": "Communication between ranks",
+    "reads": "Sites and reads",
+    "control": "Loops and checks",
+    "ports": "Ports and writes",
+    "plan": "The plan dialect's ops",
+}
+
+
+def syntax(op: Any) -> str:
+    """An op's assembly format, with `%` before values and without the parts that every op has."""
+    definition = op.get_irdl_definition()
+    operands = {
+        name: "%{}, ..." if type(kind).__name__.startswith("Var") else "%{}" for name, kind in definition.operands
+    }
+    forms = operands | {name: "{{ {} }}" for name, _ in definition.regions}
+    forms |= {name: "" for name, kind in definition.properties.items() if kind.constr.get_bases() == {UnitAttr}}
+    text = re.sub(r"custom<\w+>\((\$\w+)\)", r"\1", definition.assembly_format)
+    text = re.sub(r"type\(\$?\w+\)", "TYPE", re.sub(r" ?attr-dict(-with-keyword)?|\^", "", text))
+    text = re.sub(r"\$(\w+)", lambda name: forms.get(name[1], name[1].upper()).format(name[1]), text)
+    text = re.sub(r" ` ?` `\[` (.*?) `\]`", r"[\1]", text).replace(" `,`", ",").replace("`", "").replace(" )", ")")
+    results = ", ".join(f"%{name}" for name, _ in definition.results)
+    return f"{results}{' = ' if results else ''}{op.name} {text}"
+
+
+def example(op: Any) -> str:
+    """The op's first use in the tests of the round trip, if it fits on one line."""
+    for file in [*sorted(FILECHECK.glob("law/*.mlir")), FILECHECK / "plan" / "ops.mlir"]:
+        for line in file.read_text(encoding="utf-8").splitlines():
+            if re.match(rf" *(%.* = )?{re.escape(op.name)} ", line):
+                return f"\n{line.strip()}{' ... }' if line.endswith('{') else ''}"
+    return ""
+
+
+def dialects() -> Iterator[str]:
+    yield "## What a stage computes with"
+    for dialect in ("arith", "math"):
+        names = sorted(name.removeprefix(f"{dialect}.") for name in PURE_OPS if name.startswith(f"{dialect}."))
+        yield f"From `{dialect}`: {', '.join(f'`{name}`' for name in names)}."
+    yield f"The contracts of `law.check`: {', '.join(f'`{name}`' for name in CHECK_CONTRACTS)}."
+    for module, ops in groupby([*LAW.operations, *PLAN.operations], inspect.getmodule):
+        yield f"## {TITLES[module.__name__.rpartition('.')[2]]}"
+        yield inspect.getdoc(module)
+        for op in ops:
+            yield from (f"### {op.name}", inspect.getdoc(op), f"```text\n{syntax(op)}{example(op)}\n```")
+
+
+def option_notes(step: type) -> dict[str, str]:
+    """The docstring that follows each field, in the pass or in a class that it inherits from."""
+    notes = {}
+    for owner in (base for base in step.__mro__ if base.__module__.startswith("localmath")):
+        for field, after in pairwise(ast.parse(inspect.getsource(owner)).body[0].body):
+            if isinstance(field, ast.AnnAssign) and isinstance(after, ast.Expr):
+                notes[field.target.id] = " ".join(after.value.value.split())
+    return notes
+
+
+def strategy_rows() -> Iterator[str]:
+    """Every pair of a strategy and a reason that law-schedule can return, in the order in which it tries them."""
+    pairs = [node.value for node in ast.walk(ast.parse(inspect.getsource(strategies))) if isinstance(node, ast.Return)]
+    for pair in sorted((pair for pair in pairs if isinstance(pair, ast.Tuple)), key=lambda pair: pair.lineno):
+        names, reasons = ([node.value for node in ast.walk(part) if _is_text(node)] for part in pair.elts)
+        yield from (f"| {' or '.join(f'`{name}`' for name in names)} | {reason} |" for reason in reasons)
+
+
+def _is_text(node: ast.AST) -> bool:
+    return isinstance(node, ast.Constant) and isinstance(node.value, str)
+
+
+def passes() -> Iterator[str]:
+    for name, load in PASSES.items():
+        step, notes = load(), option_notes(load())
+        yield from (f"## {name}", inspect.getdoc(step))
+        options = [(field.name, str(field.default).lower()) for field in dataclasses.fields(step)]
+        if notes:
+            rows = (f"| `{option}` | `{default}` | {notes.get(option, '')} |" for option, default in options)
+            yield "\n".join(["| Option | Default | Meaning |", "| --- | --- | --- |", *rows])
+        elif options and not hasattr(step, "passes"):
+            yield f"Options: {', '.join(f'`{option}={default}`' for option, default in options)}."
+        if name == "law-schedule":
+            yield "Each port gets one of these strategies, with its reason."
+            yield "\n".join(["| Strategy | Reason |", "| --- | --- |", *strategy_rows()])
+        if (FILECHECK / name).is_dir():
+            yield f"Examples: [tests/filecheck/{name}](../tests/filecheck/{name})."
+
+
+PAGES: dict[Path, Callable[[], Iterator[str]]] = {
+    ROOT / "docs" / "dialects.md": dialects,
+    ROOT / "docs" / "passes.md": passes,
+}
+
+
+def page(path: Path) -> str:
+    introduction = path.read_text(encoding="utf-8").partition(MARK)[0]
+    return "\n".join([introduction + MARK, *(f"{paragraph}\n" for paragraph in PAGES[path]())])
+
+
+if __name__ == "__main__":
+    for path in PAGES:
+        path.write_text(page(path), encoding="utf-8")
