@@ -34,7 +34,18 @@ KINDRED = [
 ]
 CLAUSES = {
     "law.at": ["offset [1]", "offset [-9]", "wrap [0]", "offset [1, -1]", "wrap [0, 1]", "offset [3] wrap [0]"],
-    "law.stage": ["halo [1]", "halo [9]", "halo [1, 0]", "gate %", "prefix %", "mask %", "subset %", "ordered"],
+    "law.stage": [
+        "halo [1]",
+        "halo [9]",
+        "halo [1, 0]",
+        "within [2, 3]",
+        "within [0, 1, 3, 4]",
+        "gate %",
+        "prefix %",
+        "mask %",
+        "subset %",
+        "ordered",
+    ],
     "law.unique": ["total"],
     "law.index": ["optional"],
     "law.boundary": ["wrap [0]", "exterior", "masks %"],
@@ -51,7 +62,7 @@ Mutation = Callable[[Random, str], str]
 def corpus() -> list[str]:
     """The valid laws of the FileCheck tests, without their comments. The sample that has every op comes first."""
     files = [TESTS / "unit/ir/version1.mlir", *sorted(TESTS.glob("filecheck/law*/*.mlir"))]
-    pieces = (piece for file in files for piece in file.read_text(encoding="utf-8").split("// -----"))
+    pieces = (piece for file in files for piece in file.read_text(encoding="utf-8").split("\n// -----"))
     texts = (re.sub(r"(?m)^ *(//.*)?\n", "", piece) for piece in pieces)
     return [text for text in texts if "law.publish" in text and _is_valid(text)]
 
