@@ -44,9 +44,9 @@ from localmath.frontend.stages.publications import (
 from localmath.frontend.stages.reads import count, samples, source_position
 from localmath.frontend.stages.writes import check, halt_when
 from localmath.frontend.values.folds import fold, geometric_mean, mean
+from localmath.frontend.values.functions import fma, where
 from localmath.frontend.values.indexing import put, take
 from localmath.frontend.values.iterators import cond, loop
-from localmath.frontend.values.library import fma, where
 from localmath.frontend.values.series import bounded, span
 
 __all__ = [

@@ -24,6 +24,7 @@ from localmath.frontend.values import library
 from localmath.frontend.values.arithmetic import apply
 from localmath.frontend.values.arrays import Array, List
 from localmath.frontend.values.blending import Composite, either, rebuilt, valid
+from localmath.frontend.values.functions import on_constants
 from localmath.frontend.values.graph import current
 from localmath.frontend.values.loops import entries
 from localmath.frontend.values.operations import condition, operate
@@ -81,7 +82,7 @@ class Calls:
         if is_record_class(function):
             return _record(function, arguments, options)
         if isinstance(function, enum.EnumType):
-            return library.on_constants(function, *arguments, **options)
+            return on_constants(function, *arguments, **options)
         return self._call_object(function, arguments, options)
 
     @staticmethod

@@ -41,6 +41,7 @@ from localmath.frontend.values.indexing import replace
 from localmath.frontend.values.loops import Style, entries, loop
 from localmath.frontend.values.scalars import Scalar, describe
 
+_FUNCTIONS = (ast.Lambda, ast.FunctionDef)
 _DEEPEST_NESTED_EXIT = 16
 """What follows an early exit is nested inside the other arm, which proofs can follow, up to this depth."""
 
@@ -68,9 +69,17 @@ class Walker(Expressions):
         frame.dead = last_uses(node)
         outcomes = self.run(node.body, frame, frame.variables)
         if NEXT in outcomes:
-            outcomes = outcomes | {NEXT: outcomes[NEXT]._replace(variables={RESULT: None})}
+            ended = outcomes[NEXT]
+            outcomes = outcomes | {NEXT: ended._replace(variables=self._returned(ended.variables, None))}
         frame.at(node)
-        return arrive(rejoin(outcomes, RETURN)[NEXT])[RESULT]
+        variables = arrive(rejoin(outcomes, RETURN)[NEXT])
+        if holds(node, _FUNCTIONS):
+            frame.enter(dict(variables))
+        return variables[RESULT]
+
+    def _returned(self, variables: Variables, result: Any) -> Variables:
+        """A function that is defined here may outlive the call, and read the variables of the path that returned."""
+        return (variables if holds(self.stack[-1][0].node, _FUNCTIONS) else {}) | {RESULT: result}
 
     def run(self, statements: Iterable[ast.stmt], frame: Frame, variables: Variables) -> Outcomes:
         pending = deque(statements)
@@ -154,7 +163,8 @@ class Walker(Expressions):
         return rejoin(outcomes, broke)
 
     def visit_Return(self, node: ast.Return, frame: Frame) -> Outcomes:
-        return leave(RETURN, {RESULT: node.value and self.evaluate_or_invalid(node.value, frame)})
+        result = node.value and self.evaluate_or_invalid(node.value, frame)
+        return leave(RETURN, self._returned(frame.variables, result))
 
     def visit_Break(self, node: ast.Break, frame: Frame) -> Outcomes:
         return leave(BREAK, frame.variables)

@@ -146,6 +146,8 @@ def _shift(strides: list[int], shape: tuple[int, ...], computed: dict[int, Scala
 
 
 def _take_from_array(array: Array, index: Any, safe: bool) -> Any:
+    if isinstance(index, list | Array) and any(type(entry) is Scalar for entry in index):
+        return make_array([_take_from_array(array, entry, safe) for entry in index])
     static, computed = _split(array, index, safe)
     if not computed or not array.size:
         return array.rearranged(lambda grid: grid[static])

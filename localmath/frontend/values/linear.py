@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -157,6 +158,11 @@ def _position_of(op: str, values: Any) -> Any:
     return convert(folds.fold(values, map=lambda value: (0, value, 1), combine=combine)[0], INT64)
 
 
+def _variance(values: Any) -> Any:
+    mean = folds.mean(values)
+    return folds.fold(values, map=lambda x: apply("square", apply("subtract", x, mean)), finish=operator.truediv)
+
+
 def _count_nonzero(values: Any) -> Any:
     return folds.fold(values, map=lambda value: _widened(apply("not_equal", value, 0)))
 
@@ -165,6 +171,8 @@ REDUCTIONS: dict[str, Callable[[Any], Any]] = {
     "sum": _sum,
     "prod": _product,
     "mean": folds.mean,
+    "var": _variance,
+    "std": lambda values: apply("sqrt", _variance(values)),
     "min": functools.partial(folds.extreme, "minimum"),
     "max": functools.partial(folds.extreme, "maximum"),
     "any": folds.some,
@@ -193,7 +201,9 @@ def _inner(left: Array, right: Array) -> Any:
 
 def matmul(a: Any, b: Any) -> Any:
     left, right = require_array(a), require_array(b)
-    if max(len(left.shape), len(right.shape)) > 2 or left.shape[-1] != right.shape[0]:
+    if len(left.shape) > 2 >= len(right.shape) and left.size:
+        return make_array([matmul(matrix, right) for matrix in left])
+    if len(right.shape) > 2 or left.shape[-1] != right.shape[0] or len(left.shape) > 2:
         expected = "vectors or matrices whose inner extents agree"
         raise refusal("type", "these cannot be multiplied", expected=expected, actual=f"{left.shape} and {right.shape}")
     rows = [left] if len(left.shape) == 1 else list(left)
@@ -214,7 +224,7 @@ def outer(a: Any, b: Any) -> Any:
     return elementwise("multiply", view(np.reshape, a, (-1, 1)), view(np.ravel, b))
 
 
-def _minor(a: Any, b: Any, c: Any, d: Any) -> Any:
+def minor(a: Any, b: Any, c: Any, d: Any) -> Any:
     return apply("subtract", apply("multiply", a, d), apply("multiply", b, c))
 
 
@@ -224,17 +234,17 @@ def cross(a: Any, b: Any) -> Any:
         raise refusal("type", "np.cross takes two vectors of 3, or of 2", actual=f"{left.shape} and {right.shape}")
     u, v = left.scalars(), right.scalars()
     if len(u) == 2:
-        return _minor(u[0], u[1], v[0], v[1])
-    return make_array([_minor(u[j], u[k], v[j], v[k]) for j, k in ((1, 2), (2, 0), (0, 1))])
+        return minor(u[0], u[1], v[0], v[1])
+    return make_array([minor(u[j], u[k], v[j], v[k]) for j, k in ((1, 2), (2, 0), (0, 1))])
 
 
-def _floats(a: Any) -> Any:
+def floats(a: Any) -> Any:
     array = as_array(a)
     return array if array.dtype.kind == "f" else make_array(array, FLOAT64)
 
 
 def norm(x: Any, ord: Any = None, axis: Any = None) -> Any:
-    array = _floats(x)
+    array = floats(x)
     on_vectors = axis is not None or len(array.shape) == 1
     order = ord if type(ord) in (int, float) and on_vectors else None
     if ord is None or order == 2 or (isinstance(ord, str) and ord == "fro" and not on_vectors):
@@ -256,36 +266,6 @@ def diag(v: Any) -> Any:
         return copied(np.diagonal, array)
     require_length(array.size**2)
     return elementwise("where", np.eye(array.size, dtype=bool), array, array.dtype.type(0))
-
-
-def _square(a: Any) -> list[list[Any]]:
-    array = _floats(require_array(a))
-    if array.shape not in ((1, 1), (2, 2), (3, 3)):
-        raise refusal("type", "a square matrix of at most 3 rows is needed here", actual=array.shape)
-    return array.grid().tolist()
-
-
-def _cofactor(rows: list[list[Any]], j: int, k: int) -> Any:
-    rest = [entry for r, row in enumerate(rows) if r != j for c, entry in enumerate(row) if c != k]
-    minor = _minor(*rest) if len(rest) == 4 else rest[0] if rest else 1
-    return apply("negative", minor) if (j + k) % 2 else minor
-
-
-def det(a: Any) -> Any:
-    """By cofactors along the first row."""
-    rows = _square(a)
-    return functools.reduce(_add, (apply("multiply", entry, _cofactor(rows, 0, k)) for k, entry in enumerate(rows[0])))
-
-
-def inv(a: Any) -> Any:
-    """The adjugate over the determinant."""
-    rows, determinant = _square(a), det(a)
-    places = range(len(rows))
-    return make_array([[apply("divide", _cofactor(rows, k, j), determinant) for k in places] for j in places])
-
-
-def solve(a: Any, b: Any) -> Any:
-    return matmul(inv(a), b)
 
 
 def reinterpret(value: Any, dtype: Any) -> Any:

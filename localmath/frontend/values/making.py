@@ -103,10 +103,15 @@ def require_array(value: Any) -> Array:
     return array
 
 
-def static_shape(shape: Any) -> tuple[int, ...]:
+def static_extents(shape: Any) -> tuple[int, ...]:
     extents = tuple(static_integer(extent, "a shape") for extent in ([shape] if is_number(shape) else entries(shape)))
     if min(extents, default=0) < 0 or len(extents) > limits.RANK:
         raise refusal("type", f"a shape has at most {limits.RANK} extents, and none is negative")
+    return extents
+
+
+def static_shape(shape: Any) -> tuple[int, ...]:
+    extents = static_extents(shape)
     require_length(math.prod(max(extent, 1) for extent in extents))
     return extents
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -85,13 +86,13 @@ class Symbolic(Dispatching):
         return _library().call_known(round, (self, digits), {})
 
     def __floor__(self) -> Any:
-        return _library().rounded("floor", self)
+        return _library().call_known(math.floor, (self,), {})
 
     def __ceil__(self) -> Any:
-        return _library().rounded("ceil", self)
+        return _library().call_known(math.ceil, (self,), {})
 
     def __trunc__(self) -> Any:
-        return _library().rounded("trunc", self)
+        return _library().call_known(math.trunc, (self,), {})
 
     __int__ = __index__
 

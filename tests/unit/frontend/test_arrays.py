@@ -1,7 +1,8 @@
 """Small arrays. The samples are short binary fractions, so NumPy's own order of summation gives the same bits."""
 
 import numpy as np
-from unit.frontend.oracle import SAMPLES, evaluated, like_python
+import pytest
+from unit.frontend.oracle import evaluated, like_python
 
 import localmath as lm
 
@@ -147,11 +148,30 @@ def test_an_array_is_carried_by_a_loop(v, n):
     return state
 
 
-def test_inverses_and_determinants():
-    matrices, vectors = SAMPLES["a"] + 10 * np.eye(3), SAMPLES["v"]
+KNOTS = tuple(k * k / 16 - 3 for k in range(37))
+
+
+@like_python
+def test_tables(z, v, a, k, n):
+    return (
+        (np.polyval((1, -2, 0.5), z), np.interp(z, (0, 1, 3.5), (0, 5, -6)), np.interp(z, KNOTS, KNOTS[::-1])),
+        (np.searchsorted(KNOTS, z), np.searchsorted((0, 1, 1, 3), n), np.searchsorted((0, 1, 1, 3), n, "right")),
+        (*np.unravel_index(k + 2, (2, 3)), np.ravel_multi_index((k, 1), (3, 10**6))),
+        (np.var(a[0]), a[1].std()),
+        v[np.argsort(v, kind="stable")],
+        np.stack([a, a.T]) @ a[[k, 0, 1]] + 0,
+    )
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 4, 6])
+def test_inverses_and_determinants(size):
+    rng = np.random.default_rng(size)
+    matrices, vectors = rng.normal(size=(8, size, size)), rng.normal(size=(8, size))
+    matrices[0] = np.eye(size)[::-1]
+    assert evaluated(np.linalg.det, matrices[:1] * 0, result=np.float64) == [0]
     assert np.allclose(evaluated(np.linalg.det, matrices, result=np.float64), np.linalg.det(matrices))
-    assert np.allclose(evaluated(np.linalg.inv, matrices, result=(np.float64, (3, 3))), np.linalg.inv(matrices))
-    solved = evaluated(np.linalg.solve, matrices, vectors, result=(np.float64, 3))
+    assert np.allclose(evaluated(np.linalg.inv, matrices, result=(np.float64, (size, size))), np.linalg.inv(matrices))
+    solved = evaluated(np.linalg.solve, matrices, vectors, result=(np.float64, (size,)))
     assert np.allclose(np.einsum("nij,nj->ni", matrices, solved), vectors)
 
 

@@ -2,11 +2,15 @@
 
 import dataclasses
 import functools
+import math
+import re
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 import localmath as lm
+from localmath.frontend.values.library import implementation
 
 
 class Pair(NamedTuple):
@@ -132,6 +136,13 @@ def test_an_assertion_reports_its_first_computed_number(run, fails):
     with fails("assertion", r"\{x\[i\]\} is not below 3") as caught:
         run(bounded, VALUES)
     assert (caught.value.item, caught.value.actual) == (2, 3)
+
+
+def test_a_stage_knows_each_function_that_the_reference_lists():
+    page = (Path(__file__).parents[3] / "docs" / "language.md").read_text(encoding="utf-8")
+    names = re.findall(r"`((?:np|math)\.[a-z_.]+)`", page.partition("### Functions")[2])
+    assert len(names) > 80
+    assert [name for name in names if implementation(eval(name, {"np": np, "math": math})) is None] == []
 
 
 def test_code_does_not_grow_with_a_loops_bound():

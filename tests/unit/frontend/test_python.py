@@ -186,6 +186,22 @@ def test_closures_see_later_assignments(x, n):
     return before, current()
 
 
+def reader(x, n):
+    def read():
+        return value
+
+    value = x
+    if n > 0:
+        value = x * 2
+        return read
+    return read
+
+
+@like_python
+def test_a_returned_closure_sees_the_path_that_returned_it(x, n):
+    return reader(x, n)()
+
+
 @like_python
 def test_lists(x, y, k):
     values = [x] * 2 + [y]

@@ -74,18 +74,13 @@ def evaluate_forever(item, reads, parameters):
 
 
 def huge_workspace():
-    grid = lm.Space(2**40)
-    scratch = lm.Field(grid, np.float64)
+    field = lm.Field(lm.Space(2**40), np.float64)
 
-    @lm.law(grid)
-    def fill(i):
-        scratch[i] = i
+    @lm.law(field.space)
+    def reverse(i):
+        field[i] = field[2**40 - 1 - i]
 
-    @lm.law(cells)
-    def pick(i):
-        y[i] = scratch[int(x[i])]
-
-    lm.prepare(lm.sequence(fill, pick), {x: lm.allocate(0), y: lm.allocate(0), scratch: lm.temporary()})
+    lm.prepare(reverse, {field: lm.allocate(0)})
 
 
 def more_than_there_is():

@@ -1,0 +1,217 @@
+"""What Python's and NumPy's functions do in a stage, where no other module is their home."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from localmath.dialects import limits
+from localmath.frontend.errors import refusal
+from localmath.frontend.values import making
+from localmath.frontend.values.arithmetic import apply, cast
+from localmath.frontend.values.arrays import Array, List
+from localmath.frontend.values.blending import either
+from localmath.frontend.values.loops import entries
+from localmath.frontend.values.operations import condition, elementwise, map_numbers
+from localmath.frontend.values.scalars import (
+    WEAK_FLOAT,
+    WEAK_INT,
+    Scalar,
+    convert_to,
+    describe,
+    is_number,
+    kind_of,
+    needs_static,
+    static_integer,
+)
+from localmath.frontend.values.series import Series
+
+
+def where(test: Any, chosen: Any, otherwise: Any) -> Any:
+    """`chosen` where the condition holds, else `otherwise`. Both are evaluated."""
+    test, chosen, otherwise = making.as_value((test, chosen, otherwise))
+    if any(isinstance(value, Array) for value in (test, chosen, otherwise)):
+        return elementwise("where", test, chosen, otherwise)
+    return either(condition(test), chosen, otherwise)
+
+
+def fma(a: Any, b: Any, c: Any) -> Any:
+    """`a * b + c`, rounded once."""
+    return elementwise("fma", a, b, c)
+
+
+def int_(x: Any = 0, /) -> Any:
+    if isinstance(x, int | np.integer) or (isinstance(x, float) and math.isfinite(x)):
+        return int(x)
+    return convert_to(x, WEAK_INT)
+
+
+def float_(x: Any = 0.0, /) -> Any:
+    return on_constants(float, x) if isinstance(x, str) else convert_to(x, WEAK_FLOAT)
+
+
+def rounded(op: str, x: Any, /) -> Any:
+    return int_(apply(op, x) if kind_of(x).dtype.kind == "f" else x)
+
+
+def round_to(a: Any, decimals: Any = 0) -> Any:
+    places = static_integer(decimals, "the number of decimals")
+
+    def nearest(x: Any) -> Any:
+        kind = kind_of(x)
+        if kind.dtype.kind != "f" and places >= 0:
+            return x
+        there, back = ("multiply", "divide") if places >= 0 else ("divide", "multiply")
+        scale = apply("power", 10.0, abs(places))
+        return convert_to(apply(back, apply("rint", apply(there, x, scale)), scale), kind)
+
+    return map_numbers(nearest, a)
+
+
+def round_(number: Any, ndigits: Any = None) -> Any:
+    return rounded("rint", number) if ndigits is None else round_to(number, ndigits)
+
+
+def astype(x: Any, dtype: Any) -> Any:
+    target = making.scalar_dtype(dtype)
+    return cast(x, target) if is_number(x) else making.make_array(x, target)
+
+
+def constructor(dtype: np.dtype, x: Any = 0, /) -> Any:
+    return astype(float_(x) if isinstance(x, str) else x, dtype)
+
+
+def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    for op, bound in (("maximum", a_min), ("maximum", min), ("minimum", a_max), ("minimum", max)):
+        a = a if bound is None else elementwise(op, a, bound)
+    return a
+
+
+def log(x: Any, base: Any = None, /) -> Any:
+    return apply("log", x) if base is None else apply("divide", apply("log", x), apply("log", base))
+
+
+def hypot(*sides: Any) -> Any:
+    return functools.reduce(partial(apply, "hypot"), sides if len(sides) > 1 else (0.0, *sides))
+
+
+def distance(p: Any, q: Any, /) -> Any:
+    return hypot(*making.spread(elementwise("subtract", p, q))[0])
+
+
+def float_function(op: str, x: Any, y: Any, /) -> Any:
+    return apply(op, apply("multiply", x, 1.0), y)
+
+
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
+    def close(x: Any, y: Any) -> Any:
+        near = apply("less_equal", _gap(x, y), apply("add", atol, apply("multiply", rtol, apply("fabs", y))))
+        return apply("logical_or", apply("logical_and", near, apply("isfinite", y)), apply("equal", x, y))
+
+    return map_numbers(close, a, b)
+
+
+def math_isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
+    x, y = float_(a), float_(b)
+    scale = apply("maximum", apply("fabs", x), apply("fabs", y))
+    near = apply("less_equal", _gap(x, y), apply("maximum", apply("multiply", rel_tol, scale), abs_tol))
+    return apply("logical_or", apply("logical_and", near, apply("isfinite", scale)), apply("equal", x, y))
+
+
+def _gap(x: Any, y: Any) -> Any:
+    return apply("fabs", apply("subtract", x, apply("multiply", y, 1.0)))
+
+
+def type_(value: Any, /) -> type:
+    """The class that the value would have in plain Python."""
+    if type(value) is Scalar:
+        return type(convert_to(0, value.kind))
+    models = ((Array, np.ndarray), (List, list), (Series, tuple))
+    return next((model for ours, model in models if isinstance(value, ours)), type(value))
+
+
+def isinstance_(value: Any, kinds: Any, /) -> Any:
+    return on_constants(issubclass, type_(value), kinds)
+
+
+def constant(value: Any, what: str) -> Any:
+    """A static value as Python and NumPy know it."""
+    if type(value) is Scalar:
+        raise needs_static(value, what)
+    if isinstance(value, Array):
+        return np.array([constant(scalar, what) for scalar in value.scalars()], value.dtype).reshape(value.shape)
+    if isinstance(value, tuple | list | Series) and not hasattr(value, "_fields") or hasattr(value, "drive"):
+        making.spend(len(parts := entries(value)))
+        return tuple(constant(part, what) for part in parts)
+    return value
+
+
+def on_constants(function: Any, *arguments: Any, **options: Any) -> Any:
+    """Let Python compute a function of static arguments."""
+    what = f"an argument of {name_of(function)}"
+    arguments, options = constant(arguments, what), {key: constant(options[key], what) for key in options}
+    try:
+        with np.errstate(all="ignore"):
+            result = function(*arguments, **options)
+    except Exception as error:
+        raise refusal("type", f"{name_of(function)} fails on these arguments: {error}") from None
+    return making.as_value(result)
+
+
+def sized(function: Any, largest: int, *arguments: Any, **options: Any) -> Any:
+    """A function of constants whose time or result grows with its arguments."""
+    for argument in (*arguments, *options.values()):
+        if isinstance(argument, int | np.integer) and abs(int(argument)) > largest:
+            raise refusal("limit", f"the integers given to {name_of(function)} are at most {largest}")
+    return on_constants(function, *arguments, **options)
+
+
+def arange(*ends: Any, dtype: Any = None) -> Any:
+    numbers = [constant(float_(end), "an end of np.arange") for end in ends]
+    start, stop, step = (0.0, *numbers, 1.0)[:3] if len(numbers) < 2 else (*numbers, 1.0)[:3]
+    if abs(stop - start) > limits.LENGTH * abs(step) > 0:
+        making.require_length(limits.LENGTH + 1)
+    return on_constants(np.arange, *ends, dtype=dtype)
+
+
+def combinations(function: Any, values: Any, *count: Any) -> Any:
+    items = entries(values)
+    chosen = sized(lambda *count: function(range(len(items)), *count), limits.UNROLL, *count)
+    rows = list(itertools.islice(chosen, limits.UNROLL + 1))
+    if len(rows) > limits.UNROLL:
+        raise refusal("limit", f"{name_of(function)} gives at most {limits.UNROLL} entries in a stage")
+    return tuple(tuple(items[place] for place in row) for row in rows)
+
+
+def filled(fill: int, shape: Any, dtype: Any = float) -> Any:
+    return making.full(shape, fill, float if dtype is None else dtype)
+
+
+def filled_like(fill: int, a: Any, dtype: Any = None) -> Any:
+    return making.full_like(a, fill, dtype)
+
+
+def partial_(function: Any, /, *arguments: Any, **options: Any) -> Any:
+    if not callable(function):
+        raise refusal("type", f"{describe(function)} cannot be called")
+    return partial(function, *arguments, **options)
+
+
+def ufunc(op: str, *operands: Any) -> Any:
+    return elementwise(op, *operands)
+
+
+def python_numbers(value: Any) -> Any:
+    if isinstance(value, Array):
+        return List(map(python_numbers, value))
+    return {"b": condition, "f": float_}.get(kind_of(value).dtype.kind, int_)(value)
+
+
+def name_of(function: Any) -> str:
+    function = function.func if isinstance(function, partial) else function
+    return getattr(function, "__name__", None) or describe(function)
