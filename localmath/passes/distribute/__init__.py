@@ -107,6 +107,7 @@ class LawDistribute(ModulePass):
         distribution: Distribution,
     ) -> None:
         fields = [op for op in module.ops if isinstance(op, law.FieldOp) and op.shape in scheme.parts]
+        fields = [op for op in fields if op.handle.first_use is not None]
         names = {op.shape: op.label.data for op in reversed(list(module.ops)) if isinstance(op, law.SpaceOp)}
         scheme.spaces = {
             shape: declarations.space(f"{names[shape]}_part", part.local_shape) for shape, part in scheme.parts.items()

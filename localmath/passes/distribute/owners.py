@@ -9,6 +9,7 @@ import numpy as np
 
 from localmath.diagnostics import LocalMathError
 from localmath.passes.distribute.accesses import Shape
+from localmath.passes.distribute.parts import distinct
 
 Link = tuple[Shape, Shape, np.ndarray]
 """A table from one split shape to another."""
@@ -65,7 +66,7 @@ def _by_metis(split: Sequence[Shape], links: Sequence[Link], ranks: int) -> dict
         items, endpoints = _edges(table)
         here, there = items + first[source], endpoints.astype(np.int64) + first[destination]
         pairs += [(here * size + there)[here != there], (there * size + here)[here != there]]
-    vertices, neighbours = np.divmod(np.unique(np.concatenate(pairs)), size)
+    vertices, neighbours = np.divmod(distinct(np.concatenate(pairs)), size)
     if size < 4 * ranks or not len(vertices):  # METIS cannot fill every part
         return _spread(split, links, {}, ranks)
     graph = pymetis.CSRAdjacency(np.searchsorted(vertices, np.arange(size + 1)), neighbours)

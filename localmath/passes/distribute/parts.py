@@ -16,6 +16,12 @@ from localmath.passes.analysis.sites import Box
 from localmath.passes.analysis.writes import subtract
 
 
+def distinct(numbers: np.ndarray) -> np.ndarray:
+    """As `np.unique`, whose hashing is many times slower on millions of indices."""
+    numbers = np.sort(numbers)
+    return numbers[np.append(True, numbers[1:] != numbers[:-1])[: len(numbers)]]
+
+
 @dataclass(frozen=True)
 class Route:
     """What a rank fetches: each site from its owner, into a place."""
@@ -59,7 +65,7 @@ class Part(ABC):
 
     def route(self, sites: np.ndarray) -> Route:
         """For those of the sites that other ranks own."""
-        sites = np.unique(sites)
+        sites = distinct(sites)
         owners = self.owners_of(sites)
         foreign = owners != self.rank
         return Route(sites[foreign], owners[foreign], self.places_of(sites[foreign]))

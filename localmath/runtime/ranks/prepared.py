@@ -42,21 +42,18 @@ def prepare_on_ranks(
         whole = planning(threads)
         lease_capacity, latch = count_option("lease_capacity", lease_capacity, 2**31), flag_option("latch", latch)
         share, distribution = _share_of(whole, team, partition)
-        options = lease_capacity, latch, whole.compilation.tuning, distribution.owners, partition_key(distribution)
+        cuts = {name: getattr(part, "slabs", None) for name, part in distribution.parts.items()}
+        options = lease_capacity, latch, whole.compilation.tuning, whole.compilation.fastmath, distribution.owners, cuts
         note(f"{to_text(whole.bound.module, locations=False)}{options}".encode())
     with team.together("tables, and values of the fields that all of them hold") as note:
+        prepared = RankPrepared(share, lease_capacity, latch)
         for descriptor, binding in whole.bound.bindings.items():
             name = name_in(whole.bound.law, descriptor)
             if name in whole.bound.law.descriptors and name not in distribution.parts:
                 for values in (*binding.initial.values(), *(array.on_host() for array in binding.borrowed.values())):
                     note(values)
-        prepared = RankPrepared(share, lease_capacity, latch)
     prepared.join(team, whole.bound, distribution)
     return prepared
-
-
-def partition_key(distribution: Distribution) -> list[object]:
-    return [(name, getattr(part, "slabs", None)) for name, part in distribution.parts.items()]
 
 
 def _share_of(whole: Plan, team: Team, partition: Any) -> tuple[Plan, Distribution]:
@@ -74,13 +71,14 @@ def _share_of(whole: Plan, team: Team, partition: Any) -> tuple[Plan, Distributi
     distribution = step.distribute(module, tables, partition_of(bound.law, partition, team.size))
 
     descriptors, declared = descriptors_of(module), ops.declarations(module)
-    bindings = {key: binding for key, binding in bound.bindings.items() if key not in bound.law.descriptors.values()}
+    split = {bound.law.descriptors.get(name) for name in (*distribution.parts, *distribution.replaced - set(declared))}
+    bindings = {key: binding for key, binding in bound.bindings.items() if key not in split}
     for name, op in declared.items():
         original: Any = bound.law.descriptors.get(name)
         if name in distribution.tables:
             bindings[descriptors[name]] = bind_relation(descriptors[name], distribution.tables.pop(name), name)  # type: ignore[arg-type]
-        elif original in bound.bindings and name not in distribution.parts:
-            descriptors[name], bindings[original] = original, bound.bindings[original]
+        elif original in bindings:
+            descriptors[name] = original
         elif isinstance(op, ops.FieldOp):
             facts = fact(op, "storage", {"kind": "owned"})
             if facts["kind"] == "borrowed":

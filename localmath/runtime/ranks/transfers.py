@@ -10,6 +10,7 @@ import numpy as np
 
 from localmath.dialects import law
 from localmath.passes.distribute.distribution import Fetch
+from localmath.passes.distribute.parts import distinct
 from localmath.runtime.arrays import Array
 from localmath.runtime.ranks.team import Team
 
@@ -77,7 +78,7 @@ class Exchange:
         self.team, self.traffic = team, traffic
         self.incoming: dict[int, _Message] = {}
         asking: list[list[np.ndarray] | None] = [None] * team.size
-        for peer in np.unique(np.concatenate([fetch.route.owners for fetch in fetches])).tolist():
+        for peer in distinct(np.concatenate([fetch.route.owners for fetch in fetches])).tolist():
             theirs = [(fetch.route, fetch.route.owners == peer) for fetch in fetches]
             asking[peer] = [route.sites[chosen] for route, chosen in theirs]
             self.incoming[peer] = _Message([route.places[chosen] for route, chosen in theirs], dtypes)
