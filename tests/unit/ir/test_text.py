@@ -25,7 +25,7 @@ def stage(body):
         (stage("scf.if %yes {\n" * 5000 + "}\n" * 5000), "limit", "nests too deeply"),
         (module('%u = law.field "u" on %cells : ' + '{"x": ' * 70 + "f32" + "}" * 70), "syntax", "records nest"),
         (module(f'%vast = law.space "vast" [{"9" * 5000}]'), "syntax", ""),
-        (module(f'%far = law.affine "far" %cells to %cells offsets [[{2**40}]]'), "descriptor", "an offset is at most"),
+        (module(f'%far = law.affine "far" %cells to %cells offsets [[{2**40}]]'), "limit", "an offset is at most"),
     ],
     ids=["stray", "deep", "very deep", "deep record", "long number", "descriptor"],
 )
