@@ -47,7 +47,7 @@ def _short_spins() -> Iterator[None]:
     """libgomp spins for milliseconds, which a busy machine loses in every kernel. It reads this once, as it loads."""
     is_ours = not _openmp_runtimes and not {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & os.environ.keys()
     if is_ours:
-        os.environ["GOMP_SPINCOUNT"] = "5000"
+        os.environ["GOMP_SPINCOUNT"] = "20000"
     try:
         yield
     finally:

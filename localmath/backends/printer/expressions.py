@@ -10,6 +10,7 @@ from xdsl.ir import Attribute, Operation
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineConstantExpr, AffineDimExpr, AffineExpr
 from xdsl.ir.affine import AffineSymExpr as Symbol
 
+from localmath.dialects.facts import fact
 from localmath.dialects.scalars import constant_value, is_float, width
 
 _OPERATORS = {
@@ -102,6 +103,8 @@ def expression(op: Operation, operands: Sequence[str]) -> str:
         case arith.CmpfOp():
             return _compare_floats(arith.CMPF_COMPARISON_OPERATIONS[op.predicate.value.data], *operands)
     name, source = op.name.partition(".")[2], op.operands[0].type
+    if fact(op, "plan.fits"):
+        return f"lm_fitting_{c_type(source)}_{c_type(result)}({operands[0]})"
     if source != result:
         return _convert(name, source, result, operands[0])
     if is_float(result):

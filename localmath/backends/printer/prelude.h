@@ -43,6 +43,9 @@ LM_INTEGER(u64, i64, 64)
     const U highest = (U)-1 >> 1, inside = (U)(I)lm_bits_##BITS(lm_bits_##F(x) & fits);                     \
     return (U)(inside | (highest & -(U)high) | (~highest & -(U)low));                                       \
   }                                                                                                         \
+  LM_INLINE U lm_fitting_##F##_##U(F x) { /* of what is known to fit, or to be NaN */                       \
+    return (U)(I)lm_bits_##BITS(lm_bits_##F(x) & -(BITS)(x == x));                                          \
+  }                                                                                                         \
   LM_INLINE U lm_fptoui_##F##_##U(F x) {                                                                    \
     const BITS fits = -(BITS)((x > 0) & (x < (F)LIMIT));                                                    \
     return (U)((U)lm_bits_##BITS(lm_bits_##F(x) & fits) | -(U)(x >= (F)LIMIT));                             \

@@ -28,7 +28,7 @@ MOST_BLOCKS = 2**16
 
 class Entries(ABC):
     def __init__(self, buffers: Sequence[plan.BufferOp]) -> None:
-        self.buffers = [buffer.memory for buffer in buffers]
+        self.buffers: list[SSAValue] = [buffer.memory for buffer in buffers]
         self.status = next(buffer.memory for buffer in buffers if from_attribute(buffer.facts)["role"] == "status")
         self.parameters = {buffer.memory for buffer in buffers if from_attribute(buffer.facts)["role"] == "parameter"}
         self.definitions: list[Operation] = []

@@ -2,27 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from xdsl.dialects import affine, scf
+from xdsl.dialects import affine
 from xdsl.dialects.builtin import AffineMapAttr
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Block, Region, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineExpr, AffineMap
 
 from localmath.dialects import law, plan
 from localmath.dialects.facts import fact, set_fact
-from localmath.dialects.scalars import width
 from localmath.passes.analysis.sites import Box
-from localmath.passes.loops.nests import Nest, wrap_of
-from localmath.passes.loops.streams import (
-    LINE_BYTES,
-    PREFETCH_BYTES,
-    Access,
-    address_ops,
-    leading_loads,
-    streamed_stores,
-)
+from localmath.passes.loops.chunks import ChunkNest
+from localmath.passes.loops.nests import wrap_of
+from localmath.passes.loops.streams import LINE_BYTES, streamed_stores, strided
 from localmath.passes.lower.builder import Index, floordiv
 from localmath.passes.lower.memory import unravel
 
@@ -30,73 +23,14 @@ Bound = Sequence[AffineExpr]
 """The greatest of some lower bounds, or the least of some upper ones, in the thread's number as a symbol."""
 
 
-class CpuNest(Nest):
+class CpuNest(ChunkNest):
     symbols: tuple[SSAValue, ...] = ()
-    has_streamed = False
-    lines: Mapping[Operation, tuple[SSAValue, Index]] = {}
-    """For each store that is being streamed, its buffer and its position there."""
     shortest_row = 0
 
     def kernel(self, op: plan.KernelOp, workers: int) -> None:
         self._slab(op, workers)
         if self.has_streamed:
             self.primitive(self.b, "fence", ())
-
-    def operation(self, op: Operation) -> None:
-        if op in self.lines:
-            self.b.store(self.values[op.operands[0]], *self.lines[op])
-        elif self.lines and isinstance(op, scf.YieldOp) and op.parent is next(iter(self.lines)).parent:
-            return  # the loop over a line has its own
-        elif isinstance(op, scf.ForOp) and fact(op, "plan.independent") and streamed_stores(op.body.block):
-            body, begin, end = op.body.block, self.values[op.lb], self.values[op.ub]
-            is_long = self.b.compare("sge", self.b.sub(end, begin), LINE_BYTES)
-            with self.b.when(is_long):
-                self._streamed_row(body, [], begin, end, prefetch=False)
-            with self.b.when(self.b.negate(is_long)):
-                super().operation(op)
-        else:
-            super().operation(op)
-
-    def _streamed_row(self, body: Block, outer: Sequence[Index], begin: Index, end: Index, prefetch: bool) -> None:
-        """A cache line at a time, for at least LINE_BYTES points. The ends are computed in whole lines too, and cut."""
-        b, stores = self.b, streamed_stores(body)
-        narrowest = min(stores, key=lambda store: width(store.value.type))
-        length = LINE_BYTES * 8 // width(narrowest.value.type)
-        skew = self.primitive(b, "skew", self._address(narrowest, [*outer, begin]), [plan.INDEX]).results[0]
-        with b.loop(b.sub(begin, skew), end, step=length) as start:
-            first = b.min(b.max(start, begin), b.sub(end, length))
-            for load in leading_loads(body) if prefetch else ():
-                ahead = b.add(first, PREFETCH_BYTES * 8 // width(load.res.type))
-                self.primitive(b, "prefetch", self._address(load, [*outer, ahead]))
-            buffers = {store: b.local(store.value.type, shape=[length]) for store in stores}
-            with b.loop(0, length, independent=True) as position:
-                self.lines = {store: (buffer, position) for store, buffer in buffers.items()}
-                self._copy_unwrapped(body, [*outer, b.add(first, position)])
-            self.lines = {}
-
-            def flush(kind: str, *part: Index) -> Sequence[Index]:
-                for store, buffer in buffers.items():
-                    self.primitive(b, kind, [buffer, *map(b.value, part), *self._address(store, [*outer, first])])
-                return []
-
-            kept = b.max(start, begin), b.min(b.add(start, length), end)
-            b.branch(
-                b.compare("eq", first, start),
-                lambda: flush("stream"),
-                lambda: flush("copy", *(b.sub(side, first) for side in kept)),
-            )
-        self.has_streamed = True
-
-    def _address(self, access: Access, point: Sequence[Index]) -> list[SSAValue]:
-        """The memory and the indices of an access of a loop's body, at a point where nothing wraps."""
-        body = access.parent
-        assert body is not None
-        self.values.update(zip(body.args, map(self.b.value, point), strict=True))
-        self.unwrapped.add(body.args[-1])
-        for op in address_ops(access, body):
-            self.operation(op)
-        self.unwrapped.remove(body.args[-1])
-        return [self.values[value] for value in (access.memref, *access.indices)]
 
     def _slab(self, op: plan.KernelOp, workers: int) -> None:
         body, box = op.body.block, op.box
@@ -127,13 +61,13 @@ class CpuNest(Nest):
         if middle != whole:
             self._edges(body, outer, self._evaluate(low), self._evaluate(high), middle)
             lows, highs = _tighten(low, first, max), _tighten(high, last, min)
-        wrapping = whole[1] - whole[0] - (last - first)
-        if self.shortest_row - wrapping >= LINE_BYTES and fact(op, "plan.independent") and streamed_stores(body):
-            begin, end = self._evaluate(low), self._evaluate(high)
-            self._streamed_row(body, outer, self.b.max(begin, first), self.b.min(end, last), prefetch=True)
+        is_long = self.shortest_row - (whole[1] - whole[0] - (last - first)) >= LINE_BYTES
+        if is_long and fact(op, "plan.independent") and (streamed_stores(body) or strided(body)):
+            begin, end = self.b.max(self._evaluate(low), first), self.b.min(self._evaluate(high), last)
+            (self.streamed_row if streamed_stores(body) else self.staged_row)(body, outer, begin, end)
         elif first < last:
             with self._affine_loop(lows, highs, bool(fact(op, "plan.independent"))) as coordinate:
-                self._copy_unwrapped(body, [*outer, coordinate])
+                self.copy_unwrapped(body, [*outer, coordinate])
 
     def _evaluate(self, bound: AffineExpr) -> Index:
         if not self.symbols or isinstance(bound, AffineConstantExpr):
@@ -154,11 +88,6 @@ class CpuNest(Nest):
         )
         loop = self.b.insert(affine.ForOp.from_region(symbols[0], symbols[1], [], [], lower, upper, Region(body)))
         set_fact(loop, "plan.independent", independent or None)
-
-    def _copy_unwrapped(self, body: Block, coordinates: Sequence[Index]) -> None:
-        self.unwrapped.add(body.args[-1])
-        self.copy(body, coordinates)
-        self.unwrapped.remove(body.args[-1])
 
     def _edges(self, body: Block, outer: Sequence[Index], begin: Index, end: Index, middle: tuple[int, int]) -> None:
         """Both ends of a row in one loop, which jumps over the middle. The points may go in any order."""
@@ -189,7 +118,7 @@ class CpuNest(Nest):
         b, (first, last) = self.b, _middle(body, whole)
         if (first, last) == whole or first >= last:
             with b.loop(begin, end) as coordinate:
-                (self.copy if first >= last else self._copy_unwrapped)(body, [*outer, coordinate])
+                (self.copy if first >= last else self.copy_unwrapped)(body, [*outer, coordinate])
             return
         with b.loop(0, 2) as side:
             leading = b.compare("eq", side, 0)
@@ -198,7 +127,7 @@ class CpuNest(Nest):
             ) as coordinate:
                 self.copy(body, [*outer, coordinate])
             with b.when(leading), b.loop(b.max(begin, first), b.min(end, last)) as coordinate:
-                self._copy_unwrapped(body, [*outer, coordinate])
+                self.copy_unwrapped(body, [*outer, coordinate])
 
 
 def _axis_to_split(box: Box, workers: int) -> int:

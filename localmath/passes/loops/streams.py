@@ -1,5 +1,7 @@
 """Which accesses of a loop walk consecutive memory: stores can then go past the cache, and loads be fetched ahead."""
 
+import math
+
 from xdsl.dialects import affine, arith, memref
 from xdsl.dialects.builtin import MemRefType, NoneAttr, StridedLayoutAttr
 from xdsl.ir import Block, Operation, SSAValue
@@ -7,8 +9,9 @@ from xdsl.ir import Block, Operation, SSAValue
 Access = memref.LoadOp | memref.StoreOp
 
 LINE_BYTES = 64
-PREFETCH_BYTES = 2048
 _MOST_PREFETCHES = 32
+_WIDEST_INTERLEAVING = 4
+_MOST_STRIDED = 64
 
 
 def streamed_stores(body: Block) -> list[memref.StoreOp]:
@@ -19,6 +22,14 @@ def streamed_stores(body: Block) -> list[memref.StoreOp]:
         return []
     streamable = (op.nontemporal and _buffer(op) not in read and _moving_axis(op, body) is not None for op in stores)
     return stores if all(streamable) else []
+
+
+def strided(body: Block) -> list[Access]:
+    """Accesses too far apart for a C compiler to vectorise, if the body computes enough to pay for copying them."""
+    accesses = [op for op in body.ops if isinstance(op, Access) and _is_shared(op)]
+    apart = [op for op in accesses if (step := _step(op, body)) and abs(step[1]) > _WIDEST_INTERLEAVING]
+    work = sum(op.name.startswith(("arith.", "math.")) and op.name != "arith.constant" for op in body.walk())
+    return apart if len(apart) <= _MOST_STRIDED and work >= 4 * len(apart) else []
 
 
 def leading_loads(body: Block) -> list[memref.LoadOp]:
@@ -52,6 +63,12 @@ def _buffer(access: Access) -> SSAValue:
 
 def _moving_axis(access: Access, body: Block) -> int | None:
     """The one axis along which the access steps to the next element as the body's counter does."""
+    step = _step(access, body)
+    return step[0] if step and step[1] == 1 else None
+
+
+def _step(access: Access, body: Block) -> tuple[int, int] | None:
+    """The one axis that follows the body's counter, and its stride."""
     counter, type_ = body.args[-1], access.memref.type
     assert isinstance(type_, MemRefType)
     if access.parent is not body or not isinstance(type_.memory_space, NoneAttr):
@@ -70,8 +87,8 @@ def _moving_axis(access: Access, body: Block) -> int | None:
     if index is not counter and not (_is_shift(step) and moving & set(step.operands) == {counter}):  # type: ignore[union-attr]
         return None
     if isinstance(type_.layout, StridedLayoutAttr):
-        return axes[0] if type_.layout.get_strides()[axes[0]] == 1 else None
-    return axes[0] if all(extent == 1 for extent in type_.get_shape()[axes[0] + 1 :]) else None
+        return axes[0], type_.layout.get_strides()[axes[0]] or 0
+    return axes[0], math.prod(type_.get_shape()[axes[0] + 1 :])
 
 
 def _is_shift(op: object) -> bool:

@@ -11,8 +11,9 @@ from xdsl.dialects.builtin import UnknownLoc, i64
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from localmath.dialects import law, plan
-from localmath.dialects.scalars import constant_value, is_float
-from localmath.passes.analysis.sites import StaticSite, static_site
+from localmath.dialects.facts import set_fact
+from localmath.dialects.scalars import constant_value, is_float, width
+from localmath.passes.analysis.sites import StaticSite, is_proved, static_site
 from localmath.passes.analysis.slices import Slice
 from localmath.passes.lower.builder import Builder, Index
 from localmath.passes.lower.lanes import Lanes, Require, World
@@ -43,6 +44,19 @@ def _nothing(*_: object) -> None:
     pass
 
 
+def _is_checked_index(value: SSAValue) -> bool:
+    """Whether every item uses an integer of 32 bits or more as an index. Once checked, it was not saturated."""
+    for use in value.uses if width(value.type) >= 32 else ():
+        op = use.operation
+        if isinstance(op, arith.ExtSIOp) and _is_checked_index(op.result):
+            return True
+        if isinstance(op, law.AtOp) and isinstance(op.parent_op(), law.StageOp) and op.place.size < 2**30:
+            axis = use.index - 1
+            if axis not in op.wrapped and abs(op.offsets[axis]) < 2**29 and not is_proved(op):
+                return True
+    return False
+
+
 class Evaluation:
     """With `require`, checks are made and evaluation goes on after one fails, so every computed place is kept in range.
 
@@ -62,6 +76,8 @@ class Evaluation:
     ) -> None:
         self.world, self.b, self.part, self.item = world, b, part, item
         self.write, self.require, self.halt, self.nearer = write, require, halt, read
+        self.has_passed = require is None
+        """Whether the item is known to pass its checks."""
         self.values: dict[SSAValue, Any] = {}
 
     def run(self) -> None:
@@ -128,6 +144,8 @@ class Evaluation:
             case _:
                 operands = [values[value] for value in op.operands]
                 copy = type(op).create(operands=operands, result_types=op.result_types, properties=dict(op.properties))
+                if isinstance(op, arith.FPToSIOp) and self.has_passed and _is_checked_index(op.result):
+                    set_fact(copy, "plan.fits", True)
                 values[op.results[0]] = b.insert(copy).results[0]
 
     def read(self, op: law.ReadOp) -> SSAValue:

@@ -267,6 +267,16 @@ class Builder:
             self.insert(scf.YieldOp())
         self.insert(op)
 
+    def is_uniform(self, begin: Index, end: Index, key_at: Callable[[Index], SSAValue]) -> SSAValue:
+        """Whether the integer keys of a range that is not empty are all equal."""
+        first = key_at(begin)
+        differences = self.local(first.type, 0)
+        with self.loop(begin, end) as position:
+            self.store(
+                self.either(self.load(differences), self.binary(arith.XOrIOp, key_at(position), first)), differences
+            )
+        return self.compare("eq", self.load(differences), 0)
+
     def search(self, count: Index, key_at: Callable[[Index], Index], wanted: Index) -> SSAValue:
         """The first position below `count` whose key, in ascending keys, is at least `wanted`; else `count`."""
         low, high = self.local(INDEX, 0), self.local(INDEX, count)

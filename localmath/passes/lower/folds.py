@@ -32,6 +32,10 @@ class Fold:
         assert isinstance(self.port, law.ReduceOp)
         return inline(self.world, b, self.port.combine.block, [*cell, *contribution])
 
+    def extend(self, b: Builder, cell: Sequence[SSAValue], contribution: Sequence[SSAValue]) -> Sequence[SSAValue]:
+        """`combine`, for one of a long run of writes to one cell."""
+        return self.combine(b, cell, contribution)
+
     def identity(self, b: Builder) -> Sequence[SSAValue]:
         """A cell that changes nothing. A reduction has one only if it may go in any order."""
         assert isinstance(self.port, law.ReduceOp)
@@ -83,6 +87,10 @@ class ResolveFold(Fold):
     def combine(self, b: Builder, cell: Sequence[SSAValue], contribution: Sequence[SSAValue]) -> Sequence[SSAValue]:
         better = is_less(b, contribution[: self.words], cell[: self.words])
         return [b.blend(better, new, old) for new, old in zip(contribution, cell, strict=True)]
+
+    def extend(self, b: Builder, cell: Sequence[SSAValue], contribution: Sequence[SSAValue]) -> Sequence[SSAValue]:
+        """Few of a run win, so here a branch is predictable."""
+        return b.branch(is_less(b, contribution[: self.words], cell[: self.words]), lambda: contribution, lambda: cell)
 
     def identity(self, b: Builder) -> Sequence[SSAValue]:
         return [b.constant(-1 if k < self.words else 0, value_type(dtype)) for k, dtype in enumerate(self.dtypes)]

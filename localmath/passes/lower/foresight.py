@@ -64,6 +64,7 @@ class Places:
         part = Slice(self.stage)
         part.values = {operand for op in self.ops for operand in op.operands}
         evaluation = Evaluation(self.world, b, part, item, read=read)
+        evaluation.has_passed = False
         evaluation.bind_item()
         for op in self.ops:
             evaluation.operation(op)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
+
+from xdsl.ir import SSAValue
 
 from localmath.dialects import law, plan
 from localmath.passes.analysis import writes
@@ -50,13 +53,37 @@ class Group(Append):
         partition, starts = self.partition, self.destination.starts
         if partition.shift:
             with partition.each_bucket("place") as (b, groups, places):
-                self._sort_bucket(b, groups, places)
+                b.branch(
+                    self._is_one_group(b, places),
+                    lambda: self._copy_bucket(b, groups, places),
+                    lambda: self._sort_bucket(b, groups, places),
+                )
         else:
             with self.planner.each("starts", partition.size) as (b, group):
                 starts.store(b, partition.start(b, group), group)
         super().finish()
 
-    def _sort_bucket(self, b: Builder, groups: tuple[Index, Index], places: tuple[Index, Index]) -> None:
+    def _is_one_group(self, b: Builder, places: tuple[Index, Index]) -> SSAValue:
+        """Asked only of a bucket with far more than its share, which one thread would take long to sort."""
+        is_crowded = b.compare("sgt", b.sub(places[1], places[0]), 4 * self.capacity // self.partition.buckets)
+        inner = functools.partial(self.staged.arrays[0].load, b)
+        return b.branch(is_crowded, lambda: [b.is_uniform(*places, inner)], lambda: [b.truth(False)])[0]
+
+    def _copy_bucket(self, b: Builder, groups: tuple[Index, Index], places: tuple[Index, Index]) -> Sequence[Index]:
+        only = b.add(groups[0], self.staged.arrays[0].load_index(b, places[0]))
+        with b.loop(*groups) as group:
+            self.destination.starts.store(b, b.select(b.compare("sle", group, only), *places), group)
+        with b.loop(*places, independent=True) as position:
+            self._unstage(b, position, position)
+        return []
+
+    def _unstage(self, b: Builder, position: Index, target: Index) -> None:
+        records, (_, *values) = self.destination, self.staged.load(b, position)
+        records.store(b, values[: len(records.scalars)], target)
+        if records.sources:
+            records.sources.store(b, values[len(records.scalars) :], target)
+
+    def _sort_bucket(self, b: Builder, groups: tuple[Index, Index], places: tuple[Index, Index]) -> Sequence[Index]:
         """`starts` counts, then holds each group's end, and is counted down as records are placed from the last."""
         records, starts, (begin, end) = self.destination, self.destination.starts, places
 
@@ -78,7 +105,5 @@ class Group(Append):
             starts.store(b, b.load(reached), group)
         with b.loop(begin, end) as back:
             entry = b.sub(b.sub(b.add(begin, end), 1), back)
-            target, (_, *values) = count(entry, -1), self.staged.load(b, entry)
-            records.store(b, values[: len(records.scalars)], target)
-            if records.sources:
-                records.sources.store(b, values[len(records.scalars) :], target)
+            self._unstage(b, entry, count(entry, -1))
+        return []

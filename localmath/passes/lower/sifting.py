@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from xdsl.ir import SSAValue
 
 from localmath.dialects import plan
+from localmath.dialects.scalars import value_type
 from localmath.passes.analysis import writes
 from localmath.passes.lower.batches import Batch, on_stack
 from localmath.passes.lower.body import Write
@@ -68,9 +69,45 @@ class Sieve:
         with batch.each(b, begin, end) as count:
             if not self.prefetches:
                 batch.fetch_next(b, count)
-            count = batch.compress(b, count, every, listed) if sifts else count
-            with self._positions(b, count, lambda k: listed.load_index(b, k) if sifts else k) as position:
-                self._apply(b, position)
+
+            def in_turn() -> Sequence[Index]:
+                chosen = batch.compress(b, count, every, listed) if sifts else count
+                with self._positions(b, chosen, lambda k: listed.load_index(b, k) if sifts else k) as position:
+                    self._apply(b, position)
+                return []
+
+            if batch.is_dense and (self.stamp or len(batch.publishes) == 1):
+                b.branch(self._is_one_place(b, count), lambda: self._apply_in_registers(b, count), in_turn)
+            else:
+                in_turn()
+
+    def _is_one_place(self, b: Builder, count: Index) -> SSAValue:
+        def anchor(position: Index) -> SSAValue:
+            return self.batch.load(b, 0, position)[0]
+
+        ends_agree = b.compare("eq", anchor(0), anchor(b.sub(count, 1)))
+        return b.branch(ends_agree, lambda: [b.is_uniform(0, count, anchor)], lambda: [b.truth(False)])[0]
+
+    def _apply_in_registers(self, b: Builder, count: Index) -> Sequence[Index]:
+        """Through memory, each write to one place would wait for the store before it."""
+        destinations = self._destinations(b, 0)
+        with b.when(b.compare("ne", self.batch.chosen.load(b, 0), 0)):
+            totals = [[b.local(value_type(dtype), 0) for dtype in self.rule.dtypes] for _ in destinations]
+
+            def hold(total: Sequence[SSAValue], values: Sequence[SSAValue]) -> None:
+                for variable, value in zip(total, values, strict=True):
+                    b.store(value, variable)
+
+            for total, destination in zip(totals, destinations, strict=True):
+                with b.when(self._is_owned(b, destination)):
+                    hold(total, self.cells.load(b, b.add(self.base, destination)))
+            with b.loop(0, count) as position:
+                for write, total in enumerate(totals):
+                    hold(total, self.rule.extend(b, [*map(b.load, total)], self.batch.load(b, write, position)[1:]))
+            for total, destination in zip(totals, destinations, strict=True):
+                with b.when(self._is_owned(b, destination)):
+                    self.cells.store(b, [*map(b.load, total)], b.add(self.base, destination))
+        return []
 
     @contextmanager
     def _positions(self, b: Builder, count: Index, at: Callable[[Index], Index]) -> Iterator[Index]:
