@@ -53,7 +53,7 @@ def _convert(spec: Any, path: tuple[str, ...], classes: RecordClasses) -> np.dty
         _require_small(math.prod(shape) * _scalars(inner.base))
         return np.dtype((inner.base, shape)) if shape else inner
     try:
-        dtype = np.dtype(object if spec is None else spec)
+        dtype: np.dtype = np.dtype(object if spec is None else spec)
     except (TypeError, ValueError, SyntaxError):
         dtype = np.dtype(object)
     if dtype.shape:
@@ -105,8 +105,8 @@ def evaluate_annotation(annotation: Any, namespace: str | dict[str, Any]) -> Any
 @functools.cache
 def anonymous_record(names: tuple[str, ...]) -> type:
     """The class that stands for a structured dtype. `_members` keeps names that are not identifiers."""
-    record: Any = namedtuple("record", names, rename=True)  # type: ignore[misc]
-    record._members = names
+    record = namedtuple("record", names, rename=True)  # type: ignore[misc]
+    record._members = names  # type: ignore[attr-defined]
     return record
 
 

@@ -62,7 +62,7 @@ def require_instance(value: object, kind: Any, message: str) -> None:
 
 def whole_number(value: Any, what: str, lowest: int, highest: int) -> int:
     """An integer argument. Its highest value is one of the compiler's limits."""
-    if isinstance(value, bool) or not hasattr(value, "__index__") or getattr(value, "ndim", 0):
+    if isinstance(value, bool) or not hasattr(value, "__index__") or getattr(value, "shape", None):
         raise refusal("descriptor", f"{what} is an integer", actual=brief(value))
     try:
         number = operator.index(value)

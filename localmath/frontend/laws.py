@@ -19,7 +19,7 @@ from localmath.dialects.locations import to_location
 from localmath.frontend.declarations import Declarations, descriptors_of, join_parameters
 from localmath.frontend.descriptors import Descriptor, Field, Parameter
 from localmath.frontend.errors import brief, caller_origin, refusal, require, require_instance, whole_number
-from localmath.passes.verify import verify_structure
+from localmath.passes.verify import verify_structure, verify_whole
 
 if TYPE_CHECKING:
     from localmath.frontend.explicit.stage import Stage
@@ -60,7 +60,10 @@ class Law:
     def assembled(cls, module: ModuleOp, descriptors: dict[str, Descriptor] | None = None) -> Law:
         """Verify a module and take it over."""
         verify_structure(module)
-        return cls._of(_Piece(module, descriptors_of(module) if descriptors is None else descriptors))
+        if descriptors is None:
+            verify_whole(module)
+            descriptors = descriptors_of(module)
+        return cls._of(_Piece(module, descriptors))
 
     @classmethod
     def from_module(cls, module: ModuleOp) -> Law:

@@ -163,7 +163,8 @@ class Calls:
         else:
             return self._constant_attribute(value, name)
         if found is None and name not in getattr(value, "_fields", ()):
-            hint = f"its members are {', '.join(value._fields)}" if hasattr(value, "_fields") else None
+            hint = "the language reference lists what each kind of value can do"
+            hint = f"its members are {', '.join(value._fields)}" if hasattr(value, "_fields") else hint
             raise refusal("type", f"{describe(value)} has no attribute {name} in a stage", hint=hint)
         return found
 

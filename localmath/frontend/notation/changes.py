@@ -108,7 +108,8 @@ def joined_indices(value: Any, steps: Sequence[Any]) -> list[Any]:
 def in_place(op: str, old: Any, operand: Any) -> Any:
     """`old += operand` and its like, on a list or an array. An array keeps its type and shape."""
     if isinstance(old, List):
-        return List(operate(op, old, List(entries(operand)) if op == "add" else operand), old.owners)
+        new = operate(op, old, List(entries(operand)) if op == "add" else operand)
+        return List(new, old.owners) if isinstance(new, list) else new
     return replace(old, ..., operate(op, old, operand))
 
 

@@ -66,6 +66,8 @@ def _parse(name: str, text: str) -> SourceFile | None:
         return SourceFile(name, text)
     except (SyntaxError, ValueError):
         return None
+    except RecursionError:
+        raise refusal("limit", f"{name} nests too deeply for Python's parser", hint="split its longest sum") from None
 
 
 def _read(name: str, namespace: dict[str, Any]) -> SourceFile | None:
@@ -87,7 +89,7 @@ def _last_read(name: str) -> list[tuple[Any, SourceFile | None]]:
 
 def _timed_cell(code: CodeType) -> SourceFile | None:
     """IPython's `%%time` compiles a cell without keeping its source, so look for the code in the history."""
-    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    shell: Any = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
     for number, cell in reversed(list(enumerate(shell.history_manager.input_hist_raw if shell else ()))):
         magic, _, body = cell.lstrip().partition("\n")
         if magic.split()[:1] == ["%%time"]:

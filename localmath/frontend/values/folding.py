@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -13,7 +13,7 @@ from localmath.frontend.errors import refusal
 WIDEST_INTEGER = 4096
 """Bits of a static integer. It may be wider than 64 on the way to a constant that fits, as in `2**64 - 1`."""
 
-_EXACT = {
+_EXACT: dict[str, Callable[..., Any]] = {
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,

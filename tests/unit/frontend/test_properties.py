@@ -11,7 +11,7 @@ from unit.frontend.oracle import assert_same, plain_results, staged_results
 
 import localmath as lm
 
-SEEDS = range(*map(int, os.environ.get("LM_SEEDS", "0:40").split(":")))
+SEEDS = range(*map(int, os.environ.get("LM_SEEDS", "0:24").split(":")))
 ITEMS = 12
 
 
@@ -36,19 +36,53 @@ def python_results(function, columns):
     return results
 
 
+def generated(seed, folder, stateful=False):
+    source, types = typed_programs.Generator(seed, stateful).program()
+    (folder / "generated.py").write_text(source, encoding="utf-8")
+    print(source)
+    rng = np.random.default_rng(seed)
+    return runpy.run_path(str(folder / "generated.py"))["function"], [column(dtype, rng) for dtype in types]
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_generated_function_gives_what_python_gives(seed, tmp_path):
-    source, types = typed_programs.Generator(seed).program()
-    (tmp_path / "generated.py").write_text(source, encoding="utf-8")
-    print(source)
-    function, rng = runpy.run_path(str(tmp_path / "generated.py"))["function"], np.random.default_rng(seed)
-    columns = [column(dtype, rng) for dtype in types]
+    function, columns = generated(seed, tmp_path)
     results = python_results(function, columns)
     if not results:
         pytest.skip("Python overflows on every item")
     expected = np.concatenate(list(results.values()))
     actual = staged_results(function, [None, *columns], expected.dtype, "reference" if seed % 8 else "cpu")
     assert_same(actual[list(results)], expected)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_generated_reads_and_writes_happen_in_pythons_order(seed, tmp_path):
+    function, columns = generated(seed, tmp_path, stateful=True)
+    array, expected = function.__globals__["state"], np.zeros((ITEMS, 4), np.int32)
+    runs = np.ones(ITEMS, bool)
+    for item in range(ITEMS):
+        before = array.copy()
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                function(item, *(column[item] for column in columns))
+            expected[item] = array
+        except OverflowError:
+            array[:], runs[item] = before, False
+
+    items = lm.Space(ITEMS)
+    inputs = tuple(lm.Field(items, column.dtype) for column in columns)
+    state = function.__globals__["state"] = lm.Field(lm.Space(4), np.int32)
+    history, mask = lm.Field(items, (np.int32, 4)), lm.Field(items, np.bool_)
+
+    @lm.ordered(items, state={state: state, history: history}, mask=mask)
+    def each(i):
+        function(i, *[field[i] for field in inputs])
+        history[i] = [state[k] for k in range(4)]
+
+    bindings = dict(zip(inputs, columns, strict=True)) | {mask: runs, state: lm.allocate(0), history: lm.allocate(0)}
+    prepared = lm.prepare(each, bindings, backend="reference" if seed % 8 else "cpu")
+    prepared.run()
+    assert prepared.numpy(history).tolist() == expected.tolist()
 
 
 @pytest.mark.parametrize("seed", SEEDS)

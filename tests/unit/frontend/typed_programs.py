@@ -21,6 +21,7 @@ class Pair(NamedTuple):
     second: np.int32
 
 TABLE = tuple(k * 7 % 11 - 3 for k in range(40))
+state = np.zeros(4, np.int32)
 """
 TYPES = [np.bool_, np.int8, np.uint8, np.int16, np.int32, np.uint32, np.int64, np.uint64, np.float32, np.float64]
 OPERATORS = ["+", "-", "*", "+", "-", "*", "/", "//", "%", "&", "|", "^", "<<", ">>", "<", "<=", "==", "!=", ">", ">="]
@@ -29,7 +30,10 @@ LITERALS = ["0", "1", "2", "3", "7", "100", "0.5", "0.1", "2.0", "(-1.5)", "(-0.
 
 
 class Generator:
-    def __init__(self, seed):
+    """With `stateful`, functions also read and write `state`: an array in Python, and a field of an ordered stage."""
+
+    def __init__(self, seed, stateful=False):
+        self.stateful = stateful
         self.random, self.count, self.helpers = random.Random(seed), 0, []
         self.globals = {}
         exec(PRELUDE, self.globals)
@@ -113,9 +117,11 @@ class Generator:
             ),
             lambda: f"np.bool_(any({self.expression(inner, depth - 1)} for {counter} in {self.counted(scope)}))",
         ]
+        if self.stateful:
+            forms += [lambda: f"state[{self.position(scope, 4, '3')}]"] * 4
         if self.helpers and depth > 1:
             name, types = choose(self.helpers)
-            forms.append(lambda: f"{name}(i, {', '.join(self.typed(dtype, scope, 0) for dtype in types)})")
+            forms += [lambda: f"{name}(i, {', '.join(self.typed(dtype, scope, 0) for dtype in types)})"] * 2
         return choose(forms)()
 
     def strong(self, scope, depth):
@@ -131,8 +137,8 @@ class Generator:
             return f"(lambda x: np.{dtype.__name__}(x) if 0 <= x < 128 else np.{dtype.__name__}(5))({text})"
         return f"np.{dtype.__name__}({text})"
 
-    def position(self, scope, length):
-        return self.random.choice([f"{self.typed(np.uint8, scope, 0)} % {length}", f"i % {length}", "0", "-1"])
+    def position(self, scope, length, last="-1"):
+        return self.random.choice([f"{self.typed(np.uint8, scope, 0)} % {length}", f"i % {length}", "0", last])
 
     def counted(self, scope):
         end = self.position(scope, 5)
@@ -181,4 +187,7 @@ class Generator:
             lambda: f"big[{self.position(scope, 20)}] += {typed(np.int32())}",
             lambda: f"items[{self.position(scope, 3)}] = {typed(scope['items'][0])}",
         ]
+        if self.stateful:
+            target = f"state[{self.position(scope, 4, '3')}]"
+            simple += [lambda: f"{target} {choose(['=', '+=', '^='])} {typed(np.int32())}"] * 4
         return choose(simple + [branch, loop] * 4 * (depth > 0))()
