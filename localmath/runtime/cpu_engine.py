@@ -82,6 +82,9 @@ class CpuProgram(HostProgram):
             self._interruptions.clear()
             raise interruption
         self._latched = self._latch
+        return self._failure()
+
+    def _failure(self) -> Outcome:
         return failure_in(self._manifest, self._status)
 
     def profile(self, values: Values) -> tuple[Outcome, list[float]]:

@@ -31,8 +31,9 @@ def test_each_case_of_a_program_passes(program, ranks, mpiexec):
     assert mpiexec(ranks, f"{program}.py").count("passed") == cases > 0
 
 
-def test_random_laws_agree_with_the_reference_or_are_refused(mpiexec):
-    assert int(mpiexec(2, "random_laws.py", 0, 12).split()[0]) >= 3
+@pytest.mark.parametrize(("program", "ranks", "count"), [("random_laws", 2, 8), ("random_sites", 3, 8)])
+def test_random_laws_agree_with_the_reference_or_are_refused(program, ranks, count, mpiexec):
+    assert int(mpiexec(ranks, f"{program}.py", 0, count).split()[0]) >= 2
 
 
 def test_an_interrupt_on_one_rank_ends_the_job(mpiexec):

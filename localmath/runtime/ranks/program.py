@@ -81,10 +81,10 @@ class RankProgram(CpuProgram):
         if network.team.size > 1:  # one rank alone cannot stop between rounds
             self._arguments.poll = Poll()
 
-    def launch(self) -> Outcome:
-        self._verdict.error = None
-        outcome = super().launch()
-        return self._verdict.error or outcome
+    def _failure(self) -> Outcome:
+        """A stage that every rank runs in full fails on each by itself."""
+        agreed, self._verdict.error = self._verdict.error, None
+        return agreed or super()._failure()
 
 
 class _Verdict:

@@ -1,0 +1,197 @@
+"""Ranks against threads, memory per rank, and traffic, as Markdown tables: `python benchmarks/ranks.py`."""
+
+import argparse
+import json
+import os
+import platform
+import re
+import resource
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
+
+import localmath as lm
+from examples.gallery import cavity, finite_elements
+from localmath.passes.distribute import LawDistribute, Partition
+
+PAGE = Path(__file__).parent.parent / "docs" / "mpi.md"
+SECTION = re.compile(r"(?<=<!-- benchmarks/ranks.py -->\n).*?(?=<!-- end -->)", re.DOTALL)
+GOAL = 1.2
+LATENCY, BANDWIDTH = 2e-6, 10e9
+"""Of the network in the model: seconds a message, and bytes a second."""
+ON_THIS_MACHINE = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "OMPI_MCA_hwloc_base_binding_policy": "none",
+    "OMPI_MCA_mpi_yield_when_idle": "1",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self,vader",
+    "OMPI_MCA_btl_vader_single_copy_mechanism": "none",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "OMPI_MCA_plm": "isolated",
+}
+
+
+def diffusion(shape: tuple[int, int], steps: int) -> tuple[lm.Law, lm.Field]:
+    cells = lm.Space(shape)
+    u = lm.Field(cells, np.float32)
+
+    @lm.law(lm.periodic(cells))
+    def diffuse(i: int, j: int) -> None:
+        u[i, j] = u[i, j] + 0.2 * (u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1] - 4 * u[i, j])
+
+    return lm.repeat(diffuse, steps), u
+
+
+def peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def stencil(comm: Any, side: int, steps: int, threads: int, runs: int, depth: int) -> dict[str, float]:
+    """Each rank fills its own part, a row of values broadcast down it. `comm` is None for one process."""
+    law, u = diffusion((side, side), steps)
+    tuning = {"depth": depth} if comm and depth else {}
+    prepared = lm.prepare(law, {u: lm.allocate(0)}, threads=threads, comm=comm, tuning=tuning)
+    rows, columns = (np.arange(side, dtype=np.float32)[span] for span in prepared.owned(u))
+    prepared.set(u, np.broadcast_to(2 + np.sin(columns), (len(rows), len(columns))), local=True)
+    seconds = []
+    for _ in range(1 + runs):
+        start = time.perf_counter()
+        prepared.run()
+        seconds.append(time.perf_counter() - start)
+    found = {"seconds": min(seconds[1:]) / steps, "megabytes": peak_megabytes()}
+    return found | (traffic(prepared, steps * (1 + runs)) if comm else {})
+
+
+def traffic(prepared: Any, steps: int) -> dict[str, float]:
+    return {name: count / steps for name, count in vars(prepared.traffic).items()}
+
+
+def lid(comm: Any, side: int) -> dict[str, float]:
+    prepared = lm.prepare(*cavity.build(side), comm=comm)
+    prepared.run(steps=100)
+    return traffic(prepared, 100)
+
+
+def solve(comm: Any, side: int) -> dict[str, float]:
+    prepared = lm.prepare(*finite_elements.build(*finite_elements.unit_square(side), 1.0), comm=comm, threads=1)
+    prepared.run()
+    start = time.perf_counter()
+    prepared.run()
+    seconds, iterations = time.perf_counter() - start, int(prepared.numpy("iterations")[0])
+    return {"seconds": seconds / iterations} | (traffic(prepared, 2 * iterations) if comm else {})
+
+
+def work(ranks: int, job: str, arguments: list[int]) -> None:
+    """Prints the largest of each figure over the ranks. With 0 ranks MPI is not loaded."""
+    comm = None
+    if ranks:
+        from mpi4py.MPI import COMM_WORLD as comm
+    found = {"stencil": stencil, "lid": lid, "solve": solve}[job](comm, *arguments)  # type: ignore[operator]
+    everyone = comm.gather(found) if comm else [found]
+    if everyone:
+        print(json.dumps({name: max(figures[name] for figures in everyone) for name in found}))
+
+
+def measure(ranks: int, job: str, *arguments: int) -> dict[str, float]:
+    launcher = ["mpiexec", "-n", ranks, sys.executable, "-m", "mpi4py"] if ranks else [sys.executable]
+    command = [str(word) for word in (*launcher, __file__, "--work", ranks, job, *arguments)]
+    result = subprocess.run(command, env=ON_THIS_MACHINE | os.environ, stdout=subprocess.PIPE, text=True, check=True)
+    return json.loads(result.stdout.splitlines()[-1])
+
+
+def fetched(side: int, steps: int, ranks: int) -> tuple[float, float]:
+    """The messages and bytes a step that law-distribute gives one of many ranks, each with about side² cells."""
+    across = max(count for count in range(1, int(ranks**0.5) + 1) if ranks % count == 0)
+    law, _ = diffusion((side * (ranks // across), side * across), steps)
+    module = law.module.clone()
+    ((fetch,),) = LawDistribute(ranks // 2, ranks).distribute(module, {}, Partition()).transfers
+    exchanges = next(op for op in module.ops if op.name == "law.repeat").rounds / steps  # type: ignore[attr-defined]
+    return len(np.unique(fetch.route.owners)) * exchanges, 4 * len(fetch.route.sites) * exchanges
+
+
+def table(head: str, rows: list[str]) -> str:
+    return "\n".join([f"| {head} |", "|" + " --- |" * (1 + head.count("|")), *(f"| {row} |" for row in rows)]) + "\n"
+
+
+def processor() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    return f"{model[1] if model else platform.machine()}, {os.cpu_count()} cores"
+
+
+def report(side: int, steps: int, runs: int, mesh: int) -> tuple[str, float]:
+    """The two sides of the ratio take turns, so that a busy spell does not fall on one of them."""
+    turns = [
+        [measure(n, "stencil", side, steps, threads, runs, 0) for n, threads in ((0, 2), (2, 1))] for _ in range(3)
+    ]
+    threaded, ranked = (min(figures["seconds"] for figures in column) for column in zip(*turns, strict=True))
+    solves = [measure(ranks, "solve", mesh) for ranks in (0, 2, 4)]
+    small = [measure(ranks, "stencil", 16, 20_000, 1, runs, 1) for ranks in (0, 2)]
+    overhead = (small[1]["seconds"] - small[0]["seconds"] / 2) / small[1]["messages"]
+    name = f"Diffusion, {side:,}² float32"
+    times = [
+        f"{name}, a step | {threaded * 1e3:.2f} ms on 2 threads | {ranked * 1e3:.2f} ms | {ranked / threaded:.2f}",
+        f"Finite elements, {(mesh + 1) ** 2:,} nodes, an iteration | {solves[0]['seconds'] * 1e3:.2f} ms on 1 thread"
+        f" | {solves[1]['seconds'] * 1e3:.2f} ms | {solves[1]['seconds'] / solves[0]['seconds']:.2f}",
+    ]
+    memory = {ranks: measure(ranks, "stencil", side, steps, 1, 1, 0) for ranks in (1, 2, 3, 4)}
+    sent = {
+        f"{name}, deep halos": memory[4],
+        f"{name}, `depth` 1": measure(4, "stencil", side, 4, 1, 1, 1),
+        "The cavity, 256²": measure(4, "lid", 256),
+        f"Finite elements, {(mesh + 1) ** 2:,} nodes, an iteration": solves[2],
+    }
+    model, cell = [], 2 * ranked / side**2
+    for block in (4096, 1024, 256):
+        messages, size = fetched(block, steps, 1000)
+        computing, waiting = cell * block**2, messages * (overhead + LATENCY) + size / BANDWIDTH
+        figures = f"{messages:.3g} | {size:,.0f} | {computing * 1e6:,.0f} µs | {waiting * 1e6:,.0f} µs"
+        model.append(f"{block:,}² | {figures} | {computing / (computing + waiting):.0%}")
+    parts = [
+        f"Measured on one machine ({processor()}), over shared memory.\n",
+        table("Time | One process | 2 ranks of 1 thread | Ratio", times),
+        table(
+            f"{name} | " + " | ".join(f"{ranks} rank{'s' * (ranks > 1)}" for ranks in memory),
+            ["Peak memory of a rank, with Python | " + " | ".join(f"{x['megabytes']:.0f} MB" for x in memory.values())],
+        ),
+        table(
+            "The most that one of 4 ranks sends a step | Messages | Bytes | Collectives",
+            [f"{key} | {x['messages']:.3g} | {x['bytes']:,.0f} | {x['collectives']:.2g}" for key, x in sent.items()],
+        ),
+        "**A model, not a measurement:** diffusion on 1,000 ranks. The messages and bytes are those that the pass gives"
+        f"\none rank. A cell costs the {cell * 1e9:.2f} ns measured above. A message costs the {overhead * 1e6:.0f} µs"
+        f" measured here on a tiny grid,\nplus an assumed network of {LATENCY * 1e6:.0f} µs"
+        f" and {BANDWIDTH / 1e9:.0f} GB/s. It counts no overlap, contention or jitter.\n",
+        table("Cells a rank | Messages a step | Bytes a step | Computing | Communicating | Efficiency", model),
+    ]
+    return "\n".join(parts), ranked / threaded
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--side", type=int, default=8192, help="cells along an edge of the stencil's grid")
+    parser.add_argument("--mesh", type=int, default=300, help="squares along an edge of the mesh")
+    parser.add_argument("--runs", type=int, default=3, help="timed executions in each process")
+    parser.add_argument("--write", action="store_true", help=f"put the tables into docs/{PAGE.name}")
+    parser.add_argument("--work", nargs="+", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.work:
+        ranks, job, *arguments = options.work
+        work(int(ranks), job, [*map(int, arguments)])
+        return
+    text, ratio = report(options.side, 128, options.runs, options.mesh)
+    print(f"{text}\nTwo ranks take {ratio:.2f} times as long as two threads; the goal is at most {GOAL}.")
+    if options.write:
+        PAGE.write_text(SECTION.sub(lambda _: text, PAGE.read_text(encoding="utf-8")), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
