@@ -167,9 +167,10 @@ def plan(
 def _rebound(bound: Bound, module: ModuleOp) -> Bound:
     """The passes may have changed what is written, but not the storage that the caller has bound."""
     from localmath.dialects.locations import error_at
-    from localmath.passes.verify import verify_structure
+    from localmath.passes.verify import verify_structure, verify_whole
 
     verify_structure(module)
+    verify_whole(module)
     before = ops.declarations(bound.module)
     for name, op in ops.declarations(module).items():
         if name in before and (has_storage(op) or has_storage(before[name])) and _form(op) != _form(before[name]):

@@ -52,7 +52,13 @@ CLAUSES = {
     "law.repeat": ["until %"],
     "law.space": ['tag "other"'],
 }
-FORGED = ["{proved}", '{schedule = {strategy = "direct"}}', "{plan.independent = true}", '{storage = {kind = "owned"}}']
+FORGED = [
+    "{proved}",
+    "{agreement = 0}",
+    '{schedule = {strategy = "direct"}}',
+    "{plan.independent = true}",
+    '{storage = {kind = "owned"}}',
+]
 NOISE = ['"', "{", "}", "(", "[", "<", "%", "^", "\\", "\0", "\n", "é", "//", "-", "#", "loc(", "0x", "1e999", '""']
 
 Mutation = Callable[[Random, str], str]

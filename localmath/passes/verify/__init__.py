@@ -8,6 +8,7 @@ from xdsl.passes import ModulePass
 
 from localmath.dialects import law
 from localmath.dialects.levels import require_level
+from localmath.dialects.locations import error_at
 from localmath.passes.verify.bindings import verify_bindings
 from localmath.passes.verify.flow import verify_flow
 from localmath.passes.verify.publications import verify_publications
@@ -33,6 +34,14 @@ def verify_structure(module: ModuleOp) -> None:
     verify_ops(module)
     for stage in law.stages_in(module):
         verify_publications(stage)
+
+
+def verify_whole(module: ModuleOp) -> None:
+    """For IR from outside. One rank's share of a law calls a host that only the runtime for ranks provides."""
+    for op in module.walk():
+        if isinstance(op, law.Transfer) or "agreement" in op.attributes or "law.rank" in op.attributes:
+            hint = "start from the whole law: it is distributed when it is prepared on several ranks"
+            raise error_at(op, "pass_order", "this is one rank's share of a law, which cannot run alone", hint=hint)
 
 
 def verify_law(module: ModuleOp) -> None:

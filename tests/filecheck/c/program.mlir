@@ -56,16 +56,14 @@ builtin.module attributes {law.version = 1} {
 // CHECK: lm_sort_u32(
 builtin.module attributes {law.version = 1} {
   %cells = law.space "cells" [8]
-  %few = law.space "few" [3]
-  %key = law.field "key" on %cells : i64
-  %grouped = law.collection "grouped" capacity 8 groups %few : f32
+  %u = law.field "u" on %cells : f32
+  %list = law.collection "list" capacity 8 : f32
   law.stage "sorting" over %cells {
   ^bb0(%item: i64, %i: i64):
     %x = arith.constant 1.0 : f32
     %here = law.at %cells[%i]
-    %k = law.read %key[%here] : i64
-    %port = law.collect %grouped
-    %bin = law.at %few[%k]
-    law.publish %port at %bin = %x : f32
+    %own = law.read %u[%here] : f32
+    %port = law.collect %list by [f32]
+    law.publish %port = %x : f32 keys %own : f32
   }
 }

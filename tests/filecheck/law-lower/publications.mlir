@@ -1,4 +1,4 @@
-// RUN: localmath-opt %s --split-input-file -p 'law-schedule{threads=4 grain=1000},law-lower' | filecheck %s --check-prefixes=CHECK,CPU
+// RUN: localmath-opt %s --split-input-file -p 'law-schedule{threads=32 grain=1000},law-lower' | filecheck %s --check-prefixes=CHECK,CPU
 // RUN: localmath-opt %s --split-input-file -p 'law-schedule{target=cuda},law-lower' | filecheck %s --check-prefixes=CHECK,GPU
 
 // A stage that cannot fail is one kernel, with no workspace.
@@ -59,7 +59,7 @@ builtin.module attributes {law.version = 1} {
 // CHECK: plan.entry "run"
 // CHECK: plan.kernel "report"
 // CHECK-NOT: atomic_rmw
-// CPU: plan.kernel "route" [0] to [4]
+// CPU: plan.kernel "route" [0] to [32]
 // GPU: plan.sort
 // CHECK-NOT: atomic_rmw
 // CHECK: plan.kernel "fold"
@@ -193,10 +193,11 @@ builtin.module attributes {law.version = 1} {
 
 // -----
 
-// Three groups take two bits of a sort.
+// On a GPU, three groups take two bits of a sort. A CPU counts them.
 // CHECK-LABEL: stages = [{name = "group"
 // CHECK: plan.entry "run"
-// CHECK: plan.sort {{.*}} bits 2 using
+// GPU: plan.sort {{.*}} bits 2 using
+// CPU: plan.scan
 // CHECK: memref.store {{.*}} %grouped_starts[
 builtin.module attributes {law.version = 1} {
   %cells = law.space "cells" [8]
@@ -211,6 +212,95 @@ builtin.module attributes {law.version = 1} {
     %port = law.collect %grouped
     %bin = law.at %few[%k]
     law.publish %port at %bin = %x : f32
+  }
+}
+
+// -----
+
+// CHECK-LABEL: stages = [{name = "filter"
+// CHECK: plan.entry "run"
+// CHECK: plan.scan
+// CPU: plan.compress
+builtin.module attributes {law.version = 1} {
+  %many = law.space "many" [100000]
+  %load = law.field "load" on %many : f32
+  %list = law.collection "list" capacity 8 : f32
+  law.stage "filter" over %many {
+  ^bb0(%item: i64, %i: i64):
+    %x = arith.constant 1.0 : f32
+    %port = law.collect %list
+    %site = law.at %many[%i]
+    %value = law.read %load[%site] : f32
+    %large = arith.cmpf ogt, %value, %x : f32
+    scf.if %large {
+      law.publish %port = %value : f32
+    }
+  }
+}
+
+// -----
+
+// Scattered topology is counted and scanned once, behind a guard. After that a run only partitions and folds.
+// CHECK-LABEL: stages = [{name = "shuffled"
+// CHECK: plan.entry "run"
+// CHECK: plan.guard {{[1-9][0-9]*}} {
+// CPU: plan.scan
+// GPU: plan.sort
+// CHECK: plan.kernel "settled"
+// CPU: plan.kernel "partition"
+// CHECK-NOT: atomic_rmw
+// CHECK: plan.kernel "fold"
+builtin.module attributes {law.version = 1} {
+  %many = law.space "many" [100000]
+  %load = law.field "load" on %many : f32
+  %mesh = law.fixed "mesh" %many to %many degree 1 {storage = {coherent = false}}
+  law.stage "shuffled" over %many {
+  ^bb0(%item: i64, %i: i64):
+    %zero = arith.constant 0 : i64
+    %x = arith.constant 1.0 : f32
+    %port = law.reduce %load "canonical" combine {
+    ^bb1(%sum: f32, %term: f32):
+      %next = arith.addf %sum, %term : f32
+      law.yield %next : f32
+    }
+    %site = law.at %many[%i]
+    %end = law.lane %mesh[%site, %zero]
+    %node = law.at %many[%end]
+    law.publish %port at %node = %x : f32
+  }
+}
+
+// -----
+
+// The check's evaluation writes a shadow. The destination changes only after the report, by a copy.
+// CHECK-LABEL: stages = [{name = "costly_check"
+// CHECK: plan.entry "run"
+// CHECK: math.sqrt
+// CHECK-NOT: memref.store {{.*}} %v[
+// CHECK: plan.kernel "report"
+// CHECK-NOT: memref.store {{.*}} %v[
+// CHECK: plan.guard 0 {
+// CHECK-NOT: math.sqrt
+// CHECK: memref.store {{.*}} %v[
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %u = law.field "u" on %cells : f32
+  %v = law.field "v" on %cells : f32
+  law.stage "costly_check" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    %zero = arith.constant 0 : i64
+    %here = law.at %cells[%i]
+    %own = law.read %u[%here] : f32
+    %port = law.unique %v
+    %end = arith.constant 100 : i64
+    %root = law.loop %zero to %end maximum 100 carry %own : f32 -> f32 {
+    ^bb1(%round: i64, %before: f32):
+      %after = math.sqrt %before : f32
+      law.next carry %after : f32
+    }
+    %finite = arith.cmpf ord, %root, %root : f32
+    law.check %finite "assertion" "u is negative"
+    law.publish %port at %here = %root : f32
   }
 }
 

@@ -1,4 +1,4 @@
-// RUN: localmath-opt %s --split-input-file -p 'law-schedule{threads=4 grain=1000}' | filecheck %s --check-prefixes=CHECK,CPU
+// RUN: localmath-opt %s --split-input-file -p 'law-schedule{threads=32 grain=1000}' | filecheck %s --check-prefixes=CHECK,CPU
 // RUN: localmath-opt %s --split-input-file -p 'law-schedule{target=cuda}' | filecheck %s --check-prefixes=CHECK,GPU
 
 // CHECK-LABEL: law.stage "own_element"
@@ -63,7 +63,7 @@ builtin.module attributes {law.version = 1} {
 
 // A float sum must keep its order, so it never takes private copies or atomics.
 // CHECK-LABEL: law.stage "deposit"
-// CPU-SAME: workers = 4
+// CPU-SAME: workers = 32
 // CPU: strategy = "route-writes", reason = "the destinations are scattered
 // GPU: strategy = "sorted", reason = "writes are sorted stably by destination
 builtin.module attributes {law.version = 1} {
@@ -217,7 +217,7 @@ builtin.module attributes {law.version = 1} {
 // -----
 
 // CHECK-LABEL: law.stage "assemble_shuffled"
-// CPU: strategy = "route-writes"
+// CPU: strategy = "buckets", reason = "the topology is scattered
 builtin.module attributes {law.version = 1} {
   %many = law.space "many" [100000]
   %load = law.field "load" on %many : f32
@@ -307,8 +307,9 @@ builtin.module attributes {law.version = 1} {
 
 // CHECK-LABEL: law.stage "collections"
 // CHECK: law.collect %list {{.*}}strategy = "append", reason = "counts and a scan
-// CHECK: law.collect %grouped {{.*}}strategy = "sort", reason = "records are staged in canonical order
-// CHECK: law.collect %ranked {{.*}}strategy = "sort"
+// CPU: law.collect %grouped {{.*}}strategy = "group", reason = "records are counted by group
+// GPU: law.collect %grouped {{.*}}strategy = "sort"
+// CHECK: law.collect %ranked {{.*}}strategy = "sort", reason = "records are staged in canonical order
 builtin.module attributes {law.version = 1} {
   %cells = law.space "cells" [8]
   %few = law.space "few" [3]

@@ -41,6 +41,30 @@ builtin.module attributes {law.version = 1} {
 
 // -----
 
+// One rank's share of a law.
+// CHECK: law.stage "owned" over %grid within [1, 3, 0, 6] {
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %few = law.space "few" [3]
+  %one = law.space "one" [1]
+  %grid = law.space "grid" [4, 6]
+  %u = law.field "u" on %cells : f32
+  %v = law.field "v" on %cells : f32
+  %bins = law.field "bins" on %few : f32
+  %total = law.field "total" on %one : f32
+  law.stage "owned" over %grid within [1, 3, 0, 6] {
+  ^bb0(%item: i64, %i: i64, %j: i64):
+  }
+  // CHECK: law.exchange 0 of %u, %v
+  law.exchange 0 of %u, %v
+  // CHECK: law.move 1 of %u into %v
+  law.move 1 of %u into %v
+  // CHECK: law.gather 2 of %total into %bins
+  law.gather 2 of %total into %bins
+}
+
+// -----
+
 // Sites and reads.
 builtin.module attributes {law.version = 1} {
   %cells = law.space "cells" [8]

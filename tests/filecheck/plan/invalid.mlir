@@ -186,6 +186,36 @@ builtin.module attributes {plan.manifest = {target = "cpu"}} {
   %status = plan.buffer "status" {role = "status", dtype = "int64", shape = [8], strides = [8]} : memref<8xi64>
   plan.entry "setup" {}
   plan.entry "run" {
+    plan.kernel "k" [0] to [256] {
+    ^bb0(%i: index):
+      // CHECK: [invalid_ir] plan.exchange: it takes a scalar
+      // CHECK-NEXT: :[[# @LINE + 1]]:
+      plan.exchange %status by %i : memref<8xi64>
+    }
+  }
+}
+
+// -----
+
+builtin.module attributes {plan.manifest = {target = "cpu"}} {
+  %status = plan.buffer "status" {role = "status", dtype = "int64", shape = [8], strides = [8]} : memref<8xi64>
+  plan.entry "setup" {}
+  plan.entry "run" {
+    plan.kernel "k" [0] to [1] {
+    ^bb0(%i: index):
+      // CHECK: [invalid_ir] plan.compress: flags are i32, and the source and the target are alike
+      // CHECK-NEXT: :[[# @LINE + 1]]:
+      %end = plan.compress %i of %status where %status to %status[%i] : memref<8xi64>, memref<8xi64>, memref<8xi64>
+    }
+  }
+}
+
+// -----
+
+builtin.module attributes {plan.manifest = {target = "cpu"}} {
+  %status = plan.buffer "status" {role = "status", dtype = "int64", shape = [8], strides = [8]} : memref<8xi64>
+  plan.entry "setup" {}
+  plan.entry "run" {
     // CHECK: [invalid_ir] plan.sort: a sort looks at 1 to 64 bits
     // CHECK-NEXT: :[[# @LINE + 1]]:
     plan.sort %status, %status count 6 bits 0 using %status, %status, %status : memref<8xi64>, memref<8xi64>, memref<8xi64>, memref<8xi64>, memref<8xi64>

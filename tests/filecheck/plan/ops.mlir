@@ -28,6 +28,16 @@ builtin.module {
               plan.prefetch %keys[%j] : memref<9xi64>
             }
           }
+          plan.kernel "pack" [] to [] {
+            %count = arith.constant 4 : index
+            // CHECK: %after = plan.compress %count of %keys where %order to %keys[%count] : memref<9xi64>, memref<9xi32>, memref<9xi64>
+            %after = plan.compress %count of %keys where %order to %keys[%count] : memref<9xi64>, memref<9xi32>, memref<9xi64>
+            %local = memref.alloca() : memref<f32>
+            // CHECK: plan.exchange %local by %count : memref<f32>
+            plan.exchange %local by %count : memref<f32>
+          }
+          // CHECK: plan.call "send" 0 on %keys : memref<9xi64>
+          plan.call "send" 0 on %keys : memref<9xi64>
           // CHECK: plan.scan %keys count 7 using %keys : memref<9xi64>, memref<9xi64>
           plan.scan %keys count 7 using %keys : memref<9xi64>, memref<9xi64>
           // CHECK: plan.sort %keys, %order count 7 bits 12 using %keys, %order, %keys : memref<9xi64>, memref<9xi32>, memref<9xi64>, memref<9xi32>, memref<9xi64>

@@ -4,6 +4,7 @@ import pytest
 
 import localmath as lm
 from localmath.dialects import limits
+from localmath.passes.pipelines import PASSES
 from tools.fuzz_text import judging
 from tools.fuzz_text.judging import FAULTS, judge
 from tools.fuzz_text.mutation import mutant
@@ -39,6 +40,14 @@ def test_the_number_of_ops_is_limited(monkeypatch, fails):
     monkeypatch.setattr(limits, "OPS", 10)
     with fails("limit", "at most 10 ops"):
         lm.parse(stage("scf.if %yes {\n}\n" * 10))
+
+
+def test_a_rank_s_share_is_not_a_law(fails):
+    field = '%u = law.field "u" on %cells : f32'
+    with fails("pass_order", "one rank's share"):
+        lm.parse(module(f"{field}\nlaw.exchange 0 of %u"))
+    with fails("pass_order", "one rank's share"):
+        lm.prepare(lm.parse(stage("")), {}, passes=[PASSES["law-distribute"]()(rank=1, ranks=2)])
 
 
 def test_an_empty_repeat_reads_back():

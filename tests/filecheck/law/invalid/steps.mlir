@@ -190,6 +190,17 @@ builtin.module attributes {law.version = 1} {
 // -----
 
 builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %u = law.field "u" on %cells : f32
+  %key = law.field "key" on %cells : i64
+  // CHECK: [invalid_ir] law.move: the elements differ
+  // CHECK-NEXT: :[[# @LINE + 1]]:
+  law.move 0 of %u into %key
+}
+
+// -----
+
+builtin.module attributes {law.version = 1} {
   %n = law.parameter "n" : i64
   // CHECK: [invalid_ir] law.repeat: give either `rounds` or `times`
   // CHECK-NEXT: :[[# @LINE + 1]]:

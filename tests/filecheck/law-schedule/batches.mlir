@@ -1,0 +1,125 @@
+// RUN: localmath-opt %s --split-input-file -p 'law-schedule{threads=2 grain=1000}' | filecheck %s --check-prefixes=CHECK,CPU
+// RUN: localmath-opt %s --split-input-file -p 'law-schedule{target=cuda}' | filecheck %s --check-prefixes=CHECK,GPU
+
+// With few threads it is cheaper for each to look at every item than to send writes around.
+// CHECK-LABEL: law.stage "deposit"
+// CPU: strategy = "sift", reason = "each of a few threads evaluates the items in vectors
+// GPU: strategy = "sorted"
+builtin.module attributes {law.version = 1} {
+  %few = law.space "few" [3]
+  %many = law.space "many" [100000]
+  %bins = law.field "bins" on %few : f32
+  %bigkey = law.field "bigkey" on %many : i64
+  law.stage "deposit" over %many {
+  ^bb0(%item: i64, %i: i64):
+    %x = arith.constant 1.0 : f32
+    %port = law.reduce %bins "canonical" combine {
+    ^bb1(%sum: f32, %term: f32):
+      %next = arith.addf %sum, %term : f32
+      law.yield %next : f32
+    }
+    %site = law.at %many[%i]
+    %label = law.read %bigkey[%site] : i64
+    %bin = law.at %few[%label]
+    law.publish %port at %bin = %x : f32
+  }
+}
+
+// -----
+
+// A loop in the body does not go into vectors.
+// CHECK-LABEL: law.stage "deposit_in_a_loop"
+// CPU: strategy = "route-writes"
+builtin.module attributes {law.version = 1} {
+  %few = law.space "few" [3]
+  %many = law.space "many" [100000]
+  %bins = law.field "bins" on %few : f32
+  %bigkey = law.field "bigkey" on %many : i64
+  law.stage "deposit_in_a_loop" over %many {
+  ^bb0(%item: i64, %i: i64):
+    %zero = arith.constant 0 : i64
+    %x = arith.constant 1.0 : f32
+    %port = law.reduce %bins "canonical" combine {
+    ^bb1(%sum: f32, %term: f32):
+      %next = arith.addf %sum, %term : f32
+      law.yield %next : f32
+    }
+    %site = law.at %many[%i]
+    %label = law.read %bigkey[%site] : i64
+    %bin = law.at %few[%label]
+    law.loop %zero to %label maximum 2 {
+    ^bb2(%round: i64):
+      law.publish %port at %bin = %x : f32
+      law.next
+    }
+  }
+}
+
+// -----
+
+// CHECK-LABEL: law.stage "filter"
+// CPU: strategy = "compress", reason = "records are evaluated in vectors
+// GPU: strategy = "append"
+builtin.module attributes {law.version = 1} {
+  %many = law.space "many" [100000]
+  %load = law.field "load" on %many : f32
+  %list = law.collection "list" capacity 8 : f32
+  law.stage "filter" over %many {
+  ^bb0(%item: i64, %i: i64):
+    %x = arith.constant 1.0 : f32
+    %port = law.collect %list
+    %site = law.at %many[%i]
+    %value = law.read %load[%site] : f32
+    %large = arith.cmpf ogt, %value, %x : f32
+    scf.if %large {
+      law.publish %port = %value : f32
+    }
+  }
+}
+
+// -----
+
+// The check needs the loop's result, so the loop would otherwise run twice.
+// CHECK-LABEL: law.stage "costly_check"
+// CHECK: strategy = "shadow", reason = "the checks need most of the body
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %u = law.field "u" on %cells : f32
+  %v = law.field "v" on %cells : f32
+  law.stage "costly_check" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    %zero = arith.constant 0 : i64
+    %here = law.at %cells[%i]
+    %own = law.read %u[%here] : f32
+    %port = law.unique %v
+    %end = arith.constant 100 : i64
+    %root = law.loop %zero to %end maximum 100 carry %own : f32 -> f32 {
+    ^bb1(%round: i64, %before: f32):
+      %after = math.sqrt %before : f32
+      law.next carry %after : f32
+    }
+    %finite = arith.cmpf ord, %root, %root : f32
+    law.check %finite "assertion" "u is negative"
+    law.publish %port at %here = %root : f32
+  }
+}
+
+// -----
+
+// This one needs one read.
+// CHECK-LABEL: law.stage "cheap_check"
+// CHECK: strategy = "direct"
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %u = law.field "u" on %cells : f32
+  %v = law.field "v" on %cells : f32
+  law.stage "cheap_check" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    %here = law.at %cells[%i]
+    %own = law.read %u[%here] : f32
+    %port = law.unique %v
+    %finite = arith.cmpf ord, %own, %own : f32
+    law.check %finite "assertion" "u is not a number"
+    law.publish %port at %here = %own : f32
+  }
+}
