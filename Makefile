@@ -9,9 +9,10 @@ PYTEST_FLAGS ?= -n auto --dist worksteal
 EXTRAS_examples := examples
 EXTRAS_test := test $(if $(filter Linux,$(shell uname -s)),cuda)
 EXTRAS_lint := lint
+EXTRAS_bench := bench
 EXTRAS_site := site
 
-.PHONY: demo test sanitize assemble lint format docs site clean
+.PHONY: demo test sanitize assemble lint format docs bench site clean
 .PRECIOUS: .venv/has-%
 
 demo: .venv/has-examples
@@ -50,6 +51,9 @@ format: .venv/has-lint
 docs: .venv/has-examples
 	$(BIN)/python tools/error_index.py
 	$(BIN)/python tools/ir_reference.py
+
+bench: .venv/has-bench
+	$(BIN)/python -m benchmarks
 
 site: .venv/has-site
 	$(BIN)/mkdocs build --strict

@@ -24,7 +24,7 @@ _THREADS_PER_CHUNK = 32
 
 
 class Sorted(Publisher):
-    """If all writes fit the buffer and their destinations follow from topology, the order is kept between executions."""
+    """If all writes fit the buffer and their destinations follow from topology, their order lasts between runs."""
 
     def __init__(self, sweeper: Sweeper, port: law.Port, destination: Elements) -> None:
         super().__init__(sweeper, port, destination)

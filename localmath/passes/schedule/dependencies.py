@@ -1,13 +1,18 @@
 """Which steps must wait for which."""
 
-from collections.abc import Sequence
+from __future__ import annotations
 
-import networkx as nx
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
 from xdsl.dialects.builtin import ModuleOp
 
 from localmath.dialects import law
 from localmath.dialects.facts import fact
 from localmath.passes.schedule.notes import note
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 
 def can_fail(stage: law.StageOp) -> bool:
@@ -41,6 +46,8 @@ def sequences(module: ModuleOp) -> list[ModuleOp | law.RepeatOp]:
 
 def graph(steps: Sequence[law.Step]) -> nx.DiGraph:
     """Steps by position. No write moves across a step that can fail, so such a step is ordered with all the others."""
+    import networkx as nx  # a sixth of a cold start, which a law of one step is spared
+
     order = nx.DiGraph()
     order.add_nodes_from(range(len(steps)))
     writer: dict[str, int] = {}
@@ -69,6 +76,9 @@ def _stops(step: law.Step) -> bool:
 def record(module: ModuleOp) -> None:
     for parent in sequences(module):
         steps = steps_of(parent)
+        if len(steps) == 1:
+            note(steps[0], after=[])
+            continue
         order = graph(steps)
         for position, step in enumerate(steps):
             sources = [steps[before] for before, _, data in sorted(order.in_edges(position, data="data")) if data]

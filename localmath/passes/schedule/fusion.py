@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 
-import networkx as nx
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
@@ -43,6 +42,10 @@ def fuse(module: ModuleOp) -> None:
 def _ordered_by_domain(parent: ModuleOp | law.RepeatOp) -> list[law.Step]:
     """Brings independent stages over one domain together, wherever the dependencies allow."""
     steps = steps_of(parent)
+    if len(steps) == 1:
+        return steps
+    import networkx as nx
+
     first: dict[object, int] = {}
     rank = [first.setdefault(s.box if isinstance(s, law.StageOp) else s, k) for k, s in enumerate(steps)]
     order = [steps[k] for k in nx.lexicographical_topological_sort(graph(steps), key=lambda k: (rank[k], k))]

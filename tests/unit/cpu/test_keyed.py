@@ -1,0 +1,118 @@
+"""The CPU's strategies for keyed writes, on keys of every distribution, against plain NumPy."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import localmath as lm
+from benchmarks import workloads
+from benchmarks.peers import with_numpy
+
+KEYS = {
+    "uniform": workloads.uniform,
+    "skewed": lambda rng, count: rng.random(count) ** 8,
+    "equal": lambda rng, count: np.full(count, 0.4999),  # on the last row of the first of two owners
+    "runs": lambda rng, count: np.repeat(rng.random(count // 700 + 1), 700)[:count],
+}
+each_distribution = pytest.mark.parametrize("keys", KEYS.values(), ids=KEYS)
+
+
+def by_numpy(case):
+    ((_, run),) = getattr(with_numpy, case.kernel)(*case.arguments)
+    return run()
+
+
+def assert_same(actual, expected):
+    for one, other in zip(actual, expected, strict=True):
+        assert_array_equal(one, other)
+
+
+@each_distribution
+@pytest.mark.parametrize(("threads", "strategy"), [(1, "sift"), (2, "sift"), (3, "sift"), (7, "route-items")])
+def test_neighbouring_writes_add_in_the_order_of_the_items(tuned, keys, threads, strategy):
+    case = workloads.deposit(0.002, keys)
+    xs, ys, charges, side = case.arguments
+    (right, column), (up, row), expected = np.modf(xs), np.modf(ys), np.zeros(side * side, np.float32)
+    shares = [part * width for part in (charges * (1 - up), charges * up) for width in (1 - right, right)]
+    places = (row * side + column).astype(int)[:, None] + [0, 1, side, side + 1]
+    np.add.at(expected, places.ravel(), np.stack(shares, 1).ravel())
+    (density,), (port,), _ = tuned(case, threads)
+    assert port["strategy"] == strategy
+    assert_array_equal(density.ravel(), expected)
+
+
+@each_distribution
+@pytest.mark.parametrize("cache", [1 << 10, 1 << 25])
+def test_private_copies_keep_the_best(tuned, keys, cache):
+    case = workloads.z_buffer(0.002, keys)
+    results, (port,), source = tuned(case, 3, cache=cache)
+    assert (port["strategy"], port["batches"], "prefetch(&copies" in source) == ("private", True, cache == 1 << 10)
+    assert_same(results, by_numpy(case))
+
+
+@each_distribution
+@pytest.mark.parametrize("scale", [0.001, 0.02], ids=["one level", "two levels"])
+def test_groups_are_stable(tuned, keys, scale):
+    case = workloads.group(scale, keys)
+    results, (port,), source = tuned(case, 3)
+    assert (port["strategy"], "lm_partition" in source) == ("group", scale > 0.01)
+    assert_same(results, by_numpy(case))
+
+
+@pytest.mark.parametrize("cache", [1 << 10, 1 << 25])
+@pytest.mark.parametrize("threads", [1, 3])
+def test_compression_keeps_the_order(tuned, threads, cache):
+    case = workloads.select(0.0007)
+    case.arguments[0][1000:2500], case.arguments[0][4000:5500] = 0, 1
+    results, (port,), _ = tuned(case, threads, cache=cache)
+    assert (port["strategy"], port.get("streams", False)) == ("compress", cache == 1 << 10)
+    assert_same(results, by_numpy(case))
+
+
+def test_a_scattered_mesh_is_folded_in_buckets(tuned):
+    case = workloads.finite_elements(0.1, shuffled=True)
+    table, weights, values = case.arguments
+    a, b, c = values[table].T
+    expected = np.zeros_like(values)
+    np.add.at(expected, table, np.stack([weights * (k[0] * a + k[1] * b + k[2] * c) for k in workloads.STIFFNESS], 1))
+    (y,), (port,), source = tuned(case, 3, cache=1 << 16)
+    assert port["strategy"] == "buckets" and "prefetch(&x" in source
+    assert_array_equal(y, expected)
+
+
+def test_an_index_that_saturates_fails_and_nan_is_zero():
+    items, bins = lm.Space(5000), lm.Space(10)
+    x, total = lm.Field(items, np.float32), lm.Field(bins, np.float32)
+
+    @lm.law(items)
+    def histogram(i):
+        total[np.int32(x[i])] += 1.0
+
+    values = np.full(items.size, 3.5, np.float32)
+    values[7] = np.nan
+    prepared = lm.prepare(histogram, {x: values, total: lm.allocate(0)}, threads=2, tuning={"grain": 1})
+    prepared.run()
+    values[4321] = 1e30
+    with pytest.raises(lm.LocalMathError) as caught:
+        prepared.run()
+    assert (caught.value.item, caught.value.actual) == (4321, 2**31 - 1)
+    assert prepared.numpy(total).tolist() == [1, 0, 0, 4999, 0, 0, 0, 0, 0, 0]
+
+
+@pytest.mark.parametrize("count", [25, 49, 5000, 150_000])
+def test_sorting_is_stable_whichever_bits_vary(count):
+    items, rng = lm.Space(count), np.random.default_rng(count)
+    key, order = lm.Field(items, np.uint64), lm.Collection(np.int64, count)
+
+    @lm.law(items)
+    def sort(i):
+        order.append(i, by=key[i])
+
+    keys = np.zeros(count, np.uint64)
+    prepared = lm.prepare(sort, {key: keys, order: lm.allocate()}, threads=3)
+    for mask in (2**64 - 1, 0, 1, 2**63 + 1, 2**63 + 2**40 + 2**20 + 1023, 0xF0000F0000F0000F, 2**22 - 1):
+        for outliers in (0, 3):
+            keys[:] = rng.integers(2**64, size=count, dtype=np.uint64) & np.uint64(mask)
+            keys[rng.integers(count, size=outliers)] = 2**64 - 1
+            prepared.run()
+            assert_array_equal(prepared.numpy(order).records, np.argsort(keys, kind="stable"))
