@@ -119,6 +119,18 @@ class Tiles:
                 for axis, span in enumerate(region)
             ]
 
+    @contextmanager
+    def _aligned(self, b: Builder, region: Region, box: Box) -> Iterator[Region]:
+        """Rows that start inside a vector, at the rim of the space, are taken in two pieces: the second is aligned."""
+        *outer, (begin, end) = region
+        if self.run.periodic[-1] or box[-1][0] % VECTOR == 0:
+            yield region
+            return
+        cut = b.min(b.mul(b.div(b.add(begin, VECTOR - 1), VECTOR), VECTOR), end)
+        with b.loop(b.select(b.compare("slt", begin, cut), 0, 1), 2) as piece:
+            is_head = b.compare("eq", piece, 0)
+            yield [*outer, (b.select(is_head, begin, b.max(cut, begin)), b.select(is_head, cut, end))]
+
     def _in_space(self, b: Builder, point: Sequence[Index]) -> list[Index]:
         axes = zip(point, self.origin, self.run.shape, self.run.periodic, strict=False)
         return [b.shift(b.add(x, origin), 0, extent if wraps else None) for x, origin, extent, wraps in axes]
@@ -184,7 +196,8 @@ class Tiles:
             for value, variable in zip(made.values, results[made.op.port], strict=True):
                 b.store(value, variable)
 
-        with self._points(b, self._region(b, margins, stage.box, vectors=True), part.is_flat) as point:
+        region = self._region(b, margins, stage.box, vectors=True)
+        with self._aligned(b, region, stage.box) as piece, self._points(b, piece, part.is_flat) as point:
             results = {port: [b.local(type_) for type_ in port.value_types] for port in ports}
             evaluation = Evaluation(
                 self.world, b, part, Site(run.shape, tuple(self._in_space(b, point))), write, read=read

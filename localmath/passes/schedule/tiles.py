@@ -20,6 +20,8 @@ VECTOR = 16
 """Points of the last axis that a tile's rows are aligned to."""
 _MOST_ROUNDS = 32
 _SMALLEST_TILE = 4096
+_ROW_COST = 128
+"""Starting a row, in points."""
 _BYTE_COST = 10
 """Moving a byte to or from memory, in scalar operations of a vectorised loop."""
 
@@ -130,13 +132,13 @@ def best_tiling(run: Run, rounds: int | None, options: Options) -> Tiling | None
     loaded = sum(store.dtype.itemsize for store in {store for reads in run.reads for store in reads} - set(run.hidden))
     stored = sum(store.dtype.itemsize for store in run.writers if store not in run.hidden)
     candidates = []
-    for budget, slowness in ((options.cache * 3 // 256, 1.0), (options.cache // (4 * options.threads), 1.2)):
+    for budget, slowness in ((options.cache // 64, 1.0), (options.cache // (4 * options.threads), 1.2)):
         for depth in _depths(rounds):
             margins = run.margins(depth)
             for extents in _extents(run, depth, max(budget // held, _SMALLEST_TILE), options.threads):
                 axes = zip(extents, margins, run.shape, run.periodic, strict=True)
                 spread = [margin / extent * (wraps or extent < whole) for extent, margin, whole, wraps in axes]
-                computed = math.prod(1 + part for part in spread[:-1]) * (1 + 2 * spread[-1] + 2 * VECTOR / extents[-1])
+                computed = math.prod(1 + part for part in spread[:-1]) * (1 + 2 * spread[-1] + _ROW_COST / extents[-1])
                 traffic = _BYTE_COST * (loaded * math.prod(1 + 2 * part for part in spread) + stored)
                 candidates.append(Tiling(depth, extents, work * slowness * computed + traffic / depth))
     best = min(candidates, key=lambda tiling: tiling.cost, default=None)
