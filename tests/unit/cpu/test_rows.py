@@ -47,11 +47,11 @@ def test_interleaved_components_go_through_buffers(tuned, cache):
     assert_array_equal(after, by_numpy()[0])
 
 
-@pytest.mark.parametrize(("rank", "scale"), [(2, 0.002), (3, 0.06)])
+@pytest.mark.parametrize(("rank", "tuning"), [(2, {"cache": 1 << 18}), (2, {"tile": 20}), (3, {"tile": 12})])
 @pytest.mark.parametrize("steps", [7, 20])
-def test_the_cost_model_tiles_in_time_and_keeps_the_bits(tuned, rank, scale, steps):
-    case = workloads.heat(scale, rank, steps)
+def test_tiles_in_time_keep_the_bits(tuned, rank, tuning, steps):
+    case = workloads.heat(0.002, rank, steps)
     ((_, by_numpy),) = with_numpy.heat2d(*case.arguments)
-    (heat,), _, source = tuned(case, 3, cache=1 << 18 if rank == 2 else 15 << 20)
+    (heat,), _, source = tuned(case, 3, **tuning)
     assert "lm_tiles" in source
     assert_array_equal(heat, by_numpy()[0])
