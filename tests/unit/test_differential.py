@@ -1,21 +1,72 @@
-"""A quick slice of the fuzzer. `python -m tools.fuzz` runs more."""
+"""A quick slice of the fuzzer: every backend has the bits and the failures of the reference."""
 
 import numpy as np
 import pytest
 
-from tools.fuzz.comparison import compare, difference
+from localmath.passes.lower.stages import STRATEGIES
+from tools.fuzz.comparison import ON_HOST, Verdict, compare, difference
 from tools.fuzz.inputs import Inputs
+from tools.fuzz.journal import Journal
 from tools.fuzz.programs import generate
 from tools.fuzz.shrinking import shrink
 
+# A short program for each thing that a schedule can do, and for each failure. After a change to the generator, a
+# campaign's journal says which seeds have them.
+SEEDS = {
+    498: {"direct", "alternates", "streams"},
+    1056: {"fused", "time tiles"},
+    85: {"time tiles"},
+    444: {"time tiles"},
+    382: {"producer tiles"},
+    967: {"producer tiles"},
+    583: {"shadow"},
+    1188: {"scatter"},
+    1367: {"serial", "owner", "sorted"},
+    1292: {"sift", "route-writes"},
+    1170: {"route-items"},
+    104: {"buckets"},
+    769: {"private", "batches", "atomic"},
+    717: {"contest"},
+    729: {"tree"},
+    1071: {"append", "compress", "group", "sort"},
+    523: {"walk"},
+    1066: {"out_of_range"},
+    131: {"absent_lane"},
+    841: {"invalid_control"},
+    170: {"conflict"},
+    1235: {"coverage"},
+    522: {"overflow"},
+    1057: {"bound_exceeded"},
+}
+LARGE_SEEDS = [7, 10, 13, 19, 43, 52, 57]
+"""Thousands of items, which cross a GPU's blocks and its sort's tiles."""
 
-@pytest.mark.parametrize("seed", range(16))
-def test_every_backend_agrees_with_the_reference(seed, tmp_path):
-    path = tmp_path / "program.py"
-    path.write_text(generate(seed))
-    backends = [("cpu1", "cpu7"), ("cpu2", "forward", "reverse")][seed % 2]
-    verdict = compare(path, backends)
-    assert verdict.kind == "agrees", f"{verdict.backend}: {verdict.detail}\n{path.read_text()}"
+
+@pytest.fixture
+def agreed(tmp_path):
+    def agreed(source, backends):
+        path = tmp_path / "program.py"
+        path.write_text(source)
+        verdict = compare(path, backends)
+        assert verdict.kind == "agrees", f"{verdict.backend}: {verdict.detail}\n{source}"
+        return verdict
+
+    return agreed
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_every_backend_agrees_with_the_reference(agreed, seed):
+    verdict = agreed(generate(seed), ON_HOST)
+    assert SEEDS[seed] <= {*verdict.features, *verdict.contracts}
+
+
+def test_the_seeds_reach_every_strategy():
+    assert set(STRATEGIES) <= set().union(*SEEDS.values())
+
+
+@pytest.mark.parametrize("seed", LARGE_SEEDS)
+def test_they_agree_on_large_spaces(agreed, seed):
+    assert agreed(generate(seed, "large"), ["cpu7", "forward", "reverse"]).features
 
 
 def test_bits_are_compared_but_not_those_of_nan():
@@ -36,3 +87,13 @@ def test_shrinking_keeps_what_fails():
     source = next(source for source in map(generate, range(99)) if "lm.resolve(" in source and source.count("@lm") > 2)
     small = shrink(source, lambda text: "lm.resolve(" in text)
     assert "lm.resolve(" in small and len(small) < len(source)
+
+
+def test_a_journal_resumes_and_counts_each_program_once(tmp_path):
+    path = tmp_path / "journal.jsonl"
+    Journal(path).add("first", "gcc", Verdict("differs"))
+    resumed = Journal(path)
+    assert resumed.has_faults and not resumed.has_agreed("first")
+    resumed.add("first", "gcc", Verdict("agrees", features=["fused"]))
+    assert not Journal(path).has_faults
+    assert Journal(path).tally().startswith("1 programs: agrees (1)\nagreed on: gcc (1)\nschedules used: fused (1)")
