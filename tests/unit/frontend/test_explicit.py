@@ -267,6 +267,7 @@ def checked_term(item, reads, parameters):
         ("bound_exceeded", 3, STAGE, lambda item, *_: {"out": lm.fold(lm.bounded(lm.span(item), 2))}, lm.Unique()),
     ],
 )
+@pytest.mark.parametrize("backend", ["reference", "cpu", "cuda-emulated"])
 def test_a_failure_keeps_its_origin_through_text(run, fails, contract, item, origin, evaluator, law):
     port = lm.Publication(y, law=law, origin=PORT)
     made = explicit(evaluator, {"near": lm.Access(x, near)}, out=port, origin=STAGE)

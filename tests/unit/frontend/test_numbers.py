@@ -150,6 +150,7 @@ def test_a_remainder_of_floats_survives_text(run):
     assert run(again, {"x": [-0.5, 7]})("x").tolist() == [1.5, 1]
 
 
+@pytest.mark.parametrize("backend", ["reference", "cpu", "cuda-emulated"])
 def test_only_fma_fuses(backend):
     near_one = np.array([1 + 2.0**-30])
     fused = evaluated(
