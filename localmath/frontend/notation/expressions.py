@@ -125,7 +125,7 @@ class Expressions(Calls):
     def conditional(self, node: ast.AST, frame: Frame, test: Any, *arms: Callable[[], Any]) -> Any:
         frame.at(node)
         if type(test) is not Scalar or not _sets_variables(node):
-            return choose(test, *arms)
+            return choose(test, arms[0], arms[1])
         before = frame.variables
 
         def run(arm: Callable[[], Any]) -> Outcomes:
@@ -273,7 +273,7 @@ class Expressions(Calls):
         return value[index] if isinstance(value, Store | Records) else take(value, index)
 
     def _arguments(self, node: ast.Call, frame: Frame) -> tuple[list[Any], dict[str, Any]]:
-        arguments, options = self.values(node.args, frame), {}
+        arguments, options = self.values(node.args, frame), dict[str, Any]()
         for keyword in node.keywords:
             value = self.evaluate(keyword.value, frame)
             frame.at(keyword)

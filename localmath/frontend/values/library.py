@@ -32,7 +32,12 @@ from localmath.frontend.values.series import span
 from localmath.frontend.values.symbolic import BINARY, COMPARISONS, UNARY
 
 _MATH_NAMES = {f"a{name}": f"arc{name}" for name in ["sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh"]}
-_MATH_SPECIAL = {"log": functions.log, "hypot": functions.hypot, "dist": functions.distance, "prod": folds.product}
+_MATH_SPECIAL: dict[str, Callable[..., Any]] = {
+    "log": functions.log,
+    "hypot": functions.hypot,
+    "dist": functions.distance,
+    "prod": folds.product,
+}
 _JOINS = (np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack)
 _VIEWS = (
     np.transpose,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -102,7 +103,7 @@ def _unroll(span: Span, variables: Variables, round_: Body) -> Outcomes:
     outcomes = leave(NEXT, dict(variables))
     if not in_stage():
         for position in range(span.begin, span.end):
-            outcomes = resume(outcomes, lambda variables, position=position: round_(position, variables))
+            outcomes = resume(outcomes, functools.partial(round_, position))
         return outcomes
     builder = current()
     origin, copies = builder.origin, builder.copies
@@ -115,7 +116,7 @@ def _unroll(span: Span, variables: Variables, round_: Body) -> Outcomes:
             builder.origin = origin
             if position - span.begin == limits.UNROLL:
                 raise refusal("limit", f"this loop must be unrolled, and has more than {limits.UNROLL} rounds")
-            outcomes = resume(outcomes, lambda variables, position=position: round_(position, variables))
+            outcomes = resume(outcomes, functools.partial(round_, position))
     finally:
         builder.copies = copies
     builder.origin = origin
@@ -170,7 +171,7 @@ class _Rolled:
         check = self.span.check
         self.op.kept = check is not None
         for node in reversed(self.builder.scope.nodes[-8:]):
-            if node is check:
+            if check is not None and node is check:
                 node.kept = False
             if node is check or node.kept or node.op in ("if", "loop"):
                 return
