@@ -1,3 +1,14 @@
+#if defined(__AVX2__) && !defined(__AVX512F__)
+/* For each mask of 8 lanes, the numbers of the lanes that are set, four bits each. */
+#define LM_LANE(m, k) (((m) >> k & 1u) * k << 4 * __builtin_popcount((m) & ((1u << k) - 1)))
+#define LM_LANES(m) \
+  (LM_LANE(m, 1) | LM_LANE(m, 2) | LM_LANE(m, 3) | LM_LANE(m, 4) | LM_LANE(m, 5) | LM_LANE(m, 6) | LM_LANE(m, 7))
+#define LM_LANES_4(m) LM_LANES(m), LM_LANES(m + 1), LM_LANES(m + 2), LM_LANES(m + 3)
+#define LM_LANES_16(m) LM_LANES_4(m), LM_LANES_4(m + 4), LM_LANES_4(m + 8), LM_LANES_4(m + 12)
+#define LM_LANES_64(m) LM_LANES_16(m), LM_LANES_16(m + 16), LM_LANES_16(m + 32), LM_LANES_16(m + 48)
+static const u32 lm_set_lanes[256] = {LM_LANES_64(0), LM_LANES_64(64), LM_LANES_64(128), LM_LANES_64(192)};
+#endif
+
 /* Copies the entries whose flag is set to `to[at...]`, and gives the place after them. It may write 16 entries more. */
 LM_INLINE i64 lm_compress(const u32 *flags, i64 count, const void *from, void *to, i64 at, i64 size) {
   const char *source = from;
@@ -19,6 +30,19 @@ LM_INLINE i64 lm_compress(const u32 *flags, i64 count, const void *from, void *t
       __builtin_memcpy(target + at * size, &entries, 64);
       at += __builtin_popcount(part);
     }
+  }
+#elif defined(__AVX2__)
+  typedef int lm_words __attribute__((vector_size(32)));
+  typedef float lm_signs __attribute__((vector_size(32)));
+  for (; size == 4 && k + 8 <= count; k += 8) {
+    lm_words set, entries;
+    __builtin_memcpy(&set, flags + k, 32);
+    __builtin_memcpy(&entries, source + k * size, 32);
+    const int mask = __builtin_ia32_movmskps256((lm_signs)(set != 0));
+    const lm_words lanes = ((lm_words){0} + (int)lm_set_lanes[mask]) >> (lm_words){0, 4, 8, 12, 16, 20, 24, 28};
+    entries = __builtin_ia32_permvarsi256(entries, lanes);
+    __builtin_memcpy(target + at * size, &entries, 32);
+    at += __builtin_popcount((unsigned)mask);
   }
 #endif
   for (; k < count; ++k) {

@@ -1,5 +1,8 @@
 """The CPU's strategies for keyed writes, on keys of every distribution, against plain NumPy."""
 
+import platform
+import shutil
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -67,6 +70,29 @@ def test_compression_keeps_the_order(tuned, threads, cache):
     results, (port,), _ = tuned(case, threads, cache=cache)
     assert (port["strategy"], port.get("streams", False)) == ("compress", cache == 1 << 10)
     assert_same(results, by_numpy(case))
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="these flags are x86's")
+@pytest.mark.parametrize("flags", ["", "-mno-avx512f", "-mno-avx"])
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_compression_and_streaming_with_each_width_of_vector(monkeypatch, compiler, flags):
+    if not shutil.which(compiler):
+        pytest.skip(f"it needs {compiler}")
+    monkeypatch.setenv("CC", compiler)
+    monkeypatch.setenv("LOCALMATH_CFLAGS", flags)
+    items = lm.Space(5003)
+    x, kept = lm.Field(items, np.float32), lm.Collection(np.float32, items.size)
+
+    @lm.law(items)
+    def keep(i):
+        if x[i] < 0.5:
+            kept.append(x[i])
+
+    values = np.random.default_rng(0).random(items.size, np.float32)
+    prepared = lm.prepare(keep, {x: values, kept: lm.allocate()}, threads=1, tuning={"grain": 1, "cache": 64})
+    prepared.run()
+    assert_array_equal(prepared.numpy(kept).source_item, np.flatnonzero(values < 0.5))
+    assert_array_equal(prepared.numpy(kept).records, values[values < 0.5])
 
 
 def test_a_scattered_mesh_is_folded_in_buckets(tuned):
