@@ -2,20 +2,22 @@
 
 import io
 import linecache
+import re
 from bisect import bisect_right
 from collections.abc import Callable
 from itertools import accumulate
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, UnknownLoc
-from xdsl.ir import Attribute, Dialect, Operation, SSAValue
-from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.dialects.builtin import IntegerType, ModuleOp, TensorType, UnknownLoc, VectorType
+from xdsl.ir import Attribute, Dialect, Operation, SSAValue, TypeAttribute
+from xdsl.parser import Parser, ParserState, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError
+from xdsl.utils.lexer import Input
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind
 
 from localmath.diagnostics import LocalMathError, SourceOrigin
-from localmath.dialects import law
+from localmath.dialects import law, limits
 from localmath.dialects.locations import to_location
 
 _CAN_FAIL = (law.Step, law.Port, law.AtOp, law.SlotOp, law.LaneOp, law.LoopOp, law.CheckOp, law.PublishOp)
@@ -54,11 +56,16 @@ def to_text(module: ModuleOp, locations: bool = True) -> str:
     return stream.getvalue() + "\n"
 
 
-class _UnicodeLexer(MLIRLexer):
-    """xDSL prints a string outside ASCII with escapes, and its own lexer reads that back as bytes."""
+class _StringLexer(MLIRLexer):
+    # Possessive, where xDSL's own pattern takes exponential time over a string that is not closed.
+    _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
 
     def _lex_string_literal(self, start_pos: int) -> MLIRToken:
-        return MLIRToken(MLIRTokenKind.STRING_LIT, super()._lex_string_literal(start_pos).span)
+        """xDSL prints a string outside ASCII with escapes, and its own lexer reads that back as bytes."""
+        try:
+            return MLIRToken(MLIRTokenKind.STRING_LIT, super()._lex_string_literal(start_pos).span)
+        except ParseError as error:
+            raise ParseError(error.span, "this string is not closed on its line, or has a bad escape") from None
 
 
 class _LocatingParser(Parser):
@@ -68,12 +75,21 @@ class _LocatingParser(Parser):
         self.file, self.first_line = file, first_line
         self.line_starts = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
         self.forward_uses: dict[str, int] = {}
-        super().__init__(context, text, file)
-        self.lexer.__class__ = _UnicodeLexer
+        super().__init__(context, "", file)
+        self._parser_state = ParserState(_StringLexer(Input(text, file)))
 
     def origin_at(self, position: int) -> SourceOrigin:
         line = bisect_right(self.line_starts, position) - 1
         return SourceOrigin(self.file, self.first_line + line, column=position - self.line_starts[line] + 1)
+
+    def parse_optional_type(self) -> TypeAttribute | None:
+        """A constant of a vast type takes a few characters to write, and xDSL would build it."""
+        start, type_ = self.pos, super().parse_optional_type()
+        if isinstance(type_, IntegerType) and type_.bitwidth > 64:
+            self.raise_error("an integer has at most 64 bits", start)
+        if isinstance(type_, TensorType | VectorType) and abs(type_.element_count()) > limits.RANK * limits.DEGREE:
+            self.raise_error(f"a tensor has at most {limits.RANK * limits.DEGREE} elements", start)
+        return type_
 
     def resolve_operand(self, operand: UnresolvedOperand, type: Attribute) -> SSAValue:
         if operand.operand_name not in self.ssa_values:

@@ -2,8 +2,10 @@
 
 import math
 import re
+import signal
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from xdsl.ir import Operation
@@ -20,27 +22,48 @@ from tools.fuzz_text.programs import source_for
 
 MOST_WORK = 300_000
 """Scalars to store, and ops for the reference to interpret. A larger law is lowered and printed, but not run."""
+SECONDS = 30
+"""Of processor time, for one mutant."""
 LONGEST_REPORT = 3000
 """xDSL's errors end with the whole module."""
 FAULTS = ("crashes", "differs", "unlocated")
 
 
+class _Hang(BaseException):
+    """Not an Exception, which the parser would report as bad syntax."""
+
+
+@contextmanager
+def _time_limit() -> Iterator[None]:
+    def expire(*_: object) -> None:
+        raise _Hang
+
+    previous = signal.signal(signal.SIGPROF, expire)
+    signal.setitimer(signal.ITIMER_PROF, SECONDS)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(signal.SIGPROF, previous)
+
+
 def judge(text: str, seed: int, backends: Sequence[str], folder: Path) -> Verdict:
     """The differential fuzzer's kinds, and also "unlocated" for a bad error and "compiles" for a law not run."""
     try:
-        law = lm.parse(text, "<mutant>")
-        if not lm.parse(law.to_mlir()).module.is_structurally_equivalent(law.module):
-            return Verdict("differs", "printing and parsing again changes the law")
-        if not backends or _work(law.module) > MOST_WORK:
-            _compile(law)
-            return Verdict("compiles")
+        with _time_limit():
+            law = lm.parse(text, "<mutant>")
+            if not lm.parse(law.to_mlir()).module.is_structurally_equivalent(law.module):
+                return Verdict("differs", "printing and parsing again changes the law")
+            if not backends or _work(law.module) > MOST_WORK:
+                _compile(law)
+                return Verdict("compiles")
     except lm.LocalMathError as error:
         return _refusal(error, text)
-    except Exception:
+    except (Exception, _Hang):
         return Verdict("crashes", traceback.format_exc(limit=-5)[:LONGEST_REPORT])
     path = folder / f"mutant{seed}.py"
     path.write_text(source_for(text, seed), encoding="utf-8")
-    verdict = compare_apart(path, backends, 120)
+    verdict = compare_apart(path, backends, SECONDS)
     # A relaxed float sum is the one thing here whose bits are not promised.
     return Verdict("compiles") if verdict.kind == "differs" and '"relaxed"' in text else verdict
 

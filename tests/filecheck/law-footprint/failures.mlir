@@ -109,6 +109,34 @@ builtin.module attributes {law.version = 1} {
 
 // -----
 
+// A wrap is injective until there is one item more than there are elements.
+// CHECK-LABEL: law.stage "one_turn"
+// CHECK-SAME: fails = []
+// CHECK-LABEL: law.stage "one_more"
+// CHECK-SAME: fails = [{contract = "conflict"
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %u = law.field "u" on %cells : f32
+  %on = law.parameter "on" : i1
+  %nine = law.space "nine" [9]
+  law.stage "one_turn" over %cells gate %on {
+  ^bb0(%item: i64, %i: i64):
+    %x = arith.constant 1.0 : f32
+    %port = law.unique %u
+    %east = law.at %cells[%i] offset [1] wrap [0]
+    law.publish %port at %east = %x : f32
+  }
+  law.stage "one_more" over %nine gate %on {
+  ^bb0(%item: i64, %i: i64):
+    %x = arith.constant 1.0 : f32
+    %port = law.unique %u
+    %east = law.at %cells[%i] offset [1] wrap [0]
+    law.publish %port at %east = %x : f32
+  }
+}
+
+// -----
+
 // Only a float score can be NaN. A tie may be.
 // CHECK-LABEL: law.stage "integer_score"
 // CHECK-SAME: fails = []

@@ -114,6 +114,49 @@ builtin.module attributes {law.version = 1} {
 
 // -----
 
+// A byte below 3 may be negative, which is large once it is read as unsigned.
+// CHECK-LABEL: law.stage "widening"
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %byte = law.field "byte" on %cells : i8
+  law.stage "widening" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    %here = law.at %cells[%i]
+    %value = law.read %byte[%here] : i8
+    %most = arith.constant 2 : i8
+    %capped = arith.minsi %value, %most : i8
+    %wide = arith.extui %capped : i8 to i64
+    // CHECK: %a = law.slot %wide below 256 {proved}
+    %a = law.slot %wide below 256
+    // CHECK: %b = law.slot %wide below 255{{$}}
+    %b = law.slot %wide below 255
+  }
+}
+
+// -----
+
+// Every lane of a ring is present, but there is no third lane.
+// CHECK-LABEL: law.stage "degree"
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %sides = law.affine "sides" %cells to %cells offsets [[-1], [1]]
+  %ring = law.boundary "ring" %sides wrap [0]
+  law.stage "degree" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    %zero = arith.constant 0 : i64
+    %two = arith.constant 2 : i64
+    %here = law.at %cells[%i]
+    %first = law.lane %ring[%here, %zero]
+    // CHECK: %a = {{.*}} {proved}
+    %a = law.at %cells[%first]
+    %third = law.lane %ring[%here, %two]
+    // CHECK: %b = law.at %cells[%third]{{$}}
+    %b = law.at %cells[%third]
+  }
+}
+
+// -----
+
 // Loops and checks.
 // CHECK-LABEL: law.stage "loops"
 builtin.module attributes {law.version = 1} {

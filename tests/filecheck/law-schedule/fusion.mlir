@@ -105,17 +105,19 @@ builtin.module attributes {law.version = 1} {
 
 // -----
 
-// Nor does one that reads what a later stage overwrites.
+// Nor does one that reads what a later stage overwrites, whether or not it is the first to read it.
 // CHECK-LABEL: law.stage "early"
 // CHECK-LABEL: law.stage "reader"
 // CHECK-LABEL: law.stage "overwriter"
-// CHECK-SAME: after = ["reader"]
+// CHECK-SAME: after = ["early", "reader"]
 builtin.module attributes {law.version = 1} {
   %cells = law.space "cells" [8]
   %few = law.space "few" [3]
   %u = law.field "u" on %cells : f32
   law.stage "early" over %cells {
   ^bb0(%item: i64, %i: i64):
+    %here = law.at %cells[%i]
+    %value = law.read %u[%here] : f32
   }
   law.stage "reader" over %few {
   ^bb0(%item: i64, %i: i64):

@@ -149,3 +149,32 @@ builtin.module attributes {law.version = 1} {
     }
   }
 }
+
+// -----
+
+// Another writer could change the rim, which the two buffers are taken to share.
+// CHECK-LABEL: law.stage "inside"
+// CHECK-SAME: snapshot = ["u"]
+// CHECK-NOT: alternates
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" [8]
+  %u = law.field "u" on %cells : f32
+  %n = law.parameter "n" : i64
+  law.repeat times %n {
+    law.stage "inside" over %cells halo [1] {
+    ^bb0(%item: i64, %i: i64):
+      %here = law.at %cells[%i]
+      %port = law.unique %u
+      %east = law.at %cells[%i] offset [1] wrap [0]
+      %value = law.read %u[%east] : f32
+      law.publish %port at %here = %value : f32
+    }
+    law.stage "everywhere" over %cells {
+    ^bb0(%item: i64, %i: i64):
+      %x = arith.constant 1.0 : f32
+      %here = law.at %cells[%i]
+      %port = law.unique %u
+      law.publish %port at %here = %x : f32
+    }
+  }
+}

@@ -27,8 +27,13 @@ def stage(body):
         (module('%u = law.field "u" on %cells : ' + '{"x": ' * 70 + "f32" + "}" * 70), "syntax", "records nest"),
         (module(f'%vast = law.space "vast" [{"9" * 5000}]'), "syntax", ""),
         (module(f'%far = law.affine "far" %cells to %cells offsets [[{2**40}]]'), "limit", "an offset is at most"),
+        (module(f'%open = law.space "{"never closed " * 20}[8]'), "syntax", "not closed"),
+        (f'\n\n"{"never closed " * 20}', "syntax", "not closed"),
+        (module('%s = law.space "s" [8] {x = dense<0> : tensor<99999999999xi64>}'), "syntax", "a tensor has at most"),
+        (module('%s = law.space "s" [8] {x = 1 : i99999999999}'), "syntax", "at most 64 bits"),
+        (module('%s = law.space "s" [8] {x = array<i99999999999: 1>}'), "syntax", "at most 64 bits"),
     ],
-    ids=["stray", "deep", "very deep", "deep record", "long number", "descriptor"],
+    ids=lambda value: value[-30:],
 )
 def test_a_refusal_has_a_place(text, contract, words, fails):
     with fails(contract, words or None) as caught:
