@@ -28,7 +28,7 @@ class LawLower(ModulePass):
         program = Program(op, planner)
         program.steps(op)
         _initialise_words(planner)
-        buffers, workspace = planner.buffers.finish(op, planner.words)
+        buffers, workspace = planner.buffers.finish(planner.words)
 
         op.body.block.drop_all_references()
         op.body.detach_block(0)

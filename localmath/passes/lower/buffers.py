@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, i64
 
+from localmath.diagnostics import LocalMathError, SourceOrigin
 from localmath.dialects import law, limits, plan
 from localmath.dialects.facts import fact, to_attribute
-from localmath.dialects.locations import error_at
 from localmath.passes.lower.memory import Array, Elements, Records, memref_type
 from localmath.passes.schedule.layouts import PAGE, SKEW, contiguous, planes
 from localmath.passes.verify.bindings import table_shapes
@@ -28,8 +28,9 @@ def index_dtype(size: int) -> np.dtype:
 class Buffers:
     """Scratch is handed out as a stack, so that stages reuse it. What is `kept` lasts between executions."""
 
-    def __init__(self, interleave: bool) -> None:
-        self.interleave = interleave
+    def __init__(self, interleave: bool, origin: Callable[[], SourceOrigin | None]) -> None:
+        """`origin` gives the place of the step that is being lowered."""
+        self.interleave, self.origin = interleave, origin
         self.entries: list[tuple[plan.BufferOp, dict[str, Any]]] = []
         self.status = self._declare("status", MemRefType(i64, [DYNAMIC_INDEX]), role="status", dtype="int64").memory
         self._bound: dict[object, Any] = {}
@@ -137,7 +138,14 @@ class Buffers:
             self._kept_bytes = end
         else:
             self._top, self._peak = end, max(self._peak, end)
+        if (needed := self._scratch_bytes + self._kept_bytes) > limits.WORKSPACE:
+            message = f"a law's workspace is at most {limits.WORKSPACE} bytes"
+            raise LocalMathError("limit", message, origin=self.origin(), actual=needed)
         return start
+
+    @property
+    def _scratch_bytes(self) -> int:
+        return -(-self._peak // PAGE) * PAGE
 
     def _workspace(
         self,
@@ -197,16 +205,12 @@ class Buffers:
             )
         return Elements(tuple(arrays))
 
-    def finish(self, module: Any, words: int) -> tuple[list[plan.BufferOp], int]:
+    def finish(self, words: int) -> tuple[list[plan.BufferOp], int]:
         """The buffers in use, with their facts, and the bytes of workspace."""
-        scratch_bytes = -(-self._peak // PAGE) * PAGE
-        if scratch_bytes + self._kept_bytes > limits.WORKSPACE:
-            message = f"a law's workspace is at most {limits.WORKSPACE} bytes"
-            raise error_at(module, "limit", message, actual=scratch_bytes + self._kept_bytes)
         for facts in self._kept:
-            facts["offset"] += scratch_bytes
+            facts["offset"] += self._scratch_bytes
         self.entries[0][1].update(shape=[words], strides=[8], written=True)
         for op, facts in self.entries:
             op.properties["facts"] = to_attribute(facts)
         used = [op for op, facts in self.entries if facts["role"] != "workspace" or op.memory.first_use is not None]
-        return used, scratch_bytes + self._kept_bytes
+        return used, self._scratch_bytes + self._kept_bytes

@@ -14,7 +14,7 @@ from xdsl.ir import Operation, SSAValue
 
 from localmath.dialects import manifest, plan
 from localmath.dialects.facts import set_fact
-from localmath.dialects.locations import origin_of
+from localmath.dialects.locations import from_location, origin_of
 from localmath.dialects.plan import PENDING
 from localmath.dialects.scalars import is_float
 from localmath.passes.analysis.sites import Box, volume
@@ -42,7 +42,7 @@ class Planner:
 
     def __init__(self, options: Options) -> None:
         self.options = options
-        self.buffers = Buffers(interleave=not options.on_gpu)
+        self.buffers = Buffers(interleave=not options.on_gpu, origin=lambda: from_location(self.location))
         self.setup, self.run = plan.EntryOp("setup"), plan.EntryOp("run")
         self.block = self.run.body.block
         self.live: int | None = manifest.OK

@@ -26,7 +26,7 @@ def test_every_excess_is_refused_under_a_cap_on_memory_and_time():
     assert list(errors) == list(runpy.run_path(str(EXCESSES))["EXCESSES"])
     assert errors.pop("memory")[0] == "memory"
     for name, (contract, message, located, _) in errors.items():
-        assert contract == "limit" and re.search(r"\d", message) and (located or name == "workspace"), (name, message)
+        assert contract == "limit" and re.search(r"\d", message) and located, (name, message)
 
 
 def test_the_page_states_each_limit():

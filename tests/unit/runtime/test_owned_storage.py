@@ -172,5 +172,6 @@ def test_too_much_workspace_is_refused_before_anything_is_allocated(backend, fai
     def turn(i):
         u[i] = u[i - 1]
 
-    with fails("limit", "workspace"):
+    with fails("limit", "workspace") as caught:
         lm.prepare(turn, {u: lm.allocate(0)}, backend)
+    assert (caught.value.origin.file, caught.value.origin.label) == (__file__, "turn")
