@@ -125,7 +125,7 @@ class LawDistribute(ModulePass):
             distribution.parts[split.label.data] = scheme.parts[split.shape]
             split.operands[0] = scheme.spaces[split.shape].handle
         for stage in law.stages_in(module):
-            localise.drop_unused(stage)
+            localise.drop_unused(stage, declarations)
         declarations.drop_unused()
         for op in module.walk():
             for finding in ("footprint", "proofs", "proved"):

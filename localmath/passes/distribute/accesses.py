@@ -168,7 +168,7 @@ def work_of(stage: law.StageOp, split: Collection[Shape], by_tables: bool) -> Wo
     for port in ports:
         if port not in shared:
             _require_splittable(port)
-        elif is_split and (port.publishes or isinstance(port, law.CollectOp)):
+        elif is_split and ((port.publishes and port.store.size) or isinstance(port, law.CollectOp)):
             work.combined.append(_require_combinable(port))
     if is_split or (written and not shared and not can_fail(stage)):
         work.items = Items(stage.domain.shape, stage.box, tuple(written))
@@ -188,8 +188,9 @@ def _require_fixed(stage: law.StageOp, relation: law.Relation, split: Collection
     parts = topology.closure([relation])
     changes = any(isinstance(part, law.PackedOp) or topology.is_mutable(part) or part.fields for part in parts)
     reads_split = any(mask.shape in split for mask in topology.fields_of(relation))
-    if reads_split or (changes and _ends_in(relation, split)):
-        raise refusal(stage, f"the relation {relation.label.data!r} can change, and it touches a split space")
+    is_validated = any(topology.is_mutable(part) or isinstance(part, law.InverseOp) for part in parts)
+    if reads_split or (changes and (is_validated or _ends_in(relation, split))):
+        raise refusal(stage, f"it uses both a split space and the relation {relation.label.data!r}, which can change")
     if _ends_in(relation, split) and any(part.ghosts for part in parts):
         raise refusal(stage, f"the relation {relation.label.data!r} has a table of ghosts over a split space")
 

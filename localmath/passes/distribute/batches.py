@@ -55,9 +55,9 @@ def batch(
         stores = [store for work in inside for store in {*(store for store, _ in work.reads)}]
         stores += [port.store for work in inside for port in law.ports_of(work.stage)]
         fits = sum(store.size * store.dtype.itemsize for store in stores) <= math.prod(block.slabs) * cache // 2
-        depth = min(MOST_ROUNDS, *(shape[k] // block.slabs[k] // (_BLOCK_TO_HALO * reach[k]) for k in cut))
+        depth = min(shape[k] // block.slabs[k] // (_BLOCK_TO_HALO * reach[k]) for k in cut)
         depth = 1 if fits or depth < _FEWEST_ROUNDS else depth
-    if (depth := min(depth, repeat.rounds if repeat.rounds is not None else depth)) < 2:
+    if (depth := min(depth, MOST_ROUNDS, repeat.rounds if repeat.rounds is not None else depth)) < 2:
         return {}
     inner, depth = _nest(repeat, depth, declarations)
     margins = tuple(min(depth * reach[k], shape[k]) if k in cut else 0 for k in axes)

@@ -15,7 +15,7 @@ from localmath.passes.analysis import topology, writes
 from localmath.passes.analysis.sites import is_proved, volume
 from localmath.passes.analysis.slices import Slice
 from localmath.passes.analysis.usage import checks
-from localmath.passes.distribute.accesses import Work
+from localmath.passes.distribute.accesses import Work, is_computed
 from localmath.passes.distribute.distribution import Agreement, Distribution
 from localmath.passes.distribute.scheme import Scheme
 from localmath.passes.distribute.writing import Declarations, before, erase, replace, set_controls
@@ -106,9 +106,12 @@ def _holds_data(op: Operation, work: Work) -> bool:
     return op in work.lanes
 
 
-def drop_unused(stage: law.StageOp) -> None:
+def drop_unused(stage: law.StageOp, declarations: Declarations) -> None:
+    """A lane of the user's own table stays, since that has the table validated."""
     for op in reversed(list(stage.body.walk())):
         is_site = isinstance(op, law.AtOp) and is_proved(op)
-        is_lane = isinstance(op, law.LaneOp) and not topology.can_fail(op.relation)
+        is_lane = isinstance(op, law.LaneOp) and (
+            is_computed(op.relation) or op.relation.label.data in declarations.tables
+        )
         if (op.name in PURE_OPS or is_site or is_lane) and op.results[0].first_use is None:
             erase(op)

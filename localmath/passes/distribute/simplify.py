@@ -8,6 +8,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 
 from localmath.dialects import law
 from localmath.dialects.scalars import constant_value
+from localmath.passes.analysis import topology
 from localmath.passes.analysis.sites import is_proved
 from localmath.passes.distribute.writing import Declarations, Writer, before, erase, place, replace, set_controls
 
@@ -63,10 +64,10 @@ def _spell_out_controls(stage: law.StageOp, domain: law.SpaceOp) -> None:
 
 
 def _can_spell_out(relation: law.Relation) -> bool:
+    """A mask is applied after its base is read, so that must not be able to fail."""
     if isinstance(relation, law.MaskedOp):
-        return not isinstance(relation.parts[0], law.IndexOp | law.ComposeOp | law.SelectedOp | law.ProductOp) and (
-            not relation.parts[0].fields or _can_spell_out(relation.parts[0])
-        )
+        base = relation.parts[0]
+        return not topology.can_fail(base) and (not topology.fields_of(base) or _can_spell_out(base))
     return bool(relation.fields) and relation.ghosts is None
 
 

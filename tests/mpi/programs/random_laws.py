@@ -40,7 +40,7 @@ def compare(seed, folder):
     tuning = program.tunings[0] | {"depth": random.Random(seed).choice([0, 2, 3, 5])}
     options = {"threads": 1 + seed % 2, "tuning": tuning, "partition": partition_for(program.law, seed)}
     try:
-        actual = comparison.observe(program, set(), comm=COMM, **options)
+        actual = comparison.observe(program, set(), backend="cpu", comm=COMM, **options)
     except lm.LocalMathError as error:
         if error.contract in ("not_distributable", "uninitialized"):
             return "refused"
