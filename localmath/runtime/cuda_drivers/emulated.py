@@ -5,7 +5,10 @@ from __future__ import annotations
 import ctypes
 import functools
 import operator
+import shutil
+import tempfile
 import time
+import weakref
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -46,7 +49,13 @@ class EmulatedDriver(Driver):
         self.compiler.build(directory)
 
     def load(self, directory: Path) -> HostModule:
-        return load_copy(directory, HostModule)
+        if not any(flag.startswith("-fsanitize") for flag in self.compiler.command):
+            return load_copy(directory, HostModule)
+        # A sanitizer reads the library's file to name a line, so this copy stays for as long as it is loaded.
+        private = tempfile.mkdtemp(prefix="localmath-")
+        module = HostModule(Path(shutil.copy(directory / "law.so", private)).parent)
+        weakref.finalize(module, shutil.rmtree, private, ignore_errors=True)
+        return module
 
     def allocate(self, size: int) -> Array:
         return Array.of(np.zeros(max(size, 1), np.uint8))  # with no slack, in which a stray access could hide
