@@ -13,6 +13,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from localmath.dialects import law, plan
 from localmath.dialects.facts import set_fact
 from localmath.dialects.scalars import constant_value, is_float, width
+from localmath.passes.analysis.gaps import idle_lane
 from localmath.passes.analysis.sites import StaticSite, is_proved, static_site
 from localmath.passes.analysis.slices import Slice
 from localmath.passes.lower.builder import Builder, Index
@@ -244,7 +245,8 @@ class Evaluation:
             return [self.values[op.next.carried[k]] for k in kept]
 
         results: Sequence[SSAValue]
-        if op.next.proceed is None:
+        idle = idle_lane(op, self.part)
+        if op.next.proceed is None and idle is None:
             step = b.constant(1)
             with b.inside(Block(arg_types=[plan.INDEX, *(value.type for value in initial)])) as body:
                 b.insert(scf.YieldOp(*round_(body.args[0], body.args[1:])))
@@ -256,9 +258,18 @@ class Evaluation:
                 b.insert(scf.ConditionOp(b.all(test.args[1], b.compare("slt", test.args[0], last)), *test.args))
             with b.inside(Block(arg_types=types)) as body:
                 carried = round_(body.args[0], body.args[2:])
-                b.insert(scf.YieldOp(b.value(b.add(body.args[0], 1)), self.values[op.next.proceed], *carried))
+                following = self.leap(idle, body.args[0]) if idle else b.add(body.args[0], 1)
+                proceed = self.values[op.next.proceed] if op.next.proceed else body.args[1]
+                b.insert(scf.YieldOp(b.value(following), proceed, *carried))
             results = b.insert(scf.WhileOp(state, types, Region(test), Region(body))).results[2:]
         self.values.update(zip((op.final[k] for k in kept), results, strict=True))
+
+    def leap(self, lane: law.LaneOp, counter: SSAValue) -> Index:
+        """The next round's counter, past the absent lanes that follow this round's."""
+        b, lanes = self.b, Lanes(self.world, self.b, lane)
+        in_gap = b.all(b.compare("eq", self.values[lane.endpoint], law.ABSENT), b.below(counter, lane.relation.degree))
+        end = b.choose(in_gap, lambda: lanes.past_gap(lane.relation, self.values[lane.site], counter), counter)
+        return b.max(end, b.add(counter, 1))
 
 
 def inline(world: World, b: Builder, block: Block, arguments: Sequence[SSAValue] = ()) -> list[SSAValue]:

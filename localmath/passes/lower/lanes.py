@@ -11,7 +11,8 @@ from xdsl.dialects.builtin import IntegerAttr, i64
 from xdsl.ir import Operation, SSAValue
 
 from localmath.dialects import law, plan
-from localmath.passes.analysis.topology import is_total
+from localmath.passes.analysis.gaps import is_ragged
+from localmath.passes.analysis.topology import can_fail, is_total
 from localmath.passes.lower.builder import Builder, Index
 from localmath.passes.lower.memory import Array, Elements, Records, Site, unravel
 from localmath.passes.lower.planner import Planner, Reason
@@ -82,6 +83,12 @@ class World:
         )
         return array.load(b, 0) if array.dtype.kind == "b" else array.load_index(b, 0)
 
+    def lane_count(self, b: Builder, relation: law.Relation, site: Site) -> Index:
+        if relation in self.lists:
+            return self.lists[relation].span(b, site.flat(b))[1]
+        lengths = self.tables[relation].lengths if relation in self.tables else None
+        return lengths.load_index(b, site.flat(b)) if lengths else relation.degree
+
     def look_up(self, b: Builder, op: Operation, operands: Sequence[Any]) -> Sequence[SSAValue]:
         """The results of a read that has no index to check."""
         found: Sequence[Index]
@@ -89,11 +96,8 @@ class World:
             case law.ValueOp():
                 assert isinstance(op.parameter.owner, law.ParameterOp)
                 return [self.planner.buffers.parameter(op.parameter.owner).load(b, 0)]
-            case law.LanesOp() if op.relation in self.lists:
-                found = self.lists[op.relation].span(b, operands[1].flat(b))[1:]
             case law.LanesOp():
-                lengths = self.tables[op.relation].lengths if op.relation in self.tables else None
-                found = [lengths.load_index(b, operands[1].flat(b)) if lengths else op.relation.degree]
+                found = [self.lane_count(b, op.relation, operands[1])]
             case law.GroupOp():
                 starts, group = self.records(op.collection).starts, operands[1].flat(b)
                 empty = starts.shape == (1,)
@@ -150,6 +154,47 @@ class Lanes:
         present = None if is_total(hops[0]) else self.b.compare("sge", endpoint, 0)
         onward = Site(hops[1].domain.shape, (endpoint,))
         return self.b.choose(present, lambda: self.chain(hops[1:], onward, lanes[1:]), law.ABSENT)
+
+    def past_gap(self, relation: law.Relation, site: Site, lane: Index) -> Index:
+        """The end of a run of absent lanes that starts at this one, or else the lane itself."""
+        b = self.b
+        if relation.domain.size == 0 or not is_ragged(relation):
+            return lane
+        match relation:
+            case law.MaskedOp():
+                allowed = self.world.source(relation.fields[0]).read(b, site)
+                return b.choose(allowed, lambda: self.past_gap(relation.parts[0], site, lane), relation.degree)
+            case law.ComposeOp() | law.SelectedOp():
+                return self.past_chain_gap(relation.parts, site, lane)
+            case law.ProductOp():
+                return lane if can_fail(relation) else self.past_product_gap(relation, site, lane)
+        return b.select(b.below(lane, self.world.lane_count(b, relation, site)), lane, relation.degree)
+
+    def past_chain_gap(self, hops: Sequence[law.Relation], site: Site, lane: Index) -> Index:
+        b, (first, *rest) = self.b, hops
+        if not rest:
+            return self.past_gap(first, site, lane)
+        width = math.prod(hop.degree for hop in rest)
+        number = b.div(lane, width)
+        endpoint = self.lane(first, site, number)
+
+        def further_on() -> Sequence[Index]:
+            onward = Site(rest[0].domain.shape, (endpoint,))
+            return [b.add(b.mul(number, width), self.past_chain_gap(rest, onward, b.rem(lane, width)))]
+
+        def here() -> Sequence[Index]:
+            return [b.mul(b.max(self.past_gap(first, site, number), b.add(number, 1)), width)]
+
+        return b.branch(b.compare("sge", endpoint, 0), further_on, here)[0]
+
+    def past_product_gap(self, relation: law.ProductOp, site: Site, lane: Index) -> Index:
+        b, end, width = self.b, lane, relation.degree
+        for factor, coordinate in zip(relation.parts, site.coordinates(b), strict=True):
+            width //= factor.degree
+            number = b.rem(b.div(lane, width), factor.degree)
+            leap = b.sub(self.past_gap(factor, Site(factor.domain.shape, (coordinate,)), number), number)
+            end = b.max(end, b.mul(b.add(b.div(lane, width), leap), width))
+        return end
 
     def key_lane(self, relation: law.IndexOp, site: Site, lane: Index) -> Index:
         b, keys, size = self.b, relation.fields[0], relation.codomain.size

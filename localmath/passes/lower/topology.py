@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import i64
 from localmath.dialects import law, plan
 from localmath.dialects.facts import fact
 from localmath.passes.analysis import topology
+from localmath.passes.analysis.gaps import is_ragged
 from localmath.passes.analysis.usage import usage
 from localmath.passes.lower.buffers import I32, I64
 from localmath.passes.lower.builder import Builder, Index
@@ -109,7 +110,8 @@ class Topology:
         if isinstance(relation, law.BoundaryOp):
             rows, degree = math.prod(relation.padded_shape), 1
         if relation not in self.world.tables:
-            counted = not ghosts and any(isinstance(use.operation, law.LanesOp) for use in relation.handle.uses)
+            is_asked = any(isinstance(use.operation, law.LanesOp) for use in relation.handle.uses)
+            counted = not ghosts and (is_asked or is_ragged(relation))
             lengths = self.buffers.array(f"{name}.lengths", I32, rows, kept=True) if counted else None
             self.world.tables[relation] = Table(self.buffers.array(name, I32, rows, degree, kept=True), lengths)
         table, given, size = (

@@ -20,6 +20,8 @@ _TYPICAL_ROUNDS = 16
 _SURELY_MADE = 32
 _MOST_SIFTERS = 4
 """Threads that each evaluate every item. With more, routing the writes costs less."""
+_MOST_QUEUED = 4096
+"""Writes of one item, for which every queue between two threads needs room."""
 _MOST_BATCHED = 48
 """Scalars that an item leaves in a batch."""
 _COSTLY = {"arith.divf": 4, "math.sqrt": 4, "law.lane": 2, "law.publish": 4}
@@ -138,6 +140,8 @@ def _cpu_fold(port: law.Port, options: Options, workers: int) -> tuple[str, str]
         return "sift", "each of a few threads evaluates the items in vectors, and applies the writes that it owns"
     if _writes_are_neighbours(port):
         return "route-items", "an item's writes lie together, so the item is sent to the thread that owns them"
+    if writes.most_writes(port) > _MOST_QUEUED:
+        return "route-items", "an item may make more writes than a queue should hold, so the item is sent instead"
     return "route-writes", "the destinations are scattered, so each write is sent to the thread that owns it"
 
 
