@@ -3,7 +3,6 @@
 import argparse
 import importlib.metadata
 import os
-import re
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
@@ -43,8 +42,8 @@ def main() -> None:
         print(f"{name}\n\n{text}", flush=True)
         if arguments.write:
             page = DOCS / "performance.md"
-            before, after = re.split(f"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", page.read_text("utf-8"))
-            page.write_text(f"{before}\n{text}\n{after}", "utf-8")
+            before, opening, rest = page.read_text("utf-8").partition(f"<!-- {name} -->")
+            page.write_text(f"{before}{opening}\n\n{text}\n{rest[rest.index('<!-- end -->') :]}", "utf-8")
 
 
 main()

@@ -216,26 +216,26 @@ class PrefetchOp(LawOperation):
 class CompressOp(LawOperation):
     """Inside a kernel: copies those of the first `count` entries whose flag is set to consecutive places from `start`.
 
-    It gives the place after them. The target has room for COMPRESS_SLACK entries more, which may be overwritten.
+    It gives the place after them. `packed` has room for COMPRESS_SLACK entries more, which may be overwritten.
     """
 
     name = "plan.compress"
     flags = operand_def(MemRefType)
     count = operand_def(IndexType)
     source = operand_def(MemRefType)
-    target = operand_def(MemRefType)
+    packed = operand_def(MemRefType)
     start = operand_def(IndexType)
     end = result_def(IndexType)
     assembly_format = (
-        "$count `of` $source `where` $flags `to` $target `` `[` $start `]` attr-dict"
-        " `:` type($source) `,` type($flags) `,` type($target)"
+        "$count `of` $source `where` $flags `to` $packed `` `[` $start `]` attr-dict"
+        " `:` type($source) `,` type($flags) `,` type($packed)"
     )
 
     def __init__(self, operands: Sequence[SSAValue]) -> None:
         super().__init__(operands=operands, result_types=[INDEX])
 
     def verify_(self) -> None:
-        flags, source, target = (get_element_type_or_self(v.type) for v in (self.flags, self.source, self.target))
+        flags, source, target = (get_element_type_or_self(v.type) for v in (self.flags, self.source, self.packed))
         self.require(flags == i32 and source == target, "flags are i32, and the source and the target are alike")
 
 

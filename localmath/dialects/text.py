@@ -9,7 +9,7 @@ from itertools import accumulate
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import IntegerType, ModuleOp, TensorType, UnknownLoc, VectorType
-from xdsl.ir import Attribute, Dialect, Operation, SSAValue, TypeAttribute
+from xdsl.ir import Attribute, AttributeInvT, Dialect, Operation, SSAValue, TypeAttribute
 from xdsl.parser import Parser, ParserState, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError
@@ -91,7 +91,7 @@ class _LocatingParser(Parser):
             self.raise_error(f"a tensor has at most {limits.RANK * limits.DEGREE} elements", start)
         return type_
 
-    def resolve_operand(self, operand: UnresolvedOperand, type: Attribute) -> SSAValue:
+    def resolve_operand(self, operand: UnresolvedOperand, type: AttributeInvT) -> SSAValue[AttributeInvT]:
         if operand.operand_name not in self.ssa_values:
             self.forward_uses.setdefault(operand.operand_name, operand.span.start)
         return super().resolve_operand(operand, type)

@@ -84,9 +84,10 @@ class _Round:
         return True
 
     def fold(self, op: Operation) -> Known | None:
-        match op, *map(self.of, op.operands):
-            case arith.SelectOp(), int(holds), then, otherwise:
-                return then if holds else otherwise
+        operands = [self.of(operand) for operand in op.operands]
+        match op, *operands:
+            case arith.SelectOp(), int(holds), _, _:
+                return operands[1 if holds else 2]
             case arith.CmpiOp() as comparison, int(left), int(right) if comparison.lhs.type != i1:
                 test = _DECIDED.get(arith.CMPI_COMPARISON_OPERATIONS[comparison.predicate.value.data])
                 return int(test(left, right)) if test else None

@@ -52,7 +52,7 @@ def batch(
     if not cut or any(work.items.box[k] != (0, shape[k]) for work in inside for k in axes if periodic[k]):
         return {}
     if not depth:
-        stores = [store for work in inside for store in {*(store for store, _ in work.reads)}]
+        stores: list[law.Store] = [store for work in inside for store in {*(store for store, _ in work.reads)}]
         stores += [port.store for work in inside for port in law.ports_of(work.stage)]
         fits = sum(store.size * store.dtype.itemsize for store in stores) <= math.prod(block.slabs) * cache // 2
         depth = min(shape[k] // block.slabs[k] // (_BLOCK_TO_HALO * reach[k]) for k in cut)

@@ -56,7 +56,7 @@ def _by_metis(split: Sequence[Shape], links: Sequence[Link], ranks: int) -> dict
     try:
         import pymetis
     except ImportError:
-        hint = "install localmath[mpi], or give each item's rank: `partition={space: owners}`"
+        hint = "install the `mpi` extra, or give each item's rank: `partition={space: owners}`"
         raise LocalMathError("mpi", "partitioning a mesh needs pymetis", hint=hint) from None
 
     *firsts, size = np.cumsum([0, *map(math.prod, split)]).tolist()
