@@ -15,6 +15,7 @@ from localmath.passes.loops.streams import LINE_BYTES, Access, address_ops, lead
 from localmath.passes.lower.builder import Index
 
 _PREFETCH_BYTES = 2048
+_ROWS_AHEAD = 4
 _STAGED = 32
 
 
@@ -65,12 +66,16 @@ class ChunkNest(Nest):
                     self.primitive(b, kind, [buffers[store], *map(b.value, part), *place])
                 return []
 
+            def flush_end() -> Sequence[Index]:
+                """A part of a line is stored through the cache, where a miss would hold up the streams behind it."""
+                edge = b.select(b.compare("slt", start, begin), begin, b.sub(end, 1))
+                for store in stores if outer else ():
+                    later = [*outer[:-1], b.add(outer[-1], _ROWS_AHEAD), edge]
+                    self.primitive(b, "prefetch", self._address(store, later))
+                return flush("copy", *(b.sub(side, first) for side in kept))
+
             kept = b.max(start, begin), b.min(b.add(start, length), end)
-            b.branch(
-                b.compare("eq", first, start),
-                lambda: flush("stream"),
-                lambda: flush("copy", *(b.sub(side, first) for side in kept)),
-            )
+            b.branch(b.compare("eq", first, start), lambda: flush("stream"), flush_end)
         self.has_streamed = True
 
     def staged_row(self, body: Block, outer: Sequence[Index], begin: Index, end: Index) -> None:
