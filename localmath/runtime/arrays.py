@@ -6,9 +6,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
+
+from localmath.frontend.errors import refusal
 
 PAGE = 4096
 
@@ -41,6 +43,11 @@ class Array:
     device: Device = HOST
     writable: bool = True
     stream: int | None = None
+
+    def __reduce__(self) -> NoReturn:
+        """A copy would have the address of memory that it does not keep alive."""
+        hint = "copy or send the law and its arrays, and prepare them there"
+        raise refusal("storage", "storage that is in place cannot be pickled or deeply copied", hint=hint)
 
     @staticmethod
     def of(array: np.ndarray) -> Array:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
+import weakref
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -53,6 +56,17 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object, ctypes.c
 )
 
 
+def unwrapped(capsule: object) -> tuple[Tensor, int]:
+    """The tensor in a DLPack capsule, in place, and its flags."""
+    name = _capsule_name(capsule)
+    if name != b"dltensor_versioned":
+        return Tensor.from_address(_capsule_pointer(capsule, b"dltensor")), 0
+    managed = VersionedTensor.from_address(_capsule_pointer(capsule, name))
+    if managed.major != 1 or managed.flags & _COPIED:
+        raise BufferError("DLPack gave a copy, or a version other than 1")
+    return managed.tensor, managed.flags
+
+
 def is_array(source: object) -> bool:
     # The class is asked first, since these attributes are properties that may raise.
     protocols = ("__dlpack__", "__cuda_array_interface__")
@@ -74,7 +88,7 @@ def borrowed(source: Any, name: str) -> Array:
 def borrow(source: Any) -> Array:
     """Describe an array in place. Raises whatever its library raises if it will not lend it."""
     if isinstance(source, np.ndarray):
-        return Array.of(source)
+        return replace(Array.of(source), keep=(source, *_pins(source)))
     if hasattr(source, "__dlpack__"):
         try:
             return _from_dlpack(source)
@@ -83,6 +97,20 @@ def borrow(source: Any) -> Array:
             if not hasattr(source, "__cuda_array_interface__"):
                 raise
     return _from_cuda_interface(source)
+
+
+def _pins(array: np.ndarray) -> list[object]:
+    """What stops the memory's owner from resizing or closing it, which a plain reference does not."""
+    pins: list[object] = []
+    owner: Any = array
+    while owner is not None:
+        if isinstance(owner, np.ndarray):
+            pins.append(weakref.ref(owner))  # NumPy then refuses even `resize(refcheck=False)`
+        else:
+            with contextlib.suppress(TypeError, ValueError):  # not every owner is a buffer
+                pins.append(memoryview(owner))
+        owner = getattr(owner, "base", None)
+    return pins
 
 
 def _from_dlpack(source: Any) -> Array:
@@ -94,14 +122,7 @@ def _from_dlpack(source: Any) -> Array:
         capsule = source.__dlpack__(**request)
 
     # The capsule is kept and not consumed, so that its own destructor releases the tensor.
-    name = _capsule_name(capsule)
-    if name == b"dltensor_versioned":
-        managed = VersionedTensor.from_address(_capsule_pointer(capsule, name))
-        if managed.major != 1 or managed.flags & _COPIED:
-            raise BufferError("DLPack gave a copy, or a version other than 1")
-        tensor, flags = managed.tensor, managed.flags
-    else:
-        tensor, flags = Tensor.from_address(_capsule_pointer(capsule, b"dltensor")), 0
+    tensor, flags = unwrapped(capsule)
     if tensor.code not in _KINDS or tensor.lanes != 1:
         raise BufferError("its element type is not one of NumPy's")
 

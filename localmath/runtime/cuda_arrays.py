@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import ctypes
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from localmath.runtime.arrays import Array
-from localmath.runtime.borrowing import Tensor, VersionedTensor
+from localmath.runtime.borrowing import unwrapped
 from localmath.runtime.cuda_options import LEGACY_STREAM
 
 if TYPE_CHECKING:
@@ -16,9 +15,6 @@ if TYPE_CHECKING:
 
 _DLPACK_HOST, _DLPACK_CUDA = 1, 2
 _UNORDERED = -1
-_pointer_in = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
 
 
 class DeviceArray:
@@ -74,9 +70,6 @@ class DeviceArray:
 
         # NumPy never reads what it exports, and its deleter is safe on any thread: only the device is put right.
         capsule = self._array.on_host().__dlpack__(max_version=max_version)
-        if max_version is not None and max_version[0] >= 1:
-            tensor = VersionedTensor.from_address(_pointer_in(capsule, b"dltensor_versioned")).tensor
-        else:
-            tensor = Tensor.from_address(_pointer_in(capsule, b"dltensor"))
+        tensor, _ = unwrapped(capsule)
         tensor.device_type, tensor.device_id = self.__dlpack_device__()
         return capsule

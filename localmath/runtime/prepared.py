@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import threading
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
 
+from localmath.diagnostics import LocalMathError
 from localmath.dialects.manifest import Manifest
 from localmath.frontend import Collection, Field, Law
 from localmath.frontend.errors import brief, refusal
@@ -26,6 +28,30 @@ from localmath.runtime.tables import replacement_tables
 if TYPE_CHECKING:
     from localmath.runtime.profiles import Profile
 
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _in_turn(method: Method) -> Method:
+    """Another thread waits for the call in progress. The same thread cannot, so it is refused."""
+
+    @functools.wraps(method)
+    def call(plan: Prepared, /, *arguments: Any, **keywords: Any) -> Any:
+        with plan._lock:
+            if plan._busy:
+                raise _reentered()
+            try:
+                plan._busy = True
+                return method(plan, *arguments, **keywords)
+            finally:
+                plan._busy = False
+
+    return cast(Method, call)
+
+
+def _reentered() -> LocalMathError:
+    hint = "in a signal's handler, set a flag or raise; use the plan once its call has returned"
+    return refusal("lease", "this plan was used from inside one of its own calls", hint=hint)
+
 
 class Prepared:
     """Executing it compiles nothing and allocates nothing. Calls from several threads take turns."""
@@ -38,6 +64,7 @@ class Prepared:
         self.lease_capacity, self.latch = lease_capacity, latch
         self._signature = Signature(self.compilation.module)
         self._lock, self._numbers = threading.RLock(), itertools.count(1)
+        self._busy = False
         self._leases: Leases = {}
 
         def buffers_for(manifest: Manifest) -> Mapping[int, Array]:
@@ -60,44 +87,50 @@ class Prepared:
 
     def run(self, /, **parameters: Any) -> None:
         """Execute the law and wait for it."""
+        # Small laws take under a microsecond, so `_in_turn` is spelled out, and plain values go straight to the code.
         with self._lock:
-            # Small laws take under a microsecond, so plain values go straight to the code's cells.
-            if self._launch is not None and not self._leases and len(parameters) == len(self._shortcuts):
-                for name, cell, plain, lowest, highest in self._shortcuts:
-                    value: Any = parameters.get(name)
-                    if type(value) not in plain or not lowest <= value <= highest:
-                        break
-                    cell[0] = value
-                else:
-                    if (outcome := self._launch()) != "done":
-                        raise_first([error_of(outcome)])
-                    return
-            ticket = self._submit((), parameters)
+            if self._busy:
+                raise _reentered()
+            try:
+                self._busy = True
+                if self._launch is not None and not self._leases and len(parameters) == len(self._shortcuts):
+                    for name, cell, plain, lowest, highest in self._shortcuts:
+                        value: Any = parameters.get(name)
+                        if type(value) not in plain or not lowest <= value <= highest:
+                            break
+                        cell[0] = value
+                    else:
+                        if (outcome := self._launch()) != "done":
+                            raise_first([error_of(outcome)])
+                        return
+                ticket = self._submit((), parameters)
+            finally:
+                self._busy = False
         raise_first([error_of(ticket.wait())])
 
+    @_in_turn
     def execute(self, /, *dependencies: Receipt, **parameters: Any) -> Receipt:
         """Queue the law behind earlier executions. It publishes nothing unless every dependency succeeds."""
-        require_receipts(dependencies)
-        with self._lock:
-            return Receipt(self.law, next(self._numbers), self._submit(dependencies, parameters), self._leases)
+        return Receipt(self.law, next(self._numbers), self._submit(dependencies, parameters), self._leases)
 
+    @_in_turn
     def profile(self, /, **parameters: Any) -> Profile:
         """Execute the law once, as `run` does, and give each stage's time and bandwidth."""
         from localmath.runtime.profiles import profile_of
 
-        with self._lock:
-            outcome, seconds = self._program.profile(self._admit(parameters))
+        outcome, seconds = self._program.profile(self._admit((), parameters))
         raise_first([error_of(outcome)])
         return profile_of(self.compilation.module, self.manifest, seconds, parameters)
 
     def _submit(self, dependencies: Sequence[Receipt], parameters: Mapping[str, Any]) -> Ticket:
-        values, program = self._admit(parameters), self._program
+        values, program = self._admit(dependencies, parameters), self._program
         tickets = [receipt.ticket for receipt in dependencies]
         if any(ticket.wait() != "done" for ticket in tickets if not program.can_follow(ticket)):
             return Finished("dependency")
         return program.submit(values, [ticket for ticket in tickets if program.can_follow(ticket)])
 
-    def _admit(self, parameters: Mapping[str, Any]) -> Values:
+    def _admit(self, dependencies: Sequence[Receipt], parameters: Mapping[str, Any]) -> Values:
+        require_receipts(dependencies)
         values = dict(self._signature.convert(parameters))
         if not self.submission_capacity:
             message = "every lease of this plan is held by a receipt that has not been waited for"
@@ -121,15 +154,15 @@ class Prepared:
         """Settle every receipt of this plan that has not been waited for, and raise the oldest failure."""
         raise_first([settle(ticket, self._leases) for ticket in list(self._leases)])
 
+    @_in_turn
     def reset(self) -> None:
         """Let a latched plan run again."""
-        with self._lock:
-            self._program.reset()
+        self._program.reset()
 
+    @_in_turn
     def __getitem__(self, descriptor: object) -> Any:
         """The storage itself: what was borrowed, or a view of what the plan owns."""
-        with self._lock:
-            return self._storage.expose(self._storage.find(descriptor))
+        return self._storage.expose(self._storage.find(descriptor))
 
     def owned(self, field: object) -> tuple:
         """The index that selects this rank's part from an array of the whole field. One process owns it all."""
@@ -142,22 +175,27 @@ class Prepared:
         """This rank's parts and transfers, for `lm.inspect`."""
         return None
 
+    @_in_turn
     def numpy(self, descriptor: object, local: bool = False) -> Any:
         """A host copy of a field (with `local`, of this rank's part), of a collection's live records, or of tables."""
-        with self._lock:
-            return self._storage.copy(self._storage.find(descriptor))
+        return self._copy(descriptor, local)
 
+    @_in_turn
     def set(self, descriptor: object, value: Any, local: bool = False) -> None:
         """Write into a field (with `local`, this rank's part), a collection or a relation, as `lm.allocate` would."""
-        value = value.values if isinstance(value, Allocation) else value
-        with self._lock:
-            held = self._storage.find(descriptor)
-            if isinstance(held.descriptor, Field):
-                self._storage.write(held, field_values(held.descriptor, value, held.name))
-            elif isinstance(held.descriptor, Collection):
-                self._storage.write(held, collection_values(held.descriptor, value, held.name))
-            else:
-                self._set_tables(held, value)
+        self._write(descriptor, value.values if isinstance(value, Allocation) else value, local)
+
+    def _copy(self, descriptor: object, local: bool) -> Any:
+        return self._storage.copy(self._storage.find(descriptor))
+
+    def _write(self, descriptor: object, value: Any, local: bool) -> None:
+        held = self._storage.find(descriptor)
+        if isinstance(held.descriptor, Field):
+            self._storage.write(held, field_values(held.descriptor, value, held.name))
+        elif isinstance(held.descriptor, Collection):
+            self._storage.write(held, collection_values(held.descriptor, value, held.name))
+        else:
+            self._set_tables(held, value)
 
     def _set_tables(self, held: Held, value: Any) -> None:
         storage = self._storage
@@ -178,6 +216,10 @@ class Prepared:
         except BaseException:
             storage.write(held, before)
             raise
+
+    def __reduce__(self) -> NoReturn:
+        hint = "copy or send the law and `prepared.numpy(field)`, and prepare them there"
+        raise refusal("storage", "a prepared plan cannot be pickled or copied", hint=hint)
 
     def __repr__(self) -> str:
         return f"Prepared({self.compilation.summary()}, workspace={self.workspace_bytes:,} bytes)"

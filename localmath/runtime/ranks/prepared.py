@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,16 +11,17 @@ import numpy as np
 from localmath.dialects import law as ops
 from localmath.dialects.facts import fact
 from localmath.dialects.text import to_text
-from localmath.frontend import Descriptor, Field, Law, Relation
+from localmath.frontend import Collection, Descriptor, Field, Law, Relation
 from localmath.frontend.declarations import descriptors_of
 from localmath.frontend.errors import refusal
 from localmath.passes.distribute import LawDistribute
 from localmath.passes.distribute.distribution import Distribution, Fetch
 from localmath.passes.distribute.parts import Part
-from localmath.runtime.bindings import Allocation, Binding
+from localmath.runtime.bindings import Binding
 from localmath.runtime.bound import Bound, descriptor_for, name_in
+from localmath.runtime.contents import collection_values
 from localmath.runtime.conversion import member_values
-from localmath.runtime.engine import Program, Ticket, Values
+from localmath.runtime.engine import Finished, Program, Ticket, Values
 from localmath.runtime.fields import field_values
 from localmath.runtime.placement import Held, joined
 from localmath.runtime.planning import Plan, count_option, flag_option
@@ -29,7 +30,11 @@ from localmath.runtime.ranks.partition import partition_of
 from localmath.runtime.ranks.program import Network, RankEngine, RankProgram
 from localmath.runtime.ranks.team import Team
 from localmath.runtime.ranks.transfers import Exchange, Traffic
-from localmath.runtime.tables import bind_relation
+from localmath.runtime.receipts import Receipt
+from localmath.runtime.tables import bind_relation, replacement_tables
+
+_COMPARED_SCALARS = 1024
+"""Whole arrays up to this size are compared between the ranks before each execution."""
 
 
 def prepare_on_ranks(
@@ -102,6 +107,13 @@ class RankPrepared(Prepared):
     def join(self, team: Team, whole: Bound, distribution: Distribution) -> None:
         self._team, self._parts, self._replaced = team, distribution.parts, distribution.replaced
         self.law, self._network = whole.law, Network(team, self.compilation.module, distribution)
+        self._small_wholes = [
+            array.on_host()
+            for held in self._storage.held.values()
+            if whole.law.descriptors.get(held.name) is held.descriptor and not isinstance(held.descriptor, Collection)
+            for array in held.arrays.values()
+            if array.size <= _COMPARED_SCALARS
+        ]
         with team.together():
             assert isinstance(self._program, RankProgram)
             self._program.connect(self._network)
@@ -121,12 +133,21 @@ class RankPrepared(Prepared):
         ]
         return {"rank": self._team.rank, "size": self._team.size, "parts": parts, "transfers": self._network.describe()}
 
-    def _admit(self, parameters: Mapping[str, Any]) -> Values:
-        with self._team.together("parameters") as note:
-            values = super()._admit(parameters)
+    def _admit(self, dependencies: Sequence[Receipt], parameters: Mapping[str, Any]) -> Values:
+        with self._team.together("parameters, or values of a field that all of them hold") as note:
+            values = super()._admit(dependencies, parameters)
             for value in values.values():
                 note(np.array(value.wait() == "done" if isinstance(value, Ticket) else value))
+            # A gate that the caller has edited on one rank alone would leave the others waiting for ever.
+            for array in self._small_wholes:
+                note(array)
         return values
+
+    def _submit(self, dependencies: Sequence[Receipt], parameters: Mapping[str, Any]) -> Ticket:
+        values = self._admit(dependencies, parameters)
+        # A dependency may be one rank's own plan, so the others know nothing of its failure.
+        (failed,) = self._team.highest(not all(receipt.succeeded for receipt in dependencies))
+        return self._program.submit(values, [Finished("dependency")] if failed else [])
 
     def _split(self, key: object) -> tuple[str, Part | None]:
         descriptor: Descriptor = descriptor_for(self.law, key)
@@ -137,9 +158,6 @@ class RankPrepared(Prepared):
             hint = "keep your own copy of the table; to change it, prepare the law again"
             raise refusal("storage", f"the table of {name} is split over the ranks", hint=hint)
         return name, self._parts.get(name)
-
-    def _held(self, name: str) -> Held:
-        return self._storage.find(name)
 
     def _field(self, name: str) -> Field:
         field = self.law.descriptors[name]
@@ -157,54 +175,53 @@ class RankPrepared(Prepared):
             raise refusal("storage", f"{name} is split over the ranks, so there is no view of it", hint=hint)
         return super().__getitem__(descriptor)
 
-    def numpy(self, descriptor: object, local: bool = False) -> Any:
+    def _copy(self, descriptor: object, local: bool) -> Any:
         name, part = self._split(descriptor)
         if part is None:
-            return super().numpy(descriptor)
-        with self._lock:
-            held, dtype = self._held(name), self._field(name).dtype
-            own = joined(dtype, part.owned_shape, lambda k: held.arrays[k].on_host()[part.local_index].copy())
-            if local:
-                return own
-            from mpi4py.util import pkl5  # its messages may exceed 2 GB
+            return super()._copy(descriptor, local)
+        held, dtype = self._storage.find(name), self._field(name).dtype
+        own = joined(dtype, part.owned_shape, lambda k: held.arrays[k].on_host()[part.local_index].copy())
+        if local:
+            return own
+        from mpi4py.util import pkl5  # its messages may exceed 2 GB
 
-            with self._team.together():
-                whole = np.zeros(part.shape, dtype)
-            for rank in range(self._team.size):
-                index, values = pkl5.Intracomm(self._team.comm).bcast(
-                    (part.index, own) if rank == self._team.rank else None, rank
-                )
-                whole[index] = values
-            return whole
+        with self._team.together("field to gather") as note:
+            note(name.encode())
+            whole = np.zeros(part.shape, dtype)
+        for rank in range(self._team.size):
+            piece = (part.index, own) if rank == self._team.rank else None
+            index, values = pkl5.Intracomm(self._team.comm).bcast(piece, rank)
+            whole[index] = values
+        return whole
 
-    def set(self, descriptor: object, value: Any, local: bool = False) -> None:
-        value = value.values if isinstance(value, Allocation) else value
-        with self._lock:
-            with self._team.together("field to set, or values of a field that all of them hold") as note:
-                name, part = self._split(descriptor)
-                note(name.encode())
-                if part is None and isinstance(descriptor_for(self.law, descriptor), Relation):
-                    self._require_mutable(self._storage.find(descriptor))
-                if part is None and isinstance(field := descriptor_for(self.law, descriptor), Field):
-                    for array in field_values(field, value, name).values():
-                        note(array)
-                elif part is not None:
-                    shape = part.owned_shape if local else part.shape
-                    arrays = member_values(value, self._held(name).descriptor.dtype, shape, name)  # type: ignore[attr-defined]
-            if part is None:
-                super().set(descriptor, value)
+    def _write(self, descriptor: object, value: Any, local: bool) -> None:
+        with self._team.together("field to set, or values of a field that all of them hold") as note:
+            name, part = self._split(descriptor)
+            note(name.encode())
+            if part is not None:
+                arrays = member_values(value, self._field(name).dtype, part.owned_shape if local else part.shape, name)
             else:
-                self._scatter(name, dict(enumerate(arrays)), ... if local else part.index)
+                for array in self._whole_values(self._storage.find(descriptor), value).values():
+                    note(array)
+        if part is None:
+            super()._write(descriptor, value, local)
+        else:
+            self._scatter(name, dict(enumerate(arrays)), ... if local else part.index)
 
     @staticmethod
-    def _require_mutable(held: Held) -> None:
+    def _whole_values(held: Held, value: Any) -> Mapping[Any, np.ndarray]:
+        if isinstance(held.descriptor, Field):
+            return field_values(held.descriptor, value, held.name)
+        if isinstance(held.descriptor, Collection):
+            return collection_values(held.descriptor, value, held.name)
         if "generation" not in held.arrays:
             hint = "bind the relation to an `lm.MutableRelationStorage`, or prepare the law again"
             raise refusal("storage", f"{held.name} is immutable in a plan on ranks", hint=hint)
+        return replacement_tables(held.descriptor, value, held.arrays, held.name)
 
     def _scatter(self, name: str, values: Mapping[Any, np.ndarray], index: Any) -> None:
         """Each rank takes what it owns from its own values, and its ghosts from their owners."""
-        part, held = self._parts[name], self._held(name)
+        part, held = self._parts[name], self._storage.find(name)
         for member, array in held.arrays.items():
             array.on_host()[part.local_index] = values[member][index]
         exchange = Exchange(self._team, [Fetch(name, part, part.ghosts())], [self._field(name).dtype], Traffic())

@@ -7,14 +7,12 @@ import weakref
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from localmath.frontend.errors import brief, refusal
 from localmath.runtime.cpu_engine import default_threads
-
-Result = TypeVar("Result")
 
 
 class Team:

@@ -132,3 +132,51 @@ def what_one_rank_gets_wrong_is_raised_on_all():
         prepared.set(total, RANK)
     prepared.run(by=2)
     assert (prepared.numpy(u) == 2).all()
+
+
+@case
+def a_dependency_that_fails_on_one_rank_stops_all():
+    @lm.law(one)
+    def own_work(i, *, ok: np.bool_):
+        assert ok
+
+    @lm.law(lm.periodic(cells))
+    def step(i, j):
+        u[i, j] = u[i + 1, j] + 1
+
+    alone, prepared = lm.prepare(own_work, {}), lm.prepare(step, {u: lm.allocate(0)}, comm=COMM)
+    with refused("dependency", "not a receipt"):
+        prepared.execute(*[None] * RANK)
+    receipt = alone.execute(ok=RANK == 0)
+    with refused("dependency", "published nothing"):
+        prepared.execute(receipt).wait()
+    receipt.settle()
+    prepared.execute(alone.execute(ok=True)).wait()
+    assert (prepared.numpy(u) == 1).all()
+
+
+@case
+def what_the_caller_changes_on_one_rank_is_refused_on_all():
+    on, kept = lm.Field(one, np.bool_, name="on"), lm.Collection(np.float32, 2, name="kept")
+
+    @lm.law(lm.periodic(cells), gate=on)
+    def step(i, j):
+        u[i, j] = u[i + 1, j] + v[i, j]
+
+    @lm.law(one)
+    def keep(i):
+        kept.append(1.0)
+
+    gate = np.ones(1, bool)
+    bindings = {u: lm.allocate(0), v: lm.allocate(1), on: gate, kept: lm.allocate()}
+    prepared = lm.prepare(lm.sequence(step, keep), bindings, comm=COMM)
+    gate[0] = RANK == 0
+    with refused("ranks_disagree"):
+        prepared.run()
+    with refused("storage"):
+        prepared.set(kept, np.ones(2 + RANK))
+    with refused("ranks_disagree"):
+        prepared.numpy(v if RANK else u)
+    gate[0] = True
+    prepared.run()
+    assert (prepared.numpy(u) == 1).all()

@@ -1,4 +1,7 @@
+import copy
 import gc
+import mmap
+import pickle
 import weakref
 
 import numpy as np
@@ -158,6 +161,36 @@ def test_a_plan_keeps_what_it_borrows_and_drops_what_it_copied(copier, on_host):
     del prepared
     gc.collect()
     assert lent() is None and np.array_equal(view, VALUES)
+
+
+@pytest.mark.parametrize(
+    ("make", "free"),
+    [
+        (lambda: np.zeros(6), lambda owner: owner.resize(1000, refcheck=False)),
+        (lambda: bytearray(48), bytearray.clear),
+        (lambda: mmap.mmap(-1, 48), mmap.mmap.close),
+    ],
+)
+def test_an_owner_cannot_free_what_a_plan_has_borrowed(copier, on_host, make, free):
+    law, source, target = copier()
+    owner = make()
+    prepared = lm.prepare(law, {source: lm.allocate(VALUES), target: np.ndarray((2, 3), buffer=owner)}, on_host)
+    with pytest.raises((ValueError, BufferError)):
+        free(owner)
+    prepared.run()
+    assert bytes(owner) == VALUES.tobytes()
+    del prepared
+    gc.collect()
+    free(owner)
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, pickle.dumps])
+def test_addresses_are_never_copied(copier, fails, duplicate):
+    law, source, target = copier()
+    bound = lm.bind(law, {source: VALUES, target: lm.allocate()})
+    for holder in (bound, lm.plan(bound), lm.prepare(bound, backend="reference")):
+        with fails("storage", "cannot be pickled"):
+            duplicate(holder)
 
 
 class Exporter:

@@ -115,6 +115,23 @@ for _ in range(2):
     assert output_of(program) == ["1", "True", "3"] * 2
 
 
+@pytest.mark.parametrize("backend", ["cpu", "reference"])
+def test_a_signals_handler_cannot_use_the_plan_that_it_interrupts(output_of, backend):
+    program = f"""
+prepared = prepare(lm.repeat(step, lm.Parameter("rounds", np.int64)), backend={backend!r})
+for use in (lambda: prepared.run(rounds=1), lambda: prepared.numpy(u), lambda: prepared.set(u, 0)):
+    signal.signal(signal.SIGVTALRM, lambda *_: use())
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
+    try:
+        prepared.run(rounds=10**15)
+    except lm.LocalMathError as error:
+        prepared.set(u, 0)
+        prepared.run(rounds=3)
+        print(error.contract, *set(prepared[u]))
+"""
+    assert output_of(program) == ["lease", "3"] * 3
+
+
 def test_a_forked_child_runs_laws(output_of):
     program = """
 prepared = prepare(step, threads=2, tuning={"grain": 1})
