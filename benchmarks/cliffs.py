@@ -62,15 +62,20 @@ def keys(scale: float, rounds: int) -> str:
 
 
 def growth(scale: float, rounds: int) -> str:
-    rows = []
-    for name, make in WORKLOADS.items():
-        plans = {"usual": _planned(make(scale)), "large": _planned(make(10 * scale))}
-        costs, (usual, large) = _per_item(plans, rounds), (prepared.workspace_bytes for _, prepared in plans.values())
-        time, space = 10 * costs["large"] / costs["usual"], large / max(usual, 1)
-        rows.append(
-            [f"`{name}`", against(time, time <= MOST_GROWTH), against(space, space <= MOST_GROWTH) * bool(usual)]
-        )
-    return table(["Workload", "Time", "Workspace"], rows)
+    rows = [[f"`{name}`", *_growth(make(scale), make(10 * scale), rounds)] for name, make in WORKLOADS.items()]
+    return table(["Workload", "Time", "Workspace", "Serial Numba's time"], rows)
+
+
+def _growth(usual: Case, large: Case, rounds: int) -> list[str]:
+    def tenfold(small_run: peers.Run, large_run: peers.Run) -> float:
+        seconds = medians({"usual": small_run, "large": large_run}, rounds)
+        return 10 * seconds["large"] / large.items / (seconds["usual"] / usual.items)
+
+    serial = tenfold(*(peers.variants(case, ["Numba"])[SERIAL] for case in (usual, large)))
+    small_plan, large_plan = usual.prepare(), large.prepare()
+    time, space = tenfold(small_plan.run, large_plan.run), small_plan.workspace_bytes
+    space = space and large_plan.workspace_bytes / space
+    return [against(time, time <= MOST_GROWTH), against(space, space <= MOST_GROWTH) if space else "", f"{serial:.2f}x"]
 
 
 def exponential(scale: float, rounds: int) -> float:
