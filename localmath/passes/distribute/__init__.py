@@ -27,6 +27,7 @@ from localmath.passes.distribute.reductions import Reductions, destination_of
 from localmath.passes.distribute.scheme import Scheme
 from localmath.passes.distribute.simplify import simplify
 from localmath.passes.distribute.tables import Bound
+from localmath.passes.distribute.windows import unroll_windows
 from localmath.passes.distribute.writing import Declarations
 from localmath.passes.footprint import annotate, describe
 from localmath.passes.schedule.options import Options
@@ -76,7 +77,7 @@ class LawDistribute(ModulePass):
             simplify(stage, declarations)
             describe(stage)
         stages = law.stages_in(module)
-        split = accesses.split_shapes(stages, [*partition.slabs, *partition.owners], partition.whole)
+        split = _split_shapes(stages, partition)
         is_mesh = bool(partition.owners) or any(accesses.needs_tables(stage, split) for stage in stages)
         works = {stage: work for stage in stages if (work := accesses.work_of(stage, split, is_mesh))}
 
@@ -130,6 +131,15 @@ class LawDistribute(ModulePass):
         for op in module.walk():
             for finding in ("footprint", "proofs", "proved"):
                 op.attributes.pop(finding, None)
+
+
+def _split_shapes(stages: Sequence[law.StageOp], partition: Partition) -> list[Shape]:
+    asked = [*partition.slabs, *partition.owners]
+    split = accesses.split_shapes(stages, asked, partition.whole)
+    for stage in stages:
+        if unroll_windows(stage, split):
+            describe(stage)
+    return accesses.split_shapes(stages, asked, partition.whole)  # a stencil that has come to light ties its spaces
 
 
 def _owners_by_blocks(slabs: Mapping[Shape, Sequence[int]]) -> dict[Shape, np.ndarray]:

@@ -73,11 +73,11 @@ class Writer(Builder):
             self.insert(law.NextOp())
 
     def inline(self, block: Block, arguments: Sequence[SSAValue]) -> list[SSAValue]:
-        """What one of a port's regions yields."""
+        """Copies a port's region or a loop's body, and gives what it yields."""
         values: dict[SSAValue, SSAValue] = dict(zip(block.args, arguments, strict=True))
         *ops, end = block.ops
         self.block.add_ops([op.clone(values) for op in ops])
-        return [values[value] for value in end.operands]
+        return [values.get(value, value) for value in end.operands]
 
 
 @contextmanager

@@ -124,3 +124,31 @@ def controls_and_masked_relations():
         fluid[item] = u[item] > 1 or item % 3 == 0
 
     compare(lm.sequence(average, melt), {count: 101}, [{"on": on} for on in (True, False, True)])
+
+
+@case
+def long_loops_over_static_offsets_are_stencils():
+    @lm.law(lm.periodic(cells))
+    def blur(i, j):
+        total = sum(u[i + k // 7 - 3, (k - 20) % 7 + j] * k for k in range(35))
+        for step in range(0, 70, 2):
+            if v[i - step, j] > 30:
+                break
+            total += v[i, j + 1 - step]
+        u[i, j] = total
+
+    @lm.law(cells)
+    def spread(i, j, *, reach: np.int64):
+        for step in range(-17, 18):
+            if abs(step) <= reach and i == 6:
+                w[i + step, j] += u[i, j] * step
+
+    @lm.law(cells)
+    def twice(i, j):
+        v[i, j] = 1
+        for step in range(33):
+            if step == 0 and i == 11:
+                v[i + step, j] = 2
+
+    _, failures = compare(lm.sequence(blur, spread, twice), None, [{"reach": 6}, {"reach": 7}], against="cpu")
+    assert [(failure.contract, failure.item) for failure in failures] == [("conflict", 110), ("out_of_range", 60)]
