@@ -12,6 +12,7 @@ from localmath.dialects import law, limits
 from localmath.dialects.scalars import DTYPE_NAMES
 from localmath.frontend.elements import RecordClasses, describe_element, element_of
 from localmath.frontend.errors import brief, refusal, require, require_instance, whole_number, whole_numbers
+from localmath.frontend.values.symbolic import Unknown
 
 if TYPE_CHECKING:
     from localmath.frontend.declarations import Declarations
@@ -189,7 +190,7 @@ class Collection(Store):
         return self._show(self.element_text, f"capacity={self.capacity}", *grouped)
 
 
-class Records(Frozen):
+class Records(Frozen, Unknown):
     """The live records of a collection."""
 
     collection: Collection
@@ -212,7 +213,7 @@ class Records(Frozen):
         return f"{self.collection.label}.records"
 
 
-class Parameter(Descriptor):
+class Parameter(Descriptor, Unknown):
     """A scalar given at each execution. Parameters of one name in a law are the same parameter."""
 
     name: str

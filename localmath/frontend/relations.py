@@ -64,6 +64,7 @@ class Relation(Descriptor):
 class Lanes:
     """`relation(index)`."""
 
+    noun = "a relation's row of lanes"
     relation: Relation
     index: Any
 

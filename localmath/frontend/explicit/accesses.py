@@ -13,7 +13,7 @@ from localmath.frontend.stages import reads
 from localmath.frontend.stages.domains import CollectionCount
 from localmath.frontend.values.graph import current
 from localmath.frontend.values.series import bounded
-from localmath.frontend.values.symbolic import Dispatching
+from localmath.frontend.values.symbolic import Dispatching, Unknown
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +33,8 @@ class Access:
         require_instance(self.relation, Relation | None, "an lm.Access goes through a relation")
         require_instance(self.ghost, Field | None, "`ghost` is a field")
         require_relation_to(self.field, self.relation)
+        has_ghosts = self.relation is not None and self.relation.ghosts is not None
+        require(self.ghost is None or has_ghosts, "`ghost` needs a relation with an lm.GhostBoundary")
 
 
 def require_relation_to(field: Field, relation: Relation | None) -> None:
@@ -68,7 +70,7 @@ class SourcePositionAccess:
 AnyAccess = Access | CollectionAccess | CollectionCount | SourcePositionAccess
 
 
-class _Keyed:
+class _Keyed(Unknown):
     """A read that is indexed by keys."""
 
     noun = "a read by keys"

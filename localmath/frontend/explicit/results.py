@@ -11,7 +11,7 @@ from localmath.diagnostics import SourceOrigin
 from localmath.frontend.descriptors import Collection, Field, Store
 from localmath.frontend.errors import refusal, require, require_instance
 from localmath.frontend.explicit.accesses import require_relation_to
-from localmath.frontend.relations import Lanes, Relation, RuntimeRelation
+from localmath.frontend.relations import IdentityRelation, Lanes, Relation, RuntimeRelation
 from localmath.frontend.stages import writes
 from localmath.frontend.stages.elements import is_one_element
 from localmath.frontend.stages.publications import Collect, OrderedFold, Reduce, Resolve, Unique, Write
@@ -20,7 +20,7 @@ from localmath.frontend.values.flow import only_if
 from localmath.frontend.values.graph import current
 from localmath.frontend.values.loops import entries
 from localmath.frontend.values.making import as_value
-from localmath.frontend.values.operations import condition
+from localmath.frontend.values.operations import single_condition
 
 _LAWS = Unique | Reduce | Resolve | Collect | OrderedFold
 
@@ -55,6 +55,10 @@ class Publication:
         )
         if isinstance(self.destination, Field):
             require_relation_to(self.destination, self.relation)
+        else:
+            keyed = isinstance(self.relation, IdentityRelation | RuntimeRelation | None)
+            hint = "give each record its place with `lm.Emit(record, group=...)`"
+            require(keyed, "records do not go through a relation's lanes", actual=self.relation, hint=hint)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +104,7 @@ def _publish(publication: Publication, result: Any) -> None:
 def _when(result: Any, write: Callable[[Emit], None]) -> None:
     emit = result if isinstance(result, Emit) else Emit(result)
     emit = Emit(**{field.name: as_value(getattr(emit, field.name)) for field in dataclasses.fields(emit)})
-    only_if(condition(emit.when), lambda: write(emit))
+    only_if(single_condition(emit.when), lambda: write(emit))
 
 
 def _require_unused(emit: Emit, names: tuple[str, ...], why: str) -> None:
@@ -121,6 +125,7 @@ def _to_key(publication: Publication, emit: Emit) -> None:
     store, key = publication.destination, emit.key
     if isinstance(store, Collection):
         _require_unused(emit, ("score", "tie"), "its destination is a collection")
+        _require_unused(emit, () if emit.group is None else ("key",), "it has a `group`")
         return writes.append(store, emit.value, key if emit.group is None else emit.group, emit.by)
     assert isinstance(store, Field)
     if key is None and publication.relation is not None:

@@ -21,11 +21,12 @@ from localmath.frontend.values.arithmetic import apply
 from localmath.frontend.values.arrays import Array, List, require_length
 from localmath.frontend.values.blending import valid
 from localmath.frontend.values.flow import NEXT, RESULT, Outcomes, Variables, arrive, branch, choose, leave
+from localmath.frontend.values.folds import contains
 from localmath.frontend.values.graph import current
 from localmath.frontend.values.indexing import take
 from localmath.frontend.values.library import call_checked
 from localmath.frontend.values.loops import Body, Stream, Style, entries, loop
-from localmath.frontend.values.operations import condition, contains, operate
+from localmath.frontend.values.operations import condition, operate
 from localmath.frontend.values.scalars import BOOL, Scalar, convert_to, describe, is_number
 from localmath.frontend.values.symbolic import BINARY, COMPARISONS, UNARY
 

@@ -9,16 +9,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from localmath.diagnostics import SourceOrigin
+from localmath.diagnostics import LocalMathError, SourceOrigin
 from localmath.dialects.law import components
 from localmath.frontend.descriptors import Store
 from localmath.frontend.errors import refusal
 from localmath.frontend.stages.elements import from_scalars, scalars_of
 from localmath.frontend.stages.publications import Keep, Reduce, Resolve, Unique
-from localmath.frontend.values.arithmetic import apply
+from localmath.frontend.values.blending import rebuilt
+from localmath.frontend.values.folds import extreme
 from localmath.frontend.values.graph import Node, current
 from localmath.frontend.values.making import as_value
-from localmath.frontend.values.scalars import Scalar, raw, stored
+from localmath.frontend.values.operations import elementwise, operate, overloads
+from localmath.frontend.values.scalars import Scalar, raw
 
 _IMPURE = frozenset(
     ["binder", "item", "counter", "carried", "read", "get", "lane", "lanes", "count", "end", "position"]
@@ -28,6 +30,7 @@ _COMPONENTWISE = {
     function: op
     for op, functions in {
         "add": (operator.add, operator.iadd, np.add),
+        "subtract": (operator.sub, operator.isub, np.subtract),
         "multiply": (operator.mul, operator.imul, np.multiply),
         "minimum": (min, np.minimum),
         "maximum": (max, np.maximum),
@@ -98,15 +101,34 @@ def _blank(store: Store, value: Any, what: str) -> Program | None:
 
 
 def combined(store: Store, op: Any, totals: Sequence[Any], values: Sequence[Any]) -> list[Any]:
-    """`op` on the scalars of two elements. Python's and NumPy's own functions go scalar by scalar."""
+    """`op` on the scalars of two elements."""
     name = next((name for function, name in _COMPONENTWISE.items() if function is op), None)
-    if name is not None:
-        triples = zip(totals, values, components(store.dtype), strict=True)
-        return [stored(apply(name, total, value), dtype, store.label) for total, value, dtype in triples]
     total, value = (from_scalars(store, lambda k, _, side=side: side[k]) for side in (totals, values))
-    origin, result = current().origin, current().call(op, total, value)
+    origin = current().origin
+    result = current().call(op, total, value) if name is None else _by_member(op, name, total, value)
     current().origin = origin
     return scalars_of(store, result)
+
+
+def _by_member(op: Any, name: str, total: Any, value: Any) -> Any:
+    """Python's and NumPy's own functions go scalar by scalar, unless Python gives them a meaning on a record."""
+    if not isinstance(total, tuple):
+        return elementwise(name, total, value)
+    if op in (min, max):
+        try:
+            return extreme(name, total, value)
+        except LocalMathError as error:
+            error.hint = f"{op.__name__} picks one whole record, as in Python; `op=np.{name}` goes scalar by scalar"
+            raise
+    if not isinstance(op, np.ufunc) and overloads(total, name):
+        return operate(name, total, value)
+    return rebuilt([total], [_by_member(op, name, *pair) for pair in zip(total, value, strict=True)])
+
+
+def subtracts_by_scalar(store: Store) -> bool:
+    """Whether `-=` is `+=` of the negated scalars, so that a stage may use both."""
+    overloaded = any(hasattr(record, "__sub__") for record in store.record_classes.values())
+    return not overloaded or _combiner(store, operator.sub) == _combiner(store, np.subtract)
 
 
 def _combiner(store: Store, op: Any) -> Program:

@@ -259,9 +259,12 @@ def source_position(collection: Collection, item: Any, lane: Any = 0) -> Any:
 
 
 def sample_at(field: Field, index: Any) -> Sample:
-    """A sample at computed keys, absent if they are outside the space."""
+    """A sample at computed keys, absent if they are outside the space and do not wrap."""
     parts = [as_index(part) for part in coordinates_in(field.space, index)]
-    present, flat = True, 0
+    domain, present, flat = current().domain, True, 0
+    if field.space is domain.over and len(parts) == len(domain.extents):
+        for axis in domain.wrap:
+            parts[axis] = apply("remainder", parts[axis], domain.extents[axis])
     for part, extent in zip(parts, field.space.extents if len(parts) > 1 else [field.space.size], strict=True):
         inside = apply("logical_and", apply("greater_equal", part, 0), apply("less", part, extent))
         present, flat = apply("logical_and", present, inside), apply("add", apply("multiply", flat, extent), part)

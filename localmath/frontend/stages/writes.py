@@ -7,11 +7,13 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from localmath.frontend.descriptors import Collection, Field, Store
 from localmath.frontend.errors import refusal
 from localmath.frontend.relations import InverseRelation, Lanes, TableRelation
 from localmath.frontend.stages.elements import from_scalars, is_one_element, read_element, scalars_of
-from localmath.frontend.stages.ports import combined, open_port
+from localmath.frontend.stages.ports import combined, open_port, subtracts_by_scalar
 from localmath.frontend.stages.publications import Collect, Keep, Reduce, Resolve, Unique, Write
 from localmath.frontend.stages.sites import endpoint_site, is_volatile, lane, lane_count, locate, require_lanes
 from localmath.frontend.values.arithmetic import apply
@@ -22,14 +24,14 @@ from localmath.frontend.values.graph import Node, current, in_stage
 from localmath.frontend.values.indexing import take
 from localmath.frontend.values.loops import SHORT, Stream, Style, entries, loop
 from localmath.frontend.values.making import as_value
-from localmath.frontend.values.operations import condition, operate
+from localmath.frontend.values.operations import operate, single_condition
 from localmath.frontend.values.scalars import BOOL, convert, describe, is_number, raw
 from localmath.frontend.values.scalars import check as check_that
 from localmath.frontend.values.series import Range, Series
 
 AUGMENTED = {
     "add": operator.add,
-    "subtract": operator.add,
+    "subtract": operator.sub,
     "multiply": operator.mul,
     "bitwise_or": operator.or_,
     "bitwise_and": operator.and_,
@@ -181,10 +183,11 @@ def contribute(field: Any, index: Any, op: str, value: Any) -> None:
     def action(site: Node, element: Any) -> None:
         if field in current().state:
             return write_at(field, site, Write(Unique(), operate(op, read_element(field, site), element)))
-        if op == "subtract":
+        combine: Any = AUGMENTED[op]
+        if op == "subtract" and subtracts_by_scalar(field):
             scalars = [apply("negative", scalar) for scalar in scalars_of(field, element)]
-            element = from_scalars(field, lambda component, _: scalars[component])
-        write_at(field, site, Write(Reduce(AUGMENTED[op]), element))
+            combine, element = np.add, from_scalars(field, lambda component, _: scalars[component])
+        write_at(field, site, Write(Reduce(combine), element))
 
     _each_destination(field, index, value, action)
 
@@ -216,7 +219,7 @@ def halt_when(test: Any) -> None:
     if current().order is None:
         hint = "use `lm.ordered`; to stop a `lm.repeat`, give it `until=`"
         raise refusal("unsupported_syntax", "only an ordered stage can halt", hint=hint)
-    if (halts := condition(test)) is not False:
+    if (halts := single_condition(test)) is not False:
         current().add("halt", (raw(convert(halts, BOOL)),), kept=True)
 
 
@@ -224,4 +227,4 @@ def check(test: Any, message: str = "an assertion failed", actual: Any = None) -
     """Fail the stage with a message unless the condition holds. `actual` is a number to report with it."""
     if not isinstance(message, str):
         raise refusal("type", "a message is a string", actual=describe(message))
-    check_that(condition(as_value(test)), "assertion", message.encode(errors="replace").decode(), actual=actual)
+    check_that(single_condition(test), "assertion", message.encode(errors="replace").decode(), actual=actual)

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from localmath.frontend.errors import refusal
 from localmath.frontend.values.arithmetic import apply, float_kind
 from localmath.frontend.values.arrays import Array
 from localmath.frontend.values.blending import UNSET, either, valid
-from localmath.frontend.values.flow import BREAK, NEXT, Outcomes, Variables, arrive, branch, choose, leave
+from localmath.frontend.values.flow import BREAK, NEXT, Outcomes, Variables, arrive, branch, choose, leave, weak_truth
 from localmath.frontend.values.graph import call
-from localmath.frontend.values.loops import Body, Style, loop
+from localmath.frontend.values.loops import Body, Stream, Style, entries, loop
 from localmath.frontend.values.making import as_value
 from localmath.frontend.values.operations import condition, elementwise, map_numbers, operate
 from localmath.frontend.values.scalars import FLOAT64, Kind, check, convert_to, is_number, kind_of, truth
+from localmath.frontend.values.series import Series
+from localmath.frontend.values.symbolic import compared
 
 TOTAL, COUNT, SEEN = "the total", "the count", "whether there is a value"
 
@@ -31,6 +33,15 @@ class Sample(NamedTuple):
     def __radd__(self, total: Any) -> Any:
         """For Python's own `sum`, in an explicit stage. To a list or a tuple, a sample is a tuple to join."""
         return NotImplemented if isinstance(total, list | tuple) else total + self.value
+
+    def __bool__(self) -> NoReturn:
+        raise refusal("type", "a sample is not a condition", hint="test its `.present` or its `.value`")
+
+    def __eq__(self, other: object) -> Any:
+        return compared("equal", self, other)
+
+    def __ne__(self, other: object) -> Any:
+        return compared("not_equal", self, other)
 
 
 class Maybe(NamedTuple):
@@ -191,10 +202,10 @@ def extreme(op: str, *values: Any, key: Any = None, default: Any = None) -> Any:
     return fold(values[0] if len(values) == 1 else values, map=keyed, combine=better, finish=unkeyed, empty=default)
 
 
-def _find(wanted: bool, values: Any) -> Any:
+def _find(wanted: bool, values: Any, test: Callable[[Any], Any] = lambda value: value) -> Any:
     def step(value: Any, now: Variables) -> Outcomes:
         arms = (lambda: leave(BREAK, {TOTAL: wanted}), lambda: leave(NEXT, now))
-        return branch(condition(value), *(arms if wanted else arms[::-1]))
+        return branch(condition(test(value)), *(arms if wanted else arms[::-1]))
 
     return _run(values, {TOTAL: not wanted}, step, exits=True)[TOTAL]
 
@@ -205,3 +216,20 @@ def some(values: Any, /) -> Any:
 
 def every(values: Any, /) -> Any:
     return _find(False, values)
+
+
+def contains(values: Any, value: Any) -> Any:
+    """Python's `in`."""
+    if isinstance(values, range) and is_number(value) and values:
+        lowest, highest = sorted((values[0], values[-1]))
+        inside = either(apply("greater_equal", value, lowest), apply("less_equal", value, highest), False)
+        on_step = apply("equal", apply("remainder", value, abs(values.step)), lowest % abs(values.step))
+        return weak_truth(either(inside, on_step, False))
+    if isinstance(values, frozenset | dict):
+        values = sorted(values, key=repr)
+    if isinstance(values, Series | Stream) or hasattr(type(values), "as_series"):
+        return _find(True, values, lambda entry: operate("equal", value, entry))
+    found: Any = False
+    for entry in values.scalars() if isinstance(values, Array) else entries(values):
+        found = apply("logical_or", found, condition(operate("equal", value, entry)))
+    return found

@@ -17,7 +17,7 @@ from localmath.frontend.values.arithmetic import apply, cast
 from localmath.frontend.values.arrays import Array, List
 from localmath.frontend.values.blending import either
 from localmath.frontend.values.loops import entries
-from localmath.frontend.values.operations import condition, elementwise, map_numbers
+from localmath.frontend.values.operations import condition, elementwise, map_numbers, single_condition
 from localmath.frontend.values.scalars import (
     WEAK_FLOAT,
     WEAK_INT,
@@ -35,9 +35,11 @@ from localmath.frontend.values.series import Series
 def where(test: Any, chosen: Any, otherwise: Any) -> Any:
     """`chosen` where the condition holds, else `otherwise`. Both are evaluated."""
     test, chosen, otherwise = making.as_value((test, chosen, otherwise))
+    if isinstance(test, list | Series) or type(test) is tuple:
+        test = making.make_array(test)
     if any(isinstance(value, Array) for value in (test, chosen, otherwise)):
         return elementwise("where", test, chosen, otherwise)
-    return either(condition(test), chosen, otherwise)
+    return either(single_condition(test), chosen, otherwise)
 
 
 def fma(a: Any, b: Any, c: Any) -> Any:

@@ -28,7 +28,7 @@ from localmath.frontend.values.folds import fold
 from localmath.frontend.values.graph import call
 from localmath.frontend.values.loops import Body, Stream, Style, entries
 from localmath.frontend.values.making import as_value, make_array, require_array
-from localmath.frontend.values.operations import condition, operate
+from localmath.frontend.values.operations import condition, operate, single_condition
 from localmath.frontend.values.scalars import Scalar, as_index, check, describe, static_integer
 from localmath.frontend.values.series import Reversed, Series, Zipped, series_of
 
@@ -144,7 +144,7 @@ def loop(values: Any, body: Any, init: Any = None, *, until: Any = None) -> Any:
     def step(item: Any, now: Variables) -> Outcomes:
         state = valid(now[RESULT], "the loop's state")
         after = {RESULT: item if state is UNSET else call(body, state, item)}
-        done = until is not None and condition(call(until, after[RESULT]))
+        done = until is not None and single_condition(call(until, after[RESULT]))
         return branch(done, lambda: leave(BREAK, after), lambda: leave(NEXT, after))
 
     style = Style(changing=[RESULT], exits=until is not None)
@@ -214,4 +214,4 @@ def chain(*iterables: Any) -> Any:
 
 def cond(test: Any, then: Any, otherwise: Any = None) -> Any:
     """`then()` if the condition holds, else `otherwise()`. Only the one that runs can fail the stage."""
-    return choose(condition(test), lambda: call(then), lambda: None if otherwise is None else call(otherwise))
+    return choose(single_condition(test), lambda: call(then), lambda: None if otherwise is None else call(otherwise))

@@ -23,7 +23,7 @@ from localmath.frontend.values.arrays import Array, List
 from localmath.frontend.values.functions import name_of
 from localmath.frontend.values.indexing import take
 from localmath.frontend.values.loops import entries
-from localmath.frontend.values.operations import condition, contains, operate
+from localmath.frontend.values.operations import condition, operate
 from localmath.frontend.values.scalars import (
     Scalar,
     kind_of,
@@ -66,7 +66,7 @@ KNOWN: dict[Any, Callable[..., Any]] = {
         for special, op in (BINARY | COMPARISONS | UNARY).items()
     },
     operator.getitem: lambda values, index: take(values, index),
-    operator.contains: contains,
+    operator.contains: folds.contains,
     operator.not_: lambda value: apply("logical_not", condition(value)),
     abs: partial(operate, "absolute"),
     pow: partial(operate, "power"),

@@ -25,11 +25,12 @@ from localmath.frontend.values.scalars import (
     UINT64,
     Scalar,
     convert,
+    describe,
     is_number,
     kind_of,
     static_integer,
 )
-from localmath.frontend.values.series import Entries, Series, Zipped
+from localmath.frontend.values.series import Entries, Series, Zipped, series_of
 
 
 def _numpy(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
@@ -119,9 +120,9 @@ def reduction(reduce: Callable[[Any], Any], a: Any, axis: Any = None, dtype: Any
     moved = array.rearranged(lambda grid: grid.transpose(*kept, *axes))
     shape = tuple(array.shape[k] for k in kept)
     results = [reduce(moved.rearranged(lambda grid, at=at: grid[at].ravel())) for at in np.ndindex(shape)]
-    if keepdims is True:
+    if static_integer(apply("multiply", keepdims, 1), "`keepdims`"):
         shape = tuple(1 if k in axes else extent for k, extent in enumerate(array.shape))
-    return from_numbers(results, shape)
+    return from_numbers(results, shape, None if dtype is None else array.dtype)
 
 
 def _widened(number: Any) -> Any:
@@ -146,16 +147,26 @@ def _product(values: Any) -> Any:
 def _position_of(op: str, values: Any) -> Any:
     """The first best entry; as in NumPy, NaN is the best."""
 
-    def better(best: Any, value: Any) -> Any:
-        position, score, count = best
-        beats = apply("logical_or", apply(op, value, score), apply("isnan", value))
-        wins = apply("logical_and", beats, apply("logical_not", apply("isnan", score)))
-        return *either(wins, (count, value), (position, score)), apply("add", count, 1)
+    def better(best: Any, other: Any) -> Any:
+        beats = apply("logical_or", apply(op, other[1], best[1]), apply("isnan", other[1]))
+        return either(apply("logical_and", beats, apply("logical_not", apply("isnan", best[1]))), other, best)
 
-    def combine(best: Any, other: Any) -> Any:
-        return better(best, other[1])
+    def present(pair: Any) -> Any:
+        return pair[1].present if isinstance(pair[1], folds.Sample) else True
 
-    return convert(folds.fold(values, map=lambda value: (0, value, 1), combine=combine)[0], INT64)
+    def scored(pair: Any) -> Any:
+        return (pair[0], pair[1].value) if isinstance(pair[1], folds.Sample) else pair
+
+    # Numbered before the absent samples are skipped, so that the result is a lane.
+    numbered = Zipped((series_of(values),), 0)
+    return convert(folds.fold(numbered, domain=present, invalid="skip", map=scored, combine=better)[0], INT64)
+
+
+def _mean(values: Any) -> Any:
+    if not is_number(mean := folds.mean(values)):
+        hint = "`lm.mean` averages arrays entry by entry"
+        raise refusal("type", "np.mean of samples or a group takes numbers", actual=describe(mean), hint=hint)
+    return mean
 
 
 def _variance(values: Any) -> Any:
@@ -170,7 +181,7 @@ def _count_nonzero(values: Any) -> Any:
 REDUCTIONS: dict[str, Callable[[Any], Any]] = {
     "sum": _sum,
     "prod": _product,
-    "mean": folds.mean,
+    "mean": _mean,
     "var": _variance,
     "std": lambda values: apply("sqrt", _variance(values)),
     "min": functools.partial(folds.extreme, "minimum"),

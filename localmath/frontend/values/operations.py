@@ -19,7 +19,7 @@ from localmath.frontend.values.graph import call, spend
 from localmath.frontend.values.loops import entries
 from localmath.frontend.values.making import as_array, as_value, from_numbers, spread, stretch
 from localmath.frontend.values.scalars import PREDICATES, describe, is_number, static_integer
-from localmath.frontend.values.series import Series
+from localmath.frontend.values.series import Series, series_of
 from localmath.frontend.values.symbolic import BINARY, COMPARISONS, UNARY
 
 _SEQUENCES = (tuple, list, Series)
@@ -80,6 +80,11 @@ def operate(op: str, *operands: Any) -> Any:
     return apply(op, *operands)
 
 
+def overloads(record: Any, op: str) -> bool:
+    """Whether a record's class defines the operator with this NumPy name."""
+    return special_method(record, _SPECIAL_NAMES[op]) is not None
+
+
 def _concatenate(op: str, left: Any, right: Any) -> Any:
     left, right = (tuple(entries(side)) if isinstance(side, Series) else side for side in (left, right))
     if op == "multiply":
@@ -124,10 +129,8 @@ def condition(value: Any) -> Any:
         if value.size != 1:
             raise refusal("type", "an array is not a condition", hint="use `.any()` or `.all()`")
         value = value.scalars()[0]
-    if isinstance(value, Series):
-        value = value.length()
-    if hasattr(value, "present") and hasattr(value, "exterior"):
-        raise refusal("type", "a sample is not a condition", hint="test its `.present` or its `.value`")
+    if isinstance(value, Series) or hasattr(type(value), "as_series"):
+        value = series_of(value).length()
     if hasattr(value, "adopt_name"):
         raise refusal(
             "type", f"{describe(value)} is not a condition", hint="read it at an index, or test `is not None`"
@@ -135,16 +138,10 @@ def condition(value: Any) -> Any:
     return weak_truth(value)
 
 
-def contains(values: Any, value: Any) -> Any:
-    """Python's `in`."""
-    if isinstance(values, range) and is_number(value) and values:
-        lowest, highest = sorted((values[0], values[-1]))
-        inside = either(apply("greater_equal", value, lowest), apply("less_equal", value, highest), False)
-        on_step = apply("equal", apply("remainder", value, abs(values.step)), lowest % abs(values.step))
-        return weak_truth(either(inside, on_step, False))
-    if isinstance(values, frozenset | dict):
-        values = sorted(values, key=repr)
-    found: Any = False
-    for entry in values.scalars() if isinstance(values, Array) else entries(values):
-        found = apply("logical_or", found, condition(operate("equal", value, entry)))
-    return found
+def single_condition(value: Any) -> Any:
+    """A condition that is given to one of our functions, where a sequence's truth, its length, is never meant."""
+    value = as_value(value)
+    if not (is_number(value) or isinstance(value, Array) or special_method(value, "bool")):
+        hint = "pick one entry, as in `reads[name][0]`; a list of `lm.Emit` gives each lane its own condition"
+        raise refusal("type", "a condition is one bool or number", actual=describe(value), hint=hint)
+    return condition(value)

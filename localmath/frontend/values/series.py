@@ -30,7 +30,7 @@ from localmath.frontend.values.scalars import (
     static_integer,
     weaken,
 )
-from localmath.frontend.values.symbolic import Dispatching
+from localmath.frontend.values.symbolic import Dispatching, Unknown
 
 
 def integer(op: str, left: Any, right: Any) -> Any:
@@ -82,7 +82,7 @@ class SingleUse:
             current().written |= {self}
 
 
-class Series(Composite, Dispatching):
+class Series(Composite, Dispatching, Unknown):
     """`uniform`: its items are alike, so that one copy of a loop's body serves them all.
 
     `skips`: how many of its items count is known only when the stage runs.
@@ -292,4 +292,6 @@ def series_of(value: Any) -> Any:
     if isinstance(value, str | enum.EnumType):
         return Entries(tuple(value))
     hint = "loop over a range, a tuple, a gather such as `f[rel(i)]`, or `lm.bounded(c[g], maximum=K)`"
+    if type(value).__name__ == "Lanes":
+        hint = "gather a field through the lanes, as in `f[rel(i)]`; each of its `lm.samples` has an `.endpoint`"
     raise refusal("type", f"{describe(value)} cannot be looped over or unpacked", hint=hint)

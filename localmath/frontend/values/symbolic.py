@@ -57,6 +57,33 @@ class Dispatching:
         return _library().call_known(function, arguments, options)
 
 
+def compared(op: str, left: Any, right: Any) -> Any:
+    """`==` or `!=` with numbers or a tuple, as in the notation. Python would quietly compare identities."""
+    from localmath.frontend.values.graph import in_stage
+
+    meaningful = isinstance(right, int | float | tuple) and in_stage()
+    return _library().operate(op, left, right) if meaningful else NotImplemented
+
+
+class Unknown:
+    """It stands for values that only the running stage knows, so Python's `if` and `==` cannot answer for it."""
+
+    def __bool__(self) -> bool:
+        from localmath.frontend.values.graph import in_stage
+
+        if in_stage():
+            raise refusal("symbolic_branch", "a symbolic value has no truth while the stage is being built")
+        return True
+
+    def __eq__(self, other: object) -> Any:
+        return self is other or compared("equal", self, other)
+
+    def __ne__(self, other: object) -> Any:
+        return self is not other and compared("not_equal", self, other)
+
+    __hash__ = object.__hash__
+
+
 class Symbolic(Dispatching):
     """A scalar or an array whose value is known only when the stage runs."""
 
