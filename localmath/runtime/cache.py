@@ -153,7 +153,13 @@ def _make_private(root: Path) -> bool:
 
 
 def _is_full(root: Path) -> bool:
-    return shutil.disk_usage(root).free < 2**22
+    """Found by writing, since the free space does not show a user's quota."""
+    try:
+        with tempfile.TemporaryFile(dir=root) as file:
+            file.write(os.urandom(2**22))
+    except OSError:
+        return True
+    return False
 
 
 def _is_intact(directory: Path) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 from localmath.frontend.errors import brief, refusal
 from localmath.runtime.arrays import HOST
 from localmath.runtime.borrowing import borrowed, is_array
+from localmath.runtime.cuda_options import CUDA
 from localmath.runtime.engine import engine_for
 
 
@@ -22,7 +23,7 @@ def host_array(values: Any, name: str) -> np.ndarray:
         array = borrowed(values, name)
         if array.device == HOST:
             return array.on_host()
-        if array.device.kind != "cuda" or not (engine := engine_for("cuda")).check(array):
+        if array.device.kind != "cuda" or not (engine := engine_for(CUDA(array.device.number or 0))).check(array):
             raise refusal("storage", f"the values of {name} cannot be copied from their device", actual=array.device)
         return engine.download(array)
     try:

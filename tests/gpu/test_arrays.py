@@ -79,6 +79,7 @@ def test_a_second_gpu(counter, mock, fails):
     second = lm.prepare(counter.law, {counter.u: lm.allocate(1)}, lm.CUDA(device=1))
     second.run(step=1, ok=True)
     assert second.numpy(counter.u).tolist() == [2] * 5
+    assert lm.prepare(counter.law, {counter.u: lm.allocate(second[counter.u])}).numpy(counter.u).tolist() == [2] * 5
     lenders = [by_dlpack] + [by_interface] * (lm.CUDA().driver == "cuda-bindings")
     for lend in lenders:
         with fails("storage", "another device"):

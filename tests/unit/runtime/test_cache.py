@@ -145,6 +145,16 @@ def test_a_full_or_read_only_cache_is_a_warning(report, cache_folder, monkeypatc
         assert report(fastmath=True)["cache"]["directory"] is None
 
 
+def test_a_compiler_that_meets_a_quota_tries_again_elsewhere(report, cache_folder, monkeypatch):
+    def over_quota(**options):
+        raise OSError(errno.EDQUOT, os.strerror(errno.EDQUOT))
+
+    monkeypatch.setenv("CC", """sh -c 'case "$PWD" in */draft-*) exit 1;; esac; cc "$@"' cc""")
+    monkeypatch.setattr("tempfile.TemporaryFile", over_quota)
+    with pytest.warns(UserWarning, match="cannot write"):
+        assert report()["cache"]["directory"] is None
+
+
 def test_a_folder_that_others_can_write_is_not_used(report, cache_folder):
     report()
     cache_folder.chmod(0o777)
