@@ -1,3 +1,8 @@
+/* GCC rewrites 0.0 - (double)i as a negation, which gives -0.0, unless it is told to assume no rounding mode. */
+#if __GNUC__ >= 12 && !defined(__clang__) && !defined(__CUDACC__)
+#pragma GCC optimize("rounding-math")
+#endif
+
 /* Scalars. A law's integers are unsigned here, so that they wrap; an operation that needs a sign casts. */
 typedef unsigned char u8;
 typedef unsigned short u16;
