@@ -79,10 +79,18 @@ def borrowed(source: Any, name: str) -> Array:
         expected = "an array with DLPack or the CUDA array interface"
         hint = "wrap a list or a scalar in `lm.allocate(...)`"
         raise refusal("storage", f"{name} is not bound to an array", expected=expected, actual=brief(source), hint=hint)
+    require_unmasked(source, name)
     try:
         return borrow(source)
     except Exception as error:
         raise refusal("storage", f"the array of {name} cannot be borrowed: {error}") from None
+
+
+def require_unmasked(source: Any, name: str) -> None:
+    """What lies under a mask is not data. Only a subclass is asked, since `np.ma` is slow to import."""
+    is_subclass = isinstance(source, np.ndarray) and type(source) is not np.ndarray
+    if is_subclass and isinstance(source, np.ma.MaskedArray) and np.ascontiguousarray(source.mask).view(bool).any():
+        raise refusal("storage", f"the array of {name} has masked entries", hint="give `array.filled(value)`")
 
 
 def borrow(source: Any) -> Array:

@@ -42,7 +42,8 @@ class Entry(Generic[Loaded]):
 def folder() -> Path:
     if chosen := os.environ.get("LOCALMATH_CACHE"):
         return Path(os.path.expanduser(chosen)).absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "localmath").absolute()
+    home = os.environ.get("XDG_CACHE_HOME", "")  # its specification says to ignore a relative path
+    return Path(home if os.path.isabs(home) else os.path.expanduser("~/.cache"), "localmath").absolute()
 
 
 def limit() -> int:

@@ -10,7 +10,7 @@ import numpy as np
 
 from localmath.frontend.errors import brief, refusal
 from localmath.runtime.arrays import HOST
-from localmath.runtime.borrowing import borrowed, is_array
+from localmath.runtime.borrowing import borrowed, is_array, require_unmasked
 from localmath.runtime.cuda_options import CUDA
 from localmath.runtime.engine import engine_for
 
@@ -18,6 +18,7 @@ from localmath.runtime.engine import engine_for
 def host_array(values: Any, name: str) -> np.ndarray:
     """With whatever type and shape it has. It may be a view of `values`."""
     if isinstance(values, np.ndarray):
+        require_unmasked(values, name)
         return np.asarray(values)
     if is_array(values):
         array = borrowed(values, name)
@@ -92,12 +93,14 @@ def converted(values: Any, dtype: np.dtype, name: str) -> np.ndarray:
         actual = brief(values) if array.dtype.kind == "O" else array.dtype
         raise refusal("storage", f"the values of {name} are not real numbers", expected=dtype, actual=actual)
     with np.errstate(all="ignore"):
-        if dtype.kind != "f" and array.size:
-            _require_fit(array, dtype, name)
         try:
+            if dtype.kind != "f" and array.size:
+                _require_fit(array, dtype, name)
             return array.astype(dtype)
         except OverflowError:
             raise refusal("storage", f"a value of {name} does not fit its type", expected=dtype) from None
+        except MemoryError as error:
+            raise refusal("memory", f"the values of {name} do not fit in memory", actual=str(error) or None) from None
 
 
 def integer_range(dtype: np.dtype) -> tuple[int, int]:

@@ -193,6 +193,22 @@ def test_addresses_are_never_copied(copier, fails, duplicate):
             duplicate(holder)
 
 
+@pytest.mark.parametrize("bind", [lambda array: array, lm.allocate])
+def test_masked_entries_are_not_taken_for_data(copier, on_host, fails, bind):
+    law, source, target = copier()
+    with fails("storage", "source has masked entries"):
+        lm.bind(law, {source: bind(np.ma.masked_less(VALUES, 1)), target: lm.allocate()})
+    prepared = lm.prepare(law, {source: bind(np.ma.masked_less(VALUES, 0)), target: lm.allocate()}, on_host)
+    prepared.run()
+    assert prepared.numpy(target).tolist() == VALUES.tolist()
+
+
+def test_a_conversion_that_exceeds_memory_is_refused(copier, fails):
+    law, source, target = copier()
+    with fails("memory", "values of source"):
+        lm.bind(law, {source: lm.allocate(np.broadcast_to(np.float32(1), 2**56)), target: lm.allocate()})
+
+
 class Exporter:
     """An array of some other library, with the DLPack of before version 1."""
 

@@ -79,6 +79,14 @@ def test_a_path_may_have_spaces_and_accents(report, tmp_path, monkeypatch):
     assert [report(backend=backend)["cache"]["hit"] for backend in ["cpu", "cuda-emulated"] * 2] == [0, 0, 1, 1]
 
 
+def test_a_relative_xdg_folder_is_ignored(tmp_path, monkeypatch):
+    monkeypatch.delenv("LOCALMATH_CACHE")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for setting, expected in [("here", tmp_path / ".cache"), (str(tmp_path / "there"), tmp_path / "there")]:
+        monkeypatch.setenv("XDG_CACHE_HOME", setting)
+        assert cache.folder() == expected / "localmath"
+
+
 def test_a_damaged_entry_is_rebuilt(report):
     folder = Path(report()["cache"]["directory"])
     for damage in (
