@@ -34,6 +34,10 @@ def command(options: Namespace) -> None:
     declared = [name for name, descriptor in law.descriptors.items() if isinstance(descriptor, Parameter)]
     sources, texts = _pairs(options.bind, stored, "--bind"), _pairs(options.param, declared, "--param")
     parameters = {name: _number(text, f"--param {name}") for name, text in texts.items()}
+    for name in set(options.temporary) & set(sources):
+        raise LocalMathError(
+            "usage", f"{name} is both bound and temporary", hint="give --bind or --temporary, not both"
+        )
     temporaries = [name for name in temporaries_in(with_storage(law.module, options.temporary)) if name not in sources]
     results = [name for name in stored if name in written_storage(law.module) and name not in temporaries]
     if options.out and options.out.endswith(".npy") and len(results) != 1:
@@ -48,7 +52,7 @@ def command(options: Namespace) -> None:
         else:
             prepared.run(**parameters)
 
-    if options.out is None:
+    if options.out in (None, "-"):
         for name, array in _arrays(prepared, results):
             print(f"{name} = {np.array2string(array, prefix=f'{name} = ', threshold=200)}")
     elif options.out.endswith(".npy"):

@@ -124,7 +124,8 @@ def from_text(text: str, file: str = "<law>", context: Context | None = None, fi
         parser.__init__(context or new_context(), text, file, first_line)  # type: ignore[misc]
         module = parser.parse_module()
     except ParseError as error:
-        raise LocalMathError("syntax", error.msg, origin=parser.origin_at(error.span.start)) from None
+        message = error.msg if re.sub("//.*", "", text).strip() else "the text holds no IR"
+        raise LocalMathError("syntax", message, origin=parser.origin_at(error.span.start)) from None
     except RecursionError:
         raise LocalMathError("limit", "the text nests too deeply", origin=parser.origin_at(parser.pos)) from None
     except Exception as error:  # xDSL's attribute and op constructors raise whatever they meet

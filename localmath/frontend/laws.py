@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +16,7 @@ from xdsl.ir import Block, SSAValue
 from localmath.diagnostics import SourceOrigin
 from localmath.dialects import law as ops
 from localmath.dialects import limits
+from localmath.dialects.levels import level_of, require_level
 from localmath.dialects.locations import to_location
 from localmath.frontend.declarations import Declarations, descriptors_of, join_parameters
 from localmath.frontend.descriptors import Descriptor, Field, Parameter
@@ -59,6 +61,8 @@ class Law:
     @classmethod
     def assembled(cls, module: ModuleOp, descriptors: dict[str, Descriptor] | None = None) -> Law:
         """Verify a module and take it over."""
+        if level_of(module) in ("plan", "loops"):
+            require_level(module, "law", "LocalMath's front end")
         verify_structure(module)
         if descriptors is None:
             verify_whole(module)
@@ -213,4 +217,7 @@ def parse(text: str | bytes, file: str | os.PathLike[str] = "<law>") -> Law:
             text = text.decode()
         except UnicodeDecodeError as error:
             raise refusal("syntax", f"the text is not UTF-8: {error.reason}", hint="save it as UTF-8") from None
+    if re.fullmatch(r"[^\n{]*\.mlir", text):
+        hint = "read the file first: `lm.parse(Path(name).read_text(), name)`"
+        raise refusal("syntax", "lm.parse takes the text of a law, and this is a file's name", actual=text, hint=hint)
     return Law.assembled(from_text(text.removeprefix("\ufeff").replace("\r\n", "\n"), os.fspath(file)))

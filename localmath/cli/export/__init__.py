@@ -7,7 +7,7 @@ import json
 from argparse import Namespace
 from pathlib import Path
 
-from localmath.cli.export.c_text import identifier
+from localmath.cli.export.c_text import law_name
 from localmath.cli.export.device import device_files
 from localmath.cli.export.host import host_files
 from localmath.cli.files import read_law, write_text
@@ -17,11 +17,9 @@ from localmath.dialects.manifest import Manifest
 
 
 def command(options: Namespace) -> None:
-    name = (
-        identifier("law" if options.file == "-" else Path(options.file).stem) if options.name is None else options.name
-    )
-    if options.name is not None and identifier(name) != name:
-        raise LocalMathError("usage", "--name is not a free C name", actual=repr(name), hint=f"try {identifier(name)}")
+    name = law_name("law" if options.file == "-" else Path(options.file).stem) if options.name is None else options.name
+    if options.name is not None and law_name(name) != name:
+        raise LocalMathError("usage", "--name is not a free C name", actual=repr(name), hint=f"try {law_name(name)}")
     law = with_storage(read_law(options.file).module, options.temporary)
     module = lowered(law, "cpu" if options.target == "c" else "cuda", options)
     files = host_files(name, law, module) if options.target == "c" else device_files(name, module, options.architecture)

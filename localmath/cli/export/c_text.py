@@ -22,6 +22,18 @@ _RESERVED = re.compile(
     "|I|[A-Z][A-Z0-9_]+[A-Z0-9]"  # names of this form may be macros
 )
 
+_SYSTEM_HEADERS = re.compile(
+    "alloca|assert|complex|cpuid|ctype|cuda|endian|err|error|fcntl|features|fenv|fts|glob|inttypes|iso646|limits|link"
+    "|locale|malloc|math|memory|mpi|omp|paths|poll|pthread|sched|search|setjmp|signal|spawn|std(align|arg|atomic|bool|def"
+    "|int|io|lib|noreturn)|strings?|tgmath|threads|time|uchar|unistd|values|wait|wchar|wctype|[a-z0-9]*intrin"
+)
+
+
+def law_name(name: str) -> str:
+    """It also names a header, which on the include path must not hide one of the system's."""
+    text = identifier(name)
+    return f"{text}_" if _SYSTEM_HEADERS.fullmatch(text) else text
+
 
 def identifier(name: str) -> str:
     text = re.sub("[^A-Za-z0-9_]", lambda match: f"u{ord(match[0]):04x}" if match[0].isalpha() else "_", name)

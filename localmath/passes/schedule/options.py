@@ -39,14 +39,12 @@ class Options:
 
     def validate(self, module: ModuleOp) -> None:
         if self.target not in ("cpu", "cuda"):
-            raise error_at(module, "pass_order", "unknown target", expected="cpu or cuda", actual=self.target)
-        sizes = (self.grain, self.chunk, self.cache)
-        if not 1 <= self.threads <= MOST_THREADS or not all(1 <= size <= 2**40 for size in sizes):
-            raise error_at(
-                module, "pass_order", f"threads lie in 1..{MOST_THREADS}; grain, chunk and cache are positive"
-            )
-        if not 0 <= self.tile <= WIDEST_TILE:
-            raise error_at(module, "pass_order", f"tile lies in 0..{WIDEST_TILE}")
+            raise error_at(module, "option", "unknown target", expected="cpu or cuda", actual=self.target)
+        ranges = {"threads": (1, MOST_THREADS), "tile": (0, WIDEST_TILE)}
+        for name, (lowest, highest) in (ranges | dict.fromkeys(("grain", "chunk", "cache"), (1, 2**40))).items():
+            if not lowest <= (value := getattr(self, name)) <= highest:
+                expected = f"an integer in {lowest}..{highest}"
+                raise error_at(module, "option", f"`{name}` cannot have this value", expected=expected, actual=value)
 
     @staticmethod
     def of(module: ModuleOp) -> Options:

@@ -13,8 +13,8 @@
 // PLAN: hint: run law-schedule and law-lower first
 // LOOPS: [pass_order] expand-math takes loops, not a law
 // C: [pass_order] C is printed from the loop level
-// THREADS: [pass_order] threads lie in 1..
-// TARGET: [pass_order] unknown target
+// THREADS: [option] `threads` cannot have this value
+// TARGET: [option] unknown target
 builtin.module attributes {law.version = 1} {
   %cells = law.space "cells" [8]
   law.stage "s" over %cells {

@@ -60,3 +60,10 @@ def test_any_names_become_distinct_c_names():
 def test_a_bad_name_or_folder_is_refused(command):
     assert "try my_law" in command("localmath", "compile", "smooth.mlir", "-o", "out", "--name", "my law", status=2).err
     assert "cannot be made" in command("localmath", "compile", "smooth.mlir", "-o", "smooth.mlir", status=1).err
+
+
+def test_a_law_does_not_hide_a_system_header(command):
+    Path("smooth.mlir").rename("stdint.mlir")
+    assert "stdint_.h" in command("localmath", "compile", "stdint.mlir", "-o", "out").out
+    assert subprocess.run(["cc", "-Iout", "-fsyntax-only", "out/stdint_.c"]).returncode == 0
+    assert "try math_" in command("localmath", "compile", "stdint.mlir", "-o", "out", "--name", "math", status=2).err

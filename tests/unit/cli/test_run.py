@@ -27,6 +27,15 @@ def test_it_gives_numpys_bits(command, backend):
 def test_without_an_output_it_prints(command):
     out = command(*SMOOTH, "--bind", "u=2", "--profile").out
     assert "GB/s" in out and "u = [2. 2. 2." in out
+    assert "u = [2. 2. 2." in command(*SMOOTH, "--bind", "u=2", "--out", "-").out and not Path("-").exists()
+
+
+def test_text_that_is_no_law_is_named_for_what_it_is(command, fails):
+    command("localmath-opt", "smooth.mlir", "-p", "lower-to-cpu", "-o", "loops.mlir")
+    assert "takes a law, not loops" in command("localmath", "run", "loops.mlir", status=1).err
+    assert "holds no IR" in command("localmath", "run", "-", stdin=b"// nothing\n", status=1).err
+    with fails("syntax", match="a file's name"):
+        lm.parse("smooth.mlir")
 
 
 def test_text_may_have_a_mark_crlf_and_any_name(command):
@@ -95,6 +104,7 @@ def test_a_bad_input_is_named(command, write, words):
         ("--bind v=1", 2, "expected: u"),
         ("--bind u", 2, "NAME=VALUE"),
         ("--bind u=1 --bind u=2", 2, "twice"),
+        ("--bind u=1 --temporary u", 2, "both bound and temporary"),
         ("--bind u=1 --param dt=fast", 2, "not a number"),
         ("--bind u=1 --param dt=2", 1, "out of range"),
         ("--bind u=1", 1, "dt is missing"),
