@@ -144,6 +144,9 @@ def _order(domain: Domain, publications: list[Publication]) -> Order | None:
         state |= order.state
         if publication.law.initial is not None:
             state[publication.destination] = publication.law.initial
+    named = [(fold.destination, fold.law.initial) for fold in folds if fold.law.initial is not None]
+    named += [pair for order in orders for pair in order.state.items()]
+    require(all(state[field] is initial for field, initial in named), "the publications disagree on an initial field")
     keys = {order.by for order in orders if order.by}
     require(len(keys) <= 1, "the publications of an ordered stage disagree on `by`")
     return order_of(domain, next(iter(keys), ()), {fold.destination: fold.destination for fold in folds} | state)

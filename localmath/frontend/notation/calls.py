@@ -26,10 +26,11 @@ from localmath.frontend.values.arrays import Array, List
 from localmath.frontend.values.blending import Composite, either, rebuilt, valid
 from localmath.frontend.values.functions import on_constants
 from localmath.frontend.values.graph import current
+from localmath.frontend.values.iterators import loop
 from localmath.frontend.values.loops import entries
 from localmath.frontend.values.operations import condition, operate
 from localmath.frontend.values.scalars import check, describe, is_number
-from localmath.frontend.values.series import Series
+from localmath.frontend.values.series import Series, Zipped
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _OURS = ("localmath.frontend.values.", "localmath.frontend.stages.", __name__)
@@ -171,7 +172,7 @@ class Calls:
     def _sequence_attribute(self, value: Any, name: str) -> Any:
         if is_record_class(type(value)):
             if name in value._fields:
-                return value[value._fields.index(name)]
+                return tuple(value)[value._fields.index(name)]  # its class may index in its own way
             if name in ("_replace", "_asdict"):
                 return functools.partial(_replace if name == "_replace" else _as_dictionary, value)
             if any(name in vars(base) for base in type(value).__mro__[:-2]):
@@ -235,16 +236,20 @@ def _replace(record: Any, /, **changes: Any) -> Any:
 
 
 def _count(values: Any, value: Any, /) -> Any:
-    total: Any = 0
-    for entry in values:
-        total = apply("add", total, library.KNOWN[int](condition(operate("equal", entry, value))))
-    return total
+    def step(total: Any, entry: Any) -> Any:
+        return apply("add", total, library.KNOWN[int](condition(operate("equal", entry, value))))
+
+    return loop(values, step, 0) if isinstance(values, Series) else functools.reduce(step, values, 0)
 
 
 def _index(values: Any, value: Any, /) -> Any:
-    position: Any = -1
-    for place, entry in reversed(list(enumerate(entries(values)))):
-        position = either(condition(operate("equal", entry, value)), place, position)
+    def step(otherwise: Any, numbered: Any) -> Any:
+        return either(condition(operate("equal", numbered[1], value)), numbered[0], otherwise)
+
+    if isinstance(values, Series):
+        position = loop(Zipped((values,), 0), step, -1, until=lambda found: apply("greater_equal", found, 0))
+    else:
+        position = functools.reduce(step, reversed(list(enumerate(entries(values)))), -1)
     check(apply("greater_equal", position, 0), "out_of_range", "no entry has this value")
     return position
 

@@ -39,6 +39,7 @@ from localmath.frontend.values.flow import (
 from localmath.frontend.values.graph import current
 from localmath.frontend.values.indexing import replace
 from localmath.frontend.values.loops import Style, entries, loop
+from localmath.frontend.values.operations import augmented
 from localmath.frontend.values.scalars import Scalar, describe
 
 _FUNCTIONS = (ast.Lambda, ast.FunctionDef)
@@ -260,18 +261,19 @@ class Walker(Expressions):
         if isinstance(old, Array | List):
             self._change(node.target, frame, root, steps, lambda now, _: (changes.in_place(op, now, operand), None))
         elif steps:
-            new = self.operator(node, node.op, frame, old, operand)
+            new = augmented(op, old, operand)
             self._change(
                 node.target, frame, root, steps, lambda now, step: (replace(now, step, new), None), setting=True
             )
         else:
-            self.assign(node.target, self.operator(node, node.op, frame, old, operand), frame)
+            self.assign(node.target, augmented(op, old, operand), frame)
 
     def _contribute(self, node: ast.AugAssign, frame: Frame, op: str, field: Any, index: Any) -> None:
         if field in current().state and not isinstance(index, Lanes):
             old = field[index]  # the right side may write it, and Python reads it first
-            value = self.operator(node, node.op, frame, old, self.evaluate(node.value, frame))
-            return writes.assign(field, index, value)
+            operand = self.evaluate(node.value, frame)
+            frame.at(node)
+            return writes.assign(field, index, writes.updated(field, op, old, operand))
         if hasattr(field, "space") and not isinstance(index, Lanes):
             locate(field.space, index)
         value = self.evaluate(node.value, frame)

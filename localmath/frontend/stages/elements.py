@@ -117,7 +117,7 @@ def _record(value: Any, names: tuple[str, ...], what: str) -> list[Any]:
     if is_record_class(type(value)):
         own = member_names(value)
         if set(own) == set(names):
-            return [value[own.index(name)] for name in names]
+            return [tuple(value)[own.index(name)] for name in names]
     elif isinstance(value, tuple) and len(value) == len(names):
         return list(value)
     expected = f"a record of {', '.join(names)}"

@@ -19,7 +19,7 @@ from localmath.frontend.values.blending import rebuilt
 from localmath.frontend.values.folds import extreme
 from localmath.frontend.values.graph import Node, current
 from localmath.frontend.values.making import as_value
-from localmath.frontend.values.operations import elementwise, operate, overloads
+from localmath.frontend.values.operations import augmented, elementwise, operate, overloads
 from localmath.frontend.values.scalars import Scalar, raw
 
 _IMPURE = frozenset(
@@ -121,14 +121,17 @@ def _by_member(op: Any, name: str, total: Any, value: Any) -> Any:
             error.hint = f"{op.__name__} picks one whole record, as in Python; `op=np.{name}` goes scalar by scalar"
             raise
     if not isinstance(op, np.ufunc) and overloads(total, name):
-        return operate(name, total, value)
+        in_place = op.__name__.startswith("i")
+        return (augmented if in_place else operate)(name, total, value)
     return rebuilt([total], [_by_member(op, name, *pair) for pair in zip(total, value, strict=True)])
 
 
 def subtracts_by_scalar(store: Store) -> bool:
     """Whether `-=` is `+=` of the negated scalars, so that a stage may use both."""
-    overloaded = any(hasattr(record, "__sub__") for record in store.record_classes.values())
-    return not overloaded or _combiner(store, operator.sub) == _combiner(store, np.subtract)
+    overloaded = any(
+        hasattr(record, name) for record in store.record_classes.values() for name in ("__sub__", "__isub__")
+    )
+    return not overloaded or _combiner(store, operator.isub) == _combiner(store, np.subtract)
 
 
 def _combiner(store: Store, op: Any) -> Program:

@@ -5,7 +5,10 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
+import numpy as np
+
 from localmath.dialects.law import ABSENT, EXTERIOR, FIRST_GHOST
+from localmath.dialects.scalars import DTYPE_NAMES
 from localmath.frontend.descriptors import Collection, Field, Records, Store
 from localmath.frontend.errors import refusal
 from localmath.frontend.relations import InverseRelation, Lanes, MaskedRelation, Relation, TableRelation
@@ -71,6 +74,10 @@ class Gather(Series):
     @property
     def site(self) -> Node:
         return locate(self.relation.domain, self.index)
+
+    @property
+    def vector_type(self) -> np.dtype | None:
+        return self.field.dtype if self.field.dtype in DTYPE_NAMES else None
 
     def span(self) -> Span:
         return fixed_span(self.relation.degree)

@@ -24,18 +24,18 @@ from localmath.frontend.values.graph import Node, current, in_stage
 from localmath.frontend.values.indexing import take
 from localmath.frontend.values.loops import SHORT, Stream, Style, entries, loop
 from localmath.frontend.values.making import as_value
-from localmath.frontend.values.operations import operate, single_condition
+from localmath.frontend.values.operations import augmented, overloads, single_condition
 from localmath.frontend.values.scalars import BOOL, convert, describe, is_number, raw
 from localmath.frontend.values.scalars import check as check_that
 from localmath.frontend.values.series import Range, Series
 
 AUGMENTED = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "bitwise_or": operator.or_,
-    "bitwise_and": operator.and_,
-    "bitwise_xor": operator.xor,
+    "add": operator.iadd,
+    "subtract": operator.isub,
+    "multiply": operator.imul,
+    "bitwise_or": operator.ior,
+    "bitwise_and": operator.iand,
+    "bitwise_xor": operator.ixor,
 }
 
 
@@ -172,6 +172,14 @@ def assign(field: Any, index: Any, value: Any) -> None:
     _each_destination(field, index, value, action)
 
 
+def updated(field: Field, op: str, old: Any, operand: Any) -> Any:
+    """State after `+=` and its like. Records combine as they do in a reduction, where Python would join tuples."""
+    if not isinstance(old, tuple) or op not in AUGMENTED or overloads(old, op):
+        return augmented(op, old, operand)
+    scalars = combined(field, AUGMENTED[op], scalars_of(field, old), scalars_of(field, operand))
+    return from_scalars(field, lambda component, _: scalars[component])
+
+
 def contribute(field: Any, index: Any, op: str, value: Any) -> None:
     """`f[index] += value` and its like. On state it is a read and then a write."""
     if isinstance(value, Write):
@@ -182,7 +190,7 @@ def contribute(field: Any, index: Any, op: str, value: Any) -> None:
 
     def action(site: Node, element: Any) -> None:
         if field in current().state:
-            return write_at(field, site, Write(Unique(), operate(op, read_element(field, site), element)))
+            return write_at(field, site, Write(Unique(), updated(field, op, read_element(field, site), element)))
         combine: Any = AUGMENTED[op]
         if op == "subtract" and subtracts_by_scalar(field):
             scalars = [apply("negative", scalar) for scalar in scalars_of(field, element)]

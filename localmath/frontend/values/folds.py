@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
+from localmath.frontend.elements import special_method
 from localmath.frontend.errors import refusal
 from localmath.frontend.values.arithmetic import apply, float_kind
 from localmath.frontend.values.arrays import Array
@@ -220,6 +221,8 @@ def every(values: Any, /) -> Any:
 
 def contains(values: Any, value: Any) -> Any:
     """Python's `in`."""
+    if method := special_method(values, "contains"):
+        return condition(call(method, values, value))
     if isinstance(values, range) and is_number(value) and values:
         lowest, highest = sorted((values[0], values[-1]))
         inside = either(apply("greater_equal", value, lowest), apply("less_equal", value, highest), False)

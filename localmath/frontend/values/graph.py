@@ -161,11 +161,18 @@ def in_stage() -> bool:
 
 @contextlib.contextmanager
 def building(builder: Builder) -> Iterator[None]:
+    """An evaluator may build another stage, which must not see its values."""
+    hidden, scope = [], current().scope if in_stage() else None
+    while scope is not None:
+        hidden.append(scope)
+        scope.open, scope = False, scope.parent
     token = _CURRENT.set(builder)
     try:
         with builder.inside(builder.root):
             yield
     finally:
+        for scope in hidden:
+            scope.open = True
         _CURRENT.reset(token)
 
 

@@ -12,7 +12,7 @@ from localmath.frontend.errors import refusal
 from localmath.frontend.values.arrays import Array, List, Window, private_copy, shared_copy, slot
 from localmath.frontend.values.blending import blend_or_invalid, either, rebuilt, valid
 from localmath.frontend.values.graph import current, in_stage
-from localmath.frontend.values.loops import entries
+from localmath.frontend.values.loops import SHORT, entries, is_long_vector
 from localmath.frontend.values.making import broadcast, make_array
 from localmath.frontend.values.scalars import (
     BOOL,
@@ -31,7 +31,7 @@ from localmath.frontend.values.scalars import (
     static_range,
     stored,
 )
-from localmath.frontend.values.series import Series, Zipped, integer, series_of
+from localmath.frontend.values.series import Series, Sliced, Zipped, integer, series_of
 
 MOST_SELECTS = 8
 """Up to this many entries, a computed position is a chain of selects."""
@@ -71,12 +71,14 @@ def take(values: Any, index: Any, *, safe: bool = False) -> Any:
     if isinstance(values, Array | np.ndarray):
         return _take_from_array(values if isinstance(values, Array) else make_array(values), index, safe)
     if isinstance(index, str) and hasattr(values, "_fields") and index in member_names(values):
-        return values[member_names(values).index(index)]
+        return tuple(values)[member_names(values).index(index)]
     if isinstance(values, dict) and isinstance(index, str) and index in values:
         return values[index]
     if not isinstance(values, tuple | list | range | Series) or isinstance(values, Zipped):
         raise refusal("type", f"{describe(values)} cannot be indexed")
     if isinstance(index, slice):
+        if is_long_vector(values) and len(places := range(len(values))[_static_slice(index)]) > SHORT:
+            return Sliced(series_of(values), places)
         part = (tuple(entries(values)) if isinstance(values, Series) else values)[_static_slice(index)]
         return List(part) if isinstance(values, list) else part
     if isinstance(values, range | Series):

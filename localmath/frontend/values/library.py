@@ -183,7 +183,7 @@ def attribute(value: Any, name: str) -> Any:
 
 def implementation(function: Any) -> Callable[..., Any] | None:
     try:
-        return KNOWN.get(function)
+        return KNOWN.get(function) if callable(function) else None
     except TypeError:  # it is not hashable
         return None
 

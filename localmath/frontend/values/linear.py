@@ -16,7 +16,7 @@ from localmath.frontend.values.arithmetic import apply
 from localmath.frontend.values.arrays import Array, require_length
 from localmath.frontend.values.blending import either
 from localmath.frontend.values.graph import current
-from localmath.frontend.values.loops import SHORT, entries
+from localmath.frontend.values.loops import SHORT, entries, is_long_vector
 from localmath.frontend.values.making import as_array, from_numbers, make_array, require_array, scalar_dtype, spread
 from localmath.frontend.values.operations import elementwise, map_numbers
 from localmath.frontend.values.scalars import (
@@ -30,7 +30,7 @@ from localmath.frontend.values.scalars import (
     kind_of,
     static_integer,
 )
-from localmath.frontend.values.series import Entries, Series, Zipped, series_of
+from localmath.frontend.values.series import Series, Zipped, series_of
 
 
 def _numpy(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
@@ -107,8 +107,12 @@ def join(function: Callable[..., Any], arrays: Any, *arguments: Any, **options: 
 def reduction(reduce: Callable[[Any], Any], a: Any, axis: Any = None, dtype: Any = None, keepdims: Any = False) -> Any:
     """Reduce the whole array, or each line along an axis. Samples and groups are folded as they are."""
     a = a.as_series() if hasattr(type(a), "as_series") else a
-    if isinstance(a, Series) and axis is None and dtype is None and a.skips:
-        return reduce(a)
+    keeps_axes = static_integer(apply("multiply", keepdims, 1), "`keepdims`")
+    if isinstance(a, Series) and axis is None and dtype is None and not keeps_axes:
+        if a.skips:
+            return reduce(a)
+        if is_long_vector(a):
+            return from_numbers([reduce(a)], ())
     array = as_array(a, dtype)
     array = array if isinstance(array, Array) else make_array([array])
     axes = _numpy(
@@ -120,7 +124,7 @@ def reduction(reduce: Callable[[Any], Any], a: Any, axis: Any = None, dtype: Any
     moved = array.rearranged(lambda grid: grid.transpose(*kept, *axes))
     shape = tuple(array.shape[k] for k in kept)
     results = [reduce(moved.rearranged(lambda grid, at=at: grid[at].ravel())) for at in np.ndindex(shape)]
-    if static_integer(apply("multiply", keepdims, 1), "`keepdims`"):
+    if keeps_axes:
         shape = tuple(1 if k in axes else extent for k, extent in enumerate(array.shape))
     return from_numbers(results, shape, None if dtype is None else array.dtype)
 
@@ -201,17 +205,23 @@ def cumsum(a: Any) -> Any:
     return make_array(sums)
 
 
-def _inner(left: Array, right: Array) -> Any:
-    dtype = np.promote_types(left.dtype, right.dtype)
+def _inner(left: Any, right: Any) -> Any:
+    """Of two vectors of one length: arrays, or long gathers."""
+    dtype = np.promote_types(*(side.dtype if isinstance(side, Array) else side.vector_type for side in (left, right)))
     add = functools.partial(apply, "bitwise_or" if dtype.kind == "b" else "add")
     if 0 < len(left) <= SHORT:
         return functools.reduce(add, map(functools.partial(apply, "multiply"), left.scalars(), right.scalars()))
-    pairs = Zipped((Entries(left), Entries(right)))
+    pairs = Zipped((series_of(left), series_of(right)))
     return folds.fold(pairs, map=lambda pair: apply("multiply", *pair), combine=add, empty=dtype.type(0))
 
 
 def matmul(a: Any, b: Any) -> Any:
-    left, right = require_array(a), require_array(b)
+    sides = [side if is_long_vector(side) else require_array(side) for side in (a, b)]
+    if len({side.shape if isinstance(side, Array) else (len(side),) for side in sides}) == 1 and any(
+        map(is_long_vector, sides)
+    ):
+        return _inner(*sides)
+    left, right = map(require_array, sides)
     if len(left.shape) > 2 >= len(right.shape) and left.size:
         return make_array([matmul(matrix, right) for matrix in left])
     if len(right.shape) > 2 or left.shape[-1] != right.shape[0] or len(left.shape) > 2:
@@ -254,7 +264,15 @@ def floats(a: Any) -> Any:
     return array if array.dtype.kind == "f" else make_array(array, FLOAT64)
 
 
+def _float_square(number: Any) -> Any:
+    number = number if kind_of(number).dtype.kind == "f" else convert(number, FLOAT64)
+    return apply("multiply", number, number)
+
+
 def norm(x: Any, ord: Any = None, axis: Any = None) -> Any:
+    if ord is None and axis is None and (is_long_vector(x) or isinstance(x, Array) and x.size > SHORT):
+        numbers = view(np.ravel, x) if isinstance(x, Array) else x
+        return apply("sqrt", folds.fold(numbers, map=_float_square, combine=_add))
     array = floats(x)
     on_vectors = axis is not None or len(array.shape) == 1
     order = ord if type(ord) in (int, float) and on_vectors else None

@@ -254,6 +254,11 @@ class _Rolled:
         return path._replace(flag=True) if alone else path
 
 
+def is_long_vector(value: Any) -> bool:
+    """Whether it is a gather of numbers that should be looped over, since an array of it would spell out each lane."""
+    return isinstance(value, Series) and value.vector_type is not None and len(value) > SHORT
+
+
 def entries(iterable: Any) -> list[Any]:
     """Every item of something whose length is static."""
     if type(iterable) in (tuple, list) or isinstance(iterable, list):

@@ -54,7 +54,10 @@ def operate(op: str, *operands: Any) -> Any:
     if all(map(is_number, operands)) and op not in ("divmod", "matmul"):
         return apply(op, *operands)
     special = _SPECIAL_NAMES[op]
-    for name, ordered in ((special, operands), (_MIRRORED.get(special, f"r{special}"), operands[::-1])):
+    attempts = [(special, operands), (_MIRRORED.get(special, f"r{special}"), operands[::-1])]
+    if special in _MIRRORED and hasattr(operands[0], "_fields") and isinstance(operands[1], tuple):
+        attempts.pop()  # a record inherits a tuple's comparisons, so Python does not ask the other side
+    for name, ordered in attempts:
         if method := special_method(ordered[0], name):
             return call(method, *ordered)
     operands = tuple(operand if isinstance(operand, _SEQUENCES) else as_value(operand) for operand in operands)
@@ -82,7 +85,13 @@ def operate(op: str, *operands: Any) -> Any:
 
 def overloads(record: Any, op: str) -> bool:
     """Whether a record's class defines the operator with this NumPy name."""
-    return special_method(record, _SPECIAL_NAMES[op]) is not None
+    return any(special_method(record, prefix + _SPECIAL_NAMES[op]) for prefix in ("", "i"))
+
+
+def augmented(op: str, old: Any, operand: Any) -> Any:
+    """What `old += operand` and its like assign, where `old` is not changed in place."""
+    method = special_method(old, f"i{_SPECIAL_NAMES[op]}")
+    return call(method, old, operand) if method else operate(op, old, operand)
 
 
 def _concatenate(op: str, left: Any, right: Any) -> Any:

@@ -95,6 +95,11 @@ class Series(Composite, Dispatching, Unknown):
     def uniform(self) -> bool:
         return True
 
+    @property
+    def vector_type(self) -> np.dtype | None:
+        """The type of its items, if they are a static number of strong numbers, as those of an array are."""
+        return None
+
     def span(self) -> Span:
         raise refusal("type", f"{self.noun} cannot be looped over")
 
@@ -270,6 +275,25 @@ class Reversed(Series):
         return self.forward.item(integer("subtract", integer("add", integer("add", begin, end), -1), position))
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class Sliced(Series):
+    """A static slice of a vector, whose items are read as they are used."""
+
+    noun = "a slice of a gather"
+    whole: Series
+    places: range
+
+    @property
+    def vector_type(self) -> np.dtype | None:
+        return self.whole.vector_type
+
+    def span(self) -> Span:
+        return fixed_span(len(self.places))
+
+    def item(self, position: Any) -> Any:
+        return self.whole.item(integer("add", integer("multiply", position, self.places.step), self.places.start))
+
+
 def series_of(value: Any) -> Any:
     if hasattr(type(value), "as_series"):
         return value.as_series()
@@ -288,7 +312,7 @@ def series_of(value: Any) -> Any:
     if method := special_method(value, "iter"):
         raise refusal("unsupported_syntax", f"a stage cannot use {method.__qualname__}", hint="name the members")
     if isinstance(value, tuple | list | Array):
-        return Entries(value)
+        return Entries(tuple(value) if hasattr(value, "_fields") else value)
     if isinstance(value, str | enum.EnumType):
         return Entries(tuple(value))
     hint = "loop over a range, a tuple, a gather such as `f[rel(i)]`, or `lm.bounded(c[g], maximum=K)`"

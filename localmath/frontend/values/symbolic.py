@@ -89,8 +89,9 @@ class Symbolic(Dispatching):
 
     __slots__ = ()
 
-    def __hash__(self) -> int:
-        return id(self)
+    def __hash__(self) -> NoReturn:
+        hint = "look it up with `lm.take(values, k)`, or compare it with `==`; to remember it, key by `id(x)`"
+        raise refusal("not_static", "a set or a dict cannot find a symbolic value", hint=hint)
 
     def __getattr__(self, name: str) -> Any:
         found = None if name.startswith("_") else _library().attribute(self, name)

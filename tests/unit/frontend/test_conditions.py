@@ -73,3 +73,26 @@ def test_an_option_that_would_have_no_effect_is_refused(fails):
         lm.Publication(kept, pair, lm.Collect())
     with pytest.raises(lm.LocalMathError, match="takes no `key`"):
         lm.Law(lm.Stage(items, {}, {"c": lm.Publication(kept)}, lambda i, *_: {"c": lm.Emit(i, key=0, group=i)}))
+
+
+@pytest.mark.parametrize("result", [lambda i, reads: int(i in {0, 1}), lambda i, reads: {0: 5}.get(i, 2)])
+def test_a_set_or_a_dict_cannot_find_a_symbolic_value(fails, result):
+    with fails("unsupported_syntax", match="a set or a dict"):
+        giving(result)
+
+
+def test_a_stage_built_in_an_evaluator_cannot_use_its_values(run, fails):
+    with fails("outside_stage"):
+        giving(lambda i, reads: giving(lambda j, reads: i + j))
+
+    def after_building_another(i, reads):
+        giving(lambda j, reads: j)
+        return i * 2
+
+    assert run(giving(after_building_another), {y: None}, mode=0)(y).tolist() == [0, 2, 4]
+
+
+def test_state_has_one_initial_field(fails):
+    ports = {"a": lm.Publication(y, lm.OrderedFold(initial=x)), "b": lm.Publication(y, lm.OrderedFold(initial=y))}
+    with fails("descriptor", match="disagree on an initial field"):
+        lm.Stage(items, {}, ports, lambda *_: {})

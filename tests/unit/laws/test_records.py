@@ -91,3 +91,51 @@ def test_a_record_brings_its_own_operators(run):
     assert result(balance)[0].item() == (11, -2)
     assert result(filled)[0].item() == (functools.reduce(operator.add, parts), 4)
     assert result(drained)[0].item() == pytest.approx((4, 25 / 4))
+
+
+def test_state_combines_as_a_reduction_does(run):
+    plain, mixed = lm.Field(one, Peak), lm.Field(one, Mixture)
+
+    @lm.ordered(items, state=(plain, mixed))
+    def pour(i):
+        plain[0] += Peak(x[i], i)
+        mixed[0] += Mixture(1, x[i])
+
+    result = run(pour, {x: HEIGHTS, plain: 0, mixed: 0})
+    assert (result(plain)[0].item(), result(mixed)[0].item()) == ((15, 6), (4, 3.75))
+
+
+class Ramp(NamedTuple):
+    start: np.float64
+    slope: np.float64
+
+    def __getitem__(self, position):
+        return self.start + self.slope * position
+
+    def __contains__(self, value):
+        return value >= self.start
+
+    def __iadd__(self, other):
+        return Ramp(self.start + other.start, self.slope * other.slope)
+
+    def __lt__(self, other):
+        return self.slope < other.slope
+
+
+def test_special_methods_are_called_where_python_calls_them(run):
+    seen, total = lm.Field(items, (np.float64, 6)), lm.Field(one, Ramp)
+
+    def look(height):
+        ramp = grown = Ramp(height, 2.0)
+        grown += ramp
+        start, slope = ramp
+        return ramp[1], start * slope, 3 in ramp, grown.slope, max(ramp, Ramp(0, 5)).slope, min(ramp, Ramp(0, 5)).slope
+
+    @lm.law(items)
+    def survey(i):
+        seen[i] = look(x[i])
+        total[0] += Ramp(x[i], 2)
+
+    result = run(survey, {x: HEIGHTS, seen: None, total: (0, 1)})
+    assert result(seen).tolist() == [list(look(height)) for height in HEIGHTS]
+    assert result(total)[0].item() == (15, 16)
