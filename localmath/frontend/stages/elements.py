@@ -13,6 +13,7 @@ from localmath.frontend.descriptors import Store
 from localmath.frontend.elements import anonymous_record, is_record_class, member_names
 from localmath.frontend.errors import refusal
 from localmath.frontend.values.arrays import Array, Window, read
+from localmath.frontend.values.choices import Chosen
 from localmath.frontend.values.graph import Node, current
 from localmath.frontend.values.loops import entries
 from localmath.frontend.values.making import spread
@@ -118,7 +119,7 @@ def _record(value: Any, names: tuple[str, ...], what: str) -> list[Any]:
         own = member_names(value)
         if set(own) == set(names):
             return [tuple(value)[own.index(name)] for name in names]
-    elif isinstance(value, tuple) and len(value) == len(names):
+    elif isinstance(value, tuple | Series) and len(value) == len(names):
         return list(value)
     expected = f"a record of {', '.join(names)}"
     raise refusal("type", f"this is not one element of {what}", expected=expected, actual=describe(value))
@@ -127,9 +128,11 @@ def _record(value: Any, names: tuple[str, ...], what: str) -> list[Any]:
 def _depth(value: Any) -> int:
     if isinstance(value, Array | np.ndarray):
         return len(value.shape)
+    if isinstance(value, Chosen):
+        return _depth(value.options[0])
     if isinstance(value, Series):
         return 1 + (len(value.field.dtype.shape) if hasattr(value, "field") else 0)
-    return 1 + _depth(value[0]) if isinstance(value, tuple | list) and value and not hasattr(value, "_fields") else 0
+    return 1 + _depth(value[0]) if isinstance(value, tuple | list) and not hasattr(value, "_fields") and value else 0
 
 
 def is_one_element(value: Any, element: np.dtype) -> bool:

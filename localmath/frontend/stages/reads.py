@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -74,6 +75,10 @@ class Gather(Series):
     @property
     def site(self) -> Node:
         return locate(self.relation.domain, self.index)
+
+    @property
+    def source(self) -> Hashable:
+        return self.field, self.relation, self.ghost
 
     @property
     def vector_type(self) -> np.dtype | None:
@@ -167,6 +172,10 @@ class Samples(Series):
     noun = "a tuple of samples"
     skips = True
     gather: Gather
+
+    @property
+    def source(self) -> Hashable:
+        return Samples, self.gather.source
 
     def span(self) -> Span:
         return self.gather.span()

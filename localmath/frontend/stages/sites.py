@@ -15,6 +15,7 @@ from localmath.frontend.values.arrays import Array
 from localmath.frontend.values.graph import Node, current
 from localmath.frontend.values.making import as_value
 from localmath.frontend.values.scalars import INT64, Scalar, as_index, convert, kind_of, raw, static_range
+from localmath.frontend.values.series import Series
 
 
 def note_read(*stores: Any) -> None:
@@ -35,7 +36,7 @@ def _affine(argument: Any) -> tuple[Any, int]:
 
 def coordinates_in(place: Space | Collection, index: Any) -> list[Any]:
     index = as_value(index)
-    parts = list(index) if isinstance(index, tuple | list | Array) else [index]
+    parts = list(index) if isinstance(index, tuple | list | Array | Series) else [index]
     if any(isinstance(part, slice | Lanes) or part is ... for part in parts):
         hint = "index one item, as in `f[i]`, or gather through a relation, as in `f[rel(i)]`"
         raise refusal("unsupported_syntax", "an index is one integer, one per axis, or a relation's lanes", hint=hint)

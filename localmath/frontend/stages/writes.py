@@ -58,7 +58,7 @@ def _note_write(store: Store) -> None:
 def _keys(value: Any, what: str) -> list[Any]:
     if value is None:
         return []
-    keys = [value] if is_number(value) else list(value) if isinstance(value, tuple | list | Array) else []
+    keys = [value] if is_number(value) else list(value) if isinstance(value, tuple | list | Array | Series) else []
     if not keys or not all(map(is_number, keys)):
         raise refusal("type", f"{what} is a number or a tuple of numbers", actual=describe(value))
     return keys

@@ -54,7 +54,7 @@ UNBOUND = Invalid("unbound_local", "is set on only some of the paths that lead h
 
 def parts_of(value: Any) -> Sequence[Any] | None:
     if isinstance(value, tuple | list):
-        return value
+        return tuple(value) if hasattr(value, "_fields") else value  # a record may have its own truth and length
     if isinstance(value, dict):
         return [value[key] for key in sorted(value, key=str)]
     if isinstance(value, Composite):
@@ -102,6 +102,11 @@ def blend(values: Sequence[Any], pick: Pick, scopes: Sequence[Scope | None] = ()
         return _blend_numbers(values, present, pick, scopes)
     if all(isinstance(value, Array) and value.shape == first.shape for value in present):
         return _blend_arrays(values, present, pick, scopes)
+    if any(hasattr(type(value), "vector_type") for value in present):
+        from localmath.frontend.values.choices import chosen_among
+
+        if (chosen := chosen_among(values, pick, scopes)) is not None:
+            return chosen
     if (parts := parts_of(first)) is not None and all(_alike(first, value) for value in present):
         if len(present) == 1 and in_stage() and id(first) in current().constants:
             return first
@@ -124,7 +129,7 @@ def _equal(first: Any, second: Any) -> bool:
     return first is second or (plain and first == second)
 
 
-def _within(scopes: Sequence[Scope | None], position: int) -> Any:
+def within_scope(scopes: Sequence[Scope | None], position: int) -> Any:
     return current().inside(scopes[position]) if scopes else contextlib.nullcontext()
 
 
@@ -137,7 +142,7 @@ def _blend_numbers(values: Sequence[Any], present: Sequence[Any], pick: Pick, sc
         if value is UNSET:
             converted.append(kind.dtype.type(0))
         elif type(value) is Scalar and value.node.dtype != kind.dtype:
-            with _within(scopes, position):
+            with within_scope(scopes, position):
                 converted.append(convert(value, kind.dtype))
         else:
             converted.append(convert(value, kind.dtype))
@@ -150,7 +155,7 @@ def _blend_arrays(values: Sequence[Any], present: Sequence[Any], pick: Pick, sco
         return first
     rows = []
     for position, value in enumerate(values):
-        with _within(scopes, position):
+        with within_scope(scopes, position):
             rows.append([UNSET] * first.size if value is UNSET else value.scalars())
     dtype = np.result_type(*{value.dtype for value in present})
     owners = frozenset().union(*(value.owners for value in present))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import itertools
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -94,6 +94,11 @@ class Series(Composite, Dispatching, Unknown):
     @property
     def uniform(self) -> bool:
         return True
+
+    @property
+    def source(self) -> Hashable:
+        """What its items are read from, if their number is static. Those of one source meet part by part."""
+        return None
 
     @property
     def vector_type(self) -> np.dtype | None:
@@ -282,6 +287,10 @@ class Sliced(Series):
     noun = "a slice of a gather"
     whole: Series
     places: range
+
+    @property
+    def source(self) -> Hashable:
+        return self.whole.source, self.places
 
     @property
     def vector_type(self) -> np.dtype | None:
