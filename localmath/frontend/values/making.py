@@ -65,8 +65,8 @@ def spread(value: Any, depth: int = 0) -> tuple[list[Any], tuple[int, ...]]:
     if is_number(value):
         return [value], ()
     if hasattr(value, "present") and hasattr(value, "exterior"):
-        hint = "take `[s.value for s in samples]`, which has zeros for absent lanes, or fold the samples to skip them"
-        raise refusal("type", "an array is made of numbers", expected="a number", actual="a sample", hint=hint)
+        advice = "take `[s.value for s in samples]`, which has zeros for absent lanes, or fold the samples to skip them"
+        raise refusal("type", "an array is made of numbers", expected="a number", actual="a sample", hint=advice)
     if not isinstance(value, tuple | list | range | Series) or depth >= limits.RANK:
         hint = "write a list comprehension: `np.array([... for ...])`" if hasattr(value, "drive") else None
         raise refusal("type", "an array is made of numbers", expected="a number", actual=describe(value), hint=hint)
