@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from xdsl.dialects import arith, memref
-from xdsl.dialects.builtin import i1, i64
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import IntegerAttr, i1, i64
 from xdsl.ir import Block, SSAValue
 
 from localmath.dialects import law, limits
@@ -65,8 +65,8 @@ def _hidden_sites(stage: law.StageOp, split: Collection[tuple[int, ...]]) -> dic
         elif isinstance(op, law.AtOp) and isinstance(op.place, law.SpaceOp) and op.shape in split:
             if all(value in forms for value in op.coordinates) and static_site(op) is None:
                 sites[op] = [forms[value] for value in op.coordinates]
-        elif op.name.startswith("arith.") and op.results[0].type in (i1, i64):
-            form = _form_of(op.results[0], forms)
+        elif (isinstance(op, law.GetOp) or op.name.startswith("arith.")) and op.results[0].type in (i1, i64):
+            form = _entry_of(op, forms) if isinstance(op, law.GetOp) else _form_of(op.results[0], forms)
             if form is not None and abs(form.offset) <= limits.ITEMS:
                 forms[op.results[0]] = form
     return sites
@@ -96,6 +96,18 @@ def _form_of(value: SSAValue, forms: dict[SSAValue, _Form]) -> _Form | None:
     return form(None, _ON_NUMBERS[type(op)](*numbers)) if type(op) in _ON_NUMBERS else None
 
 
+def _entry_of(get: law.GetOp, forms: dict[SSAValue, _Form]) -> _Form | None:
+    """A loop over a tuple of offsets reads them from a table."""
+    table, slot = get.array.owner, get.slot.owner
+    assert isinstance(table, law.ArrayOp) and isinstance(slot, law.SlotOp)
+    position = forms.get(slot.position)
+    if table.values is None or position is None or position.binder or not 0 <= position.offset < slot.extent:
+        return None
+    entry = table.values.data[position.offset]
+    assert isinstance(entry, IntegerAttr)
+    return position._replace(offset=entry.value.data)
+
+
 def _rounds(loop: law.LoopOp) -> range:
     """None of them unless they are constant and within the loop's bound."""
     begin, end = constant_value(loop.begin), constant_value(loop.end)
@@ -106,7 +118,8 @@ def _rounds(loop: law.LoopOp) -> range:
 
 def _unroll(loop: law.LoopOp) -> None:
     rounds, ops = _rounds(loop), list(loop.body.walk())
-    if len(rounds) * len(ops) > MOST_OPS or any(isinstance(op, memref.AllocaOp) for op in ops):
+    takes_stack = any(isinstance(op, law.ArrayOp) and op.values is None for op in ops)  # each copy would take more
+    if takes_stack or len(rounds) * len(ops) > MOST_OPS:
         return
     with before(loop) as b:
         going: list[SSAValue] = []  # whether to go on, where the loop can end early

@@ -38,8 +38,8 @@ builtin.module attributes {law.version = 1 : i64} {
   ^bb0(%item: i64, %i: i64):
     %out = law.unique %u
     %first = arith.constant -1 : i64
-    %end = arith.constant 99999 : i64
-    %total = law.loop %first to %end maximum 100000 carry %end : i64 -> i64 {
+    %end = arith.constant 9999 : i64
+    %total = law.loop %first to %end maximum 10000 carry %end : i64 -> i64 {
     ^bb0(%k: i64, %sum: i64):
       %key = arith.subi %i, %k : i64
       %there = law.at %cells[%key] wrap [0]

@@ -128,14 +128,17 @@ def controls_and_masked_relations():
 
 @case
 def long_loops_over_static_offsets_are_stencils():
+    weights = tuple(0.5**k for k in range(35))
+    disc = tuple((a, b) for a in range(-4, 5) for b in range(-4, 5) if a * a + b * b <= 11)
+
     @lm.law(lm.periodic(cells))
     def blur(i, j):
-        total = sum(u[i + k // 7 - 3, (k - 20) % 7 + j] * k for k in range(35))
+        total = sum(u[i + k // 7 - 3, (k - 20) % 7 + j] * weights[k] for k in range(35))
         for step in range(0, 70, 2):
             if v[i - step, j] > 30:
                 break
             total += v[i, j + 1 - step]
-        u[i, j] = total
+        u[i, j] = total + sum(v[i + a, j - b] for a, b in disc)
 
     @lm.law(cells)
     def spread(i, j, *, reach: np.int64):
