@@ -89,6 +89,8 @@ def publish(name: str, result: Any) -> None:
 def _publish(publication: Publication, result: Any) -> None:
     store, relation = publication.destination, publication.relation
     several = isinstance(result, tuple | list) and any(part is None or isinstance(part, Emit) for part in result)
+    if isinstance(result, list) and not result:
+        return
     if isinstance(store, Field) and relation is not None and not isinstance(relation, RuntimeRelation):
         return _through_lanes(publication, store, result, several)
     if isinstance(store, Collection) and not isinstance(result, Emit):

@@ -166,6 +166,8 @@ def _call(function: Any, *arguments: Any) -> Any:
         frames = [(frame, line) for frame, line in traceback.walk_tb(error.__traceback__) if is_users(frame)]
         origin = SourceOrigin(frames[-1][0].f_code.co_filename, frames[-1][1]) if frames else current().here()
         hint = "the evaluator runs on symbolic values; the guide to the explicit form lists what they can do"
+        if isinstance(error, IndexError) and "only integers" in str(error):
+            hint = "NumPy cannot index by a symbolic value: write `lm.take(table, k)`"
         failure = refusal("evaluator", f"the evaluator raised {type(error).__name__}: {error}", hint=hint)
         raise relocate(failure, origin) from error
 

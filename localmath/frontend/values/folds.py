@@ -14,7 +14,7 @@ from localmath.frontend.values.blending import UNSET, either, valid
 from localmath.frontend.values.flow import BREAK, NEXT, Outcomes, Variables, arrive, branch, choose, leave, weak_truth
 from localmath.frontend.values.graph import call
 from localmath.frontend.values.loops import Body, Stream, Style, entries, loop
-from localmath.frontend.values.making import as_value
+from localmath.frontend.values.making import as_value, sample_in_array
 from localmath.frontend.values.operations import condition, elementwise, map_numbers, operate
 from localmath.frontend.values.scalars import FLOAT64, Kind, check, convert_to, is_number, kind_of, truth
 from localmath.frontend.values.series import Series
@@ -34,6 +34,9 @@ class Sample(NamedTuple):
     def __radd__(self, total: Any) -> Any:
         """For Python's own `sum`, in an explicit stage. To a list or a tuple, a sample is a tuple to join."""
         return NotImplemented if isinstance(total, list | tuple) else total + self.value
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+        raise sample_in_array()
 
     def __bool__(self) -> NoReturn:
         raise refusal("type", "a sample is not a condition", hint="test its `.present` or its `.value`")

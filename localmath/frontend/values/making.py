@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from localmath.diagnostics import LocalMathError
 from localmath.dialects import limits
 from localmath.dialects.scalars import DTYPE_NAMES
 from localmath.frontend.descriptors import Parameter
@@ -54,6 +55,12 @@ def scalar_dtype(spec: Any) -> np.dtype:
     return np.dtype(dtype.name)
 
 
+def sample_in_array() -> LocalMathError:
+    """A sample is a tuple of four, which an array would quietly take for a row."""
+    hint = "take `[s.value for s in samples]`, which has zeros for absent lanes, or fold the samples to skip them"
+    return refusal("type", "an array is made of numbers", expected="a number", actual="a sample", hint=hint)
+
+
 def spread(value: Any, depth: int = 0) -> tuple[list[Any], tuple[int, ...]]:
     """The numbers in nested sequences, in row-major order, and their shape."""
     spend()
@@ -65,8 +72,7 @@ def spread(value: Any, depth: int = 0) -> tuple[list[Any], tuple[int, ...]]:
     if is_number(value):
         return [value], ()
     if hasattr(value, "present") and hasattr(value, "exterior"):
-        advice = "take `[s.value for s in samples]`, which has zeros for absent lanes, or fold the samples to skip them"
-        raise refusal("type", "an array is made of numbers", expected="a number", actual="a sample", hint=advice)
+        raise sample_in_array()
     if not isinstance(value, tuple | list | range | Series) or depth >= limits.RANK:
         hint = "write a list comprehension: `np.array([... for ...])`" if hasattr(value, "drive") else None
         raise refusal("type", "an array is made of numbers", expected="a number", actual=describe(value), hint=hint)

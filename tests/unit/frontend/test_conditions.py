@@ -96,3 +96,16 @@ def test_state_has_one_initial_field(fails):
     ports = {"a": lm.Publication(y, lm.OrderedFold(initial=x)), "b": lm.Publication(y, lm.OrderedFold(initial=y))}
     with fails("descriptor", match="disagree on an initial field"):
         lm.Stage(items, {}, ports, lambda *_: {})
+
+
+def test_numpy_is_not_left_to_guess(fails):
+    with fails("type", match="a sample"):
+        giving(lambda i, reads: np.array(reads["samples"]).sum())
+    with pytest.raises(lm.LocalMathError, match="lm.take"):
+        giving(lambda i, reads: np.ones(3)[i])
+
+
+def test_an_empty_list_of_records_empties_the_collection(run):
+    records = lm.Collection(np.int32, 3)
+    law = lm.Law(lm.Stage(items, {}, {"records": lm.Publication(records)}, lambda *_: {"records": []}))
+    assert run(law, {records: [1, 2]})(records).count == 0
