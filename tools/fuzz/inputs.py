@@ -74,6 +74,8 @@ class Inputs:
             if bad:
                 spoil(rng, values, [-1, -2, limit, 0, 2**31, 2**32])
             values = values.astype(field.dtype.base)
+            if values.size == 1:  # it may count a repeat's rounds, which must end
+                values = np.minimum(values, min(limit, np.iinfo(values.dtype).max))
         elif values.dtype.names is None:
             values = numbers(rng, values.dtype, values.shape)
         else:

@@ -4,13 +4,16 @@ import _ctypes
 import contextlib
 import ctypes
 import os
+import re
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 Poll = ctypes.CFUNCTYPE(ctypes.c_int)
 Call = ctypes.CFUNCTYPE(None, ctypes.c_int)
 _PAUSE_HARD = 2
+_LEAST_STACK = 4 << 20
+"""Bytes. A thread keeps a stage's local arrays and its batches of writes on its stack."""
 _openmp_runtimes: dict[int | None, ctypes.CDLL] = {}
 
 
@@ -29,8 +32,10 @@ class Library:
     """`setup` and `run` take `byref(Arguments)` and return the status word OK. The code unloads with this object."""
 
     def __init__(self, directory: Path) -> None:
-        with _short_spins():
+        with _environment({} if _openmp_runtimes else _openmp_settings()):
             library = ctypes.CDLL(str(directory / "law.so"))
+            if hasattr(library, "omp_get_max_threads"):
+                library.omp_get_max_threads()  # libgomp has read its settings by now; LLVM's runtime waits for a call
         self.setup, self.run = library.lm_setup, library.lm_run
         self.threaded = bool(ctypes.c_int.in_dll(library, "lm_has_openmp").value)
         pause = getattr(library, "omp_pause_resource_all", None)
@@ -42,17 +47,26 @@ class Library:
             weakref.finalize(self, _ctypes.dlclose, library._handle).atexit = False
 
 
+def _openmp_settings() -> dict[str, str]:
+    settings = {}
+    if not {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & os.environ.keys():
+        settings["GOMP_SPINCOUNT"] = "20000"  # the default is milliseconds, which a busy machine loses in every kernel
+    size = re.fullmatch(r"\s*(\d+)\s*([BKMG]?)\s*", os.environ.get("OMP_STACKSIZE", "").upper())
+    if size and int(size[1]) * 1024 ** "BKMG".index(size[2] or "K") < _LEAST_STACK:
+        settings["OMP_STACKSIZE"] = f"{_LEAST_STACK}B"
+    return settings
+
+
 @contextlib.contextmanager
-def _short_spins() -> Iterator[None]:
-    """libgomp spins for milliseconds, which a busy machine loses in every kernel. It reads this once, as it loads."""
-    is_ours = not _openmp_runtimes and not {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & os.environ.keys()
-    if is_ours:
-        os.environ["GOMP_SPINCOUNT"] = "20000"
+def _environment(settings: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in settings if name in os.environ}
+    os.environ.update(settings)
     try:
         yield
     finally:
-        if is_ours:
-            os.environ.pop("GOMP_SPINCOUNT", None)
+        for name in settings:
+            os.environ.pop(name, None)
+        os.environ.update(before)
 
 
 def _stop_threads_before_fork() -> None:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 import os
 import platform
-import shlex
 import shutil
 import subprocess
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from localmath.backends.commands import identity_of, words_of
 from localmath.diagnostics import LocalMathError
 from localmath.dialects.facts import fact
 
@@ -40,21 +40,18 @@ class Toolchain:
     """`CC` (default `cc`) with the extra flags in `LOCALMATH_CFLAGS`."""
 
     def __init__(self) -> None:
-        name, *arguments = shlex.split(os.environ.get("CC", "")) or ["cc"]
+        name, *arguments = words_of("CC", "compiler") or ["cc"]
         path = shutil.which(name)
         if path is None:
             raise LocalMathError("compiler", f"there is no C compiler named {name!r}")
         x86 = platform.machine().lower() in ("x86_64", "amd64")
         native = ("-march=native", "-mprefer-vector-width=512") if x86 else ("-mcpu=native",)
-        extra = shlex.split(os.environ.get("LOCALMATH_CFLAGS", ""))
-        self.command = [path, *arguments, *FLAGS, *native, *extra]
+        self.command = [os.path.abspath(path), *arguments, *FLAGS, *native, *words_of("LOCALMATH_CFLAGS", "compiler")]
 
     @property
     def identity(self) -> str:
         """Changes whenever the same C could give other machine code."""
-        binary = Path(self.command[0]).resolve()
-        status = binary.stat()
-        return f"{shlex.join(self.command)}\n{binary} {status.st_size} {status.st_mtime_ns}\n{_processor()}"
+        return f"{identity_of(self.command)}\n{_processor()}"
 
     def build(self, module: ModuleOp, directory: Path) -> None:
         """Writes law.c and law.so."""

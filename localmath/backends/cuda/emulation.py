@@ -5,13 +5,13 @@ import ctypes
 import functools
 import os
 import re
-import shlex
 import shutil
 import subprocess
 import weakref
 from collections.abc import Callable
 from pathlib import Path
 
+from localmath.backends.commands import identity_of, words_of
 from localmath.diagnostics import LocalMathError
 
 FLAGS = ("-std=c++17", "-O1", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-math-errno", "-fno-exceptions", "-w")
@@ -40,17 +40,16 @@ class HostCompiler:
     """`CXX` (default `c++`) with the extra flags in `LOCALMATH_CXXFLAGS`."""
 
     def __init__(self) -> None:
-        name, *arguments = _words_of("CXX") or [next(filter(shutil.which, ("c++", "g++", "clang++")), "c++")]
+        default = next(filter(shutil.which, ("c++", "g++", "clang++")), "c++")
+        name, *arguments = words_of("CXX", "cuda_compiler") or [default]
         path = shutil.which(name)
         if path is None:
             raise LocalMathError("cuda_compiler", f"there is no C++ compiler named {name!r}")
-        self.command = [os.path.abspath(path), *arguments, *FLAGS, *_words_of("LOCALMATH_CXXFLAGS")]
+        self.command = [os.path.abspath(path), *arguments, *FLAGS, *words_of("LOCALMATH_CXXFLAGS", "cuda_compiler")]
 
     @property
     def identity(self) -> str:
-        binary = Path(self.command[0]).resolve()
-        status = binary.stat()
-        return f"{shlex.join(self.command)}\n{binary} {status.st_size} {status.st_mtime_ns}\n{os.uname().machine}"
+        return f"{identity_of(self.command)}\n{os.uname().machine}"
 
     def build(self, directory: Path) -> None:
         """Makes law.so of law.cu. Kernels that never wait for each other's threads need no fibers."""
@@ -70,13 +69,6 @@ class HostCompiler:
         if result.returncode:
             log = result.stderr[:2000].decode(errors="replace").strip()
             raise LocalMathError("cuda_compiler", f"{command[0]} could not compile the law", actual=log or None)
-
-
-def _words_of(variable: str) -> list[str]:
-    try:
-        return shlex.split(os.environ.get(variable, ""))
-    except ValueError as error:
-        raise LocalMathError("cuda_compiler", f"{variable} is not a command line: {error}") from None
 
 
 class HostModule:

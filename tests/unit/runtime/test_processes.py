@@ -2,6 +2,7 @@
 
 import gc
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -159,6 +160,24 @@ print(prepared[u].sum(), prepared.numpy(total).tobytes().hex())
         {"OMP_THREAD_LIMIT": "3", "OMP_DYNAMIC": "true", "OMP_SCHEDULE": "dynamic,1"},
     ):
         assert output_of(program, **settings) == ["1000", expected.tobytes().hex()]
+
+
+@pytest.mark.parametrize("compiler", ["cc", "clang"])
+def test_a_small_openmp_stack_still_holds_a_local_array(output_of, compiler):
+    if not shutil.which(compiler):
+        pytest.skip(f"it needs {compiler}")
+    program = """
+@lm.law(cells)
+def look_up(i):
+    table = np.zeros(16_000, np.int64)
+    table[u[i] + i] = 3
+    u[i] = table[i]
+
+prepared = prepare(look_up, threads=2, tuning={"grain": 1})
+prepared.run()
+print(prepared[u].sum(), os.environ["OMP_STACKSIZE"])
+"""
+    assert output_of(program, OMP_STACKSIZE="64k", CC=compiler) == ["3000", "64k"]
 
 
 @pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="it reads Linux's /proc")
