@@ -169,3 +169,16 @@ def test_every_port_reads_the_snapshot(run):
     got = run(mixed, {key: [2, 0, 2, 1, 0], value: [10, 20, 30, 40, 50], out: 8, kept: None})
     assert (got(value).tolist(), got(key).tolist()) == ([2, 0, 2, 1, 0], [52, 20, 82, 1, 0])
     assert (got(out).tolist(), got(kept).records.tolist()) == ([4, 3, 2], [50, 40, 30, 20, 10])
+
+
+@pytest.mark.parametrize("reduces", [False, True])
+def test_a_fill_or_seed_does_not_reach_the_reads_of_its_own_stage(run, reduces):
+    line = lm.Space(5)
+    level = lm.Field(line, np.int32)
+
+    @lm.law(lm.interior(line, 1))
+    def double(i):
+        level[i] = lm.reduce(2 * level[i], seed=100) if reduces else lm.unique(2 * level[i], onempty=100)
+
+    inside = [104, 106, 108] if reduces else [4, 6, 8]
+    assert run(double, {level: [1, 2, 3, 4, 5]})(level).tolist() == [100, *inside, 100]
