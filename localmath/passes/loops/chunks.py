@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from xdsl.dialects import memref, scf
 from xdsl.ir import Block, Operation, SSAValue
@@ -14,6 +15,7 @@ from localmath.passes.loops.nests import Nest
 from localmath.passes.loops.streams import LINE_BYTES, Access, address_ops, leading_loads, streamed_stores, strided
 from localmath.passes.lower.builder import Index
 
+BAND = 4
 _PREFETCH_BYTES = 2048
 _ROWS_AHEAD = 4
 _STAGED = 32
@@ -21,6 +23,8 @@ _STAGED = 32
 
 class ChunkNest(Nest):
     has_streamed = False
+    band: tuple[Index, Index] | None = None
+    """Some of the outermost axis, whose rows are streamed side by side to keep more reads in flight."""
     _buffered: Mapping[Operation, tuple[SSAValue, Index]] = {}
     """For each access that is being redirected, its buffer and its position there."""
 
@@ -47,16 +51,43 @@ class ChunkNest(Nest):
         self.copy(body, coordinates)
         self.unwrapped.remove(body.args[-1])
 
+    @contextmanager
+    def rows(self, outer: Sequence[Index]) -> Iterator[Sequence[Index]]:
+        """A loop over the rows of the band, or else this row alone."""
+        if self.band is None:
+            yield outer
+        else:
+            with self.b.loop(*self.band) as outermost:
+                yield [outermost, *outer[1:]]
+
+    @contextmanager
+    def _lines(
+        self, store: memref.StoreOp, outer: Sequence[Index], begin: Index, end: Index, length: int
+    ) -> Iterator[tuple[Sequence[Index], Index]]:
+        """A row, and the point at which one of a store's cache lines starts. The rows of a band take turns."""
+        b = self.b
+
+        def skew(row: Sequence[Index]) -> Index:
+            return self.primitive(b, "skew", self._address(store, [*row, begin]), [plan.INDEX]).results[0]
+
+        if self.band is None:
+            with b.loop(b.sub(begin, skew(outer)), end, step=length) as start:
+                yield outer, start
+            return
+        with b.loop(begin, b.add(end, length - 1), step=length) as point, self.rows(outer) as row:
+            skewed = b.sub(point, skew(row))
+            with b.when(b.compare("slt", skewed, end)):
+                yield row, skewed
+
     def streamed_row(self, body: Block, outer: Sequence[Index], begin: Index, end: Index) -> None:
         """A cache line at a time, for at least LINE_BYTES points. The ends are computed in whole lines too, and cut."""
         b, stores = self.b, streamed_stores(body)
         narrowest = min(stores, key=lambda store: width(store.value.type))
         length = LINE_BYTES * 8 // width(narrowest.value.type)
-        skew = self.primitive(b, "skew", self._address(narrowest, [*outer, begin]), [plan.INDEX]).results[0]
-        with b.loop(b.sub(begin, skew), end, step=length) as start:
+        with self._lines(narrowest, outer, begin, end, length) as (outer, start):
             first = b.min(b.max(start, begin), b.sub(end, length))
             for load in leading_loads(body) if isinstance(body.parent_op(), plan.KernelOp) else ():
-                ahead = b.add(first, _PREFETCH_BYTES * 8 // width(load.res.type))
+                ahead = b.add(first, _PREFETCH_BYTES // (BAND if self.band else 1) * 8 // width(load.res.type))
                 self.primitive(b, "prefetch", self._address(load, [*outer, ahead]))
             buffers = self._chunk(body, outer, first, length, length, [*stores, *strided(body)])
 

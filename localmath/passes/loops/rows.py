@@ -13,7 +13,7 @@ from xdsl.ir.affine import AffineConstantExpr, AffineExpr, AffineMap
 from localmath.dialects import law, plan
 from localmath.dialects.facts import fact, set_fact
 from localmath.passes.analysis.sites import Box
-from localmath.passes.loops.chunks import ChunkNest
+from localmath.passes.loops.chunks import BAND, ChunkNest
 from localmath.passes.loops.nests import wrap_of
 from localmath.passes.loops.streams import LINE_BYTES, streamed_stores, strided
 from localmath.passes.lower.builder import Index, floordiv
@@ -21,6 +21,9 @@ from localmath.passes.lower.memory import unravel
 
 Bound = Sequence[AffineExpr]
 """The greatest of some lower bounds, or the least of some upper ones, in the thread's number as a symbol."""
+
+_FEW_STREAMS = 2
+"""With more stores than this, one row already keeps the memory busy."""
 
 
 class CpuNest(ChunkNest):
@@ -50,6 +53,13 @@ class CpuNest(ChunkNest):
 
     def _nest(self, op: plan.KernelOp, bounds: Sequence[Sequence[AffineExpr]], outer: list[SSAValue]) -> None:
         (low, high), *inner = bounds
+        if inner and not outer and self._streams_in_bands(op):
+            b, stop = self.b, self._evaluate(high)
+            with b.loop(self._evaluate(low), stop, step=BAND) as outermost:
+                self.band = outermost, b.min(b.add(outermost, BAND), stop)
+                self._nest(op, inner, [outermost])
+            self.band = None
+            return
         if inner:
             with self._affine_loop([low], [high]) as coordinate:
                 self._nest(op, inner, [*outer, coordinate])
@@ -59,15 +69,22 @@ class CpuNest(ChunkNest):
         lows: Bound = [low]
         highs: Bound = [high]
         if middle != whole:
-            self._edges(body, outer, self._evaluate(low), self._evaluate(high), middle)
+            with self.rows(outer) as row:
+                self._edges(body, row, self._evaluate(low), self._evaluate(high), middle)
             lows, highs = _tighten(low, first, max), _tighten(high, last, min)
-        is_long = self.shortest_row - (whole[1] - whole[0] - (last - first)) >= LINE_BYTES
-        if is_long and fact(op, "plan.independent") and (streamed_stores(body) or strided(body)):
+        if self._takes_chunks(op) and (streamed_stores(body) or strided(body)):
             begin, end = self.b.max(self._evaluate(low), first), self.b.min(self._evaluate(high), last)
             (self.streamed_row if streamed_stores(body) else self.staged_row)(body, outer, begin, end)
         elif first < last:
             with self._affine_loop(lows, highs, bool(fact(op, "plan.independent"))) as coordinate:
                 self.copy_unwrapped(body, [*outer, coordinate])
+
+    def _takes_chunks(self, op: plan.KernelOp) -> bool:
+        (low, high), (first, last) = op.box[-1], _middle(op.body.block, op.box[-1])
+        return self.shortest_row - (high - low - (last - first)) >= LINE_BYTES and bool(fact(op, "plan.independent"))
+
+    def _streams_in_bands(self, op: plan.KernelOp) -> bool:
+        return self._takes_chunks(op) and 0 < len(streamed_stores(op.body.block)) <= _FEW_STREAMS
 
     def _evaluate(self, bound: AffineExpr) -> Index:
         if not self.symbols or isinstance(bound, AffineConstantExpr):

@@ -36,6 +36,29 @@ def test_streamed_rows_write_their_own_elements_alone(columns):
         assert "lm_stream(&wide" in source.read()
 
 
+@pytest.mark.parametrize("shape", [(1, 200), (9, 77), (27, 80), (11, 3, 69)])
+@pytest.mark.parametrize("threads", [1, 3])
+def test_bands_of_rows_cover_a_periodic_grid(shape, threads):
+    cells = lm.Space(shape)
+    x, y = lm.Field(cells, np.float32), lm.Field(cells, np.float32)
+
+    def plate(i, j):
+        y[i, j] = x[i - 1, j + 2] - x[i, j - 1]
+
+    def block(i, j, k):
+        y[i, j, k] = x[i - 1, j, k + 2] - x[i, j, k - 1]
+
+    law, values = (
+        lm.law(lm.periodic(cells))(plate if len(shape) == 2 else block),
+        np.random.default_rng(1).random(shape, "f"),
+    )
+    prepared = lm.prepare(law, {x: values, y: lm.allocate(9)}, threads=threads, tuning=TINY_CACHE)
+    prepared.run()
+    assert_array_equal(prepared[y], np.roll(values, (1, -2), (0, -1)) - np.roll(values, 1, -1))
+    with open(lm.compilation_report(prepared)["artefacts"]["law.c"]) as source:
+        assert "lm_stream(&y" in source.read()
+
+
 @pytest.mark.parametrize("cache", [64, 1 << 25], ids=["streamed", "staged"])
 def test_interleaved_components_go_through_buffers(tuned, cache):
     case = workloads.lattice_boltzmann(0.0015)
