@@ -36,7 +36,7 @@ def test_streamed_rows_write_their_own_elements_alone(columns):
         assert "lm_stream(&wide" in source.read()
 
 
-@pytest.mark.parametrize("shape", [(1, 200), (9, 77), (27, 80), (11, 3, 69)])
+@pytest.mark.parametrize("shape", [(1, 300), (9, 77), (27, 80), (11, 3, 69)])
 @pytest.mark.parametrize("threads", [1, 3])
 def test_bands_of_rows_cover_a_periodic_grid(shape, threads):
     cells = lm.Space(shape)
