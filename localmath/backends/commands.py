@@ -15,6 +15,15 @@ def words_of(variable: str, contract: str) -> list[str]:
         raise LocalMathError(contract, f"{variable} is not a command line: {error}") from None
 
 
+def compiler_in(variable: str, defaults: Sequence[str], language: str, contract: str) -> list[str]:
+    """The variable's words, or else the first default that is installed, with the program's full path."""
+    name, *arguments = words_of(variable, contract) or [next(filter(shutil.which, defaults), defaults[0])]
+    path = shutil.which(name)
+    if path is None:
+        raise LocalMathError(contract, f"there is no {language} compiler named {name!r}")
+    return [os.path.abspath(path), *arguments]
+
+
 def identity_of(command: Sequence[str]) -> str:
     """Changes with the words and with each program among them, such as the compiler behind a wrapper."""
     programs = (shutil.which(word) for word in command if not word.startswith("-"))

@@ -7,6 +7,8 @@ Inside a law every one of these ops is total, where MLIR leaves some results und
 - `fptosi` and `fptoui` truncate and saturate, and NaN gives 0.
 """
 
+import operator
+
 import numpy as np
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr, IntegerType, f32, f64, i1, i8, i16, i32, i64
@@ -22,6 +24,8 @@ DTYPE_NAMES: dict[np.dtype, str] = {
 }
 INTEGER_TYPES = {1: i8, 2: i16, 4: i32, 8: i64}
 SCALAR_TYPES = (i1, i8, i16, i32, i64, f32, f64)
+COMPARISONS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
+"""By a predicate's name, without its letter for signed or unsigned."""
 
 PURE_OPS = frozenset(
     [

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import functools
-import os
 import platform
-import shutil
 import subprocess
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from localmath.backends.commands import identity_of, words_of
+from localmath.backends.commands import compiler_in, identity_of, words_of
 from localmath.diagnostics import LocalMathError
 from localmath.dialects.facts import fact
 
@@ -40,13 +38,10 @@ class Toolchain:
     """`CC` (default `cc`) with the extra flags in `LOCALMATH_CFLAGS`."""
 
     def __init__(self) -> None:
-        name, *arguments = words_of("CC", "compiler") or ["cc"]
-        path = shutil.which(name)
-        if path is None:
-            raise LocalMathError("compiler", f"there is no C compiler named {name!r}")
+        compiler = compiler_in("CC", ["cc"], "C", "compiler")
         x86 = platform.machine().lower() in ("x86_64", "amd64")
         native = ("-march=native", "-mprefer-vector-width=512") if x86 else ("-mcpu=native",)
-        self.command = [os.path.abspath(path), *arguments, *FLAGS, *native, *words_of("LOCALMATH_CFLAGS", "compiler")]
+        self.command = [*compiler, *FLAGS, *native, *words_of("LOCALMATH_CFLAGS", "compiler")]
 
     @property
     def identity(self) -> str:

@@ -5,13 +5,12 @@ import ctypes
 import functools
 import os
 import re
-import shutil
 import subprocess
 import weakref
 from collections.abc import Callable
 from pathlib import Path
 
-from localmath.backends.commands import identity_of, words_of
+from localmath.backends.commands import compiler_in, identity_of, words_of
 from localmath.diagnostics import LocalMathError
 
 FLAGS = ("-std=c++17", "-O1", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-math-errno", "-fno-exceptions", "-w")
@@ -40,12 +39,8 @@ class HostCompiler:
     """`CXX` (default `c++`) with the extra flags in `LOCALMATH_CXXFLAGS`."""
 
     def __init__(self) -> None:
-        default = next(filter(shutil.which, ("c++", "g++", "clang++")), "c++")
-        name, *arguments = words_of("CXX", "cuda_compiler") or [default]
-        path = shutil.which(name)
-        if path is None:
-            raise LocalMathError("cuda_compiler", f"there is no C++ compiler named {name!r}")
-        self.command = [os.path.abspath(path), *arguments, *FLAGS, *words_of("LOCALMATH_CXXFLAGS", "cuda_compiler")]
+        compiler = compiler_in("CXX", ["c++", "g++", "clang++"], "C++", "cuda_compiler")
+        self.command = [*compiler, *FLAGS, *words_of("LOCALMATH_CXXFLAGS", "cuda_compiler")]
 
     @property
     def identity(self) -> str:

@@ -1,19 +1,15 @@
 """Finds loops over a relation's lanes that do nothing with the absent ones, and so may leap over a run of them."""
 
-import operator
-
 from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Block, Operation, SSAValue
 
 from localmath.dialects import law
-from localmath.dialects.scalars import constant_value, is_float
+from localmath.dialects.scalars import COMPARISONS, constant_value, is_float
 from localmath.passes.analysis.slices import Slice
 
 _WIDEST_WALKED = 16
 """Lanes of a row that cost less to visit than to leap over."""
-_DECIDED = {"eq": operator.eq, "ne": operator.ne, "slt": operator.lt, "sle": operator.le}
-_DECIDED |= {"sgt": operator.gt, "sge": operator.ge}
 
 Listed = law.FixedOp | law.PackedOp | law.InverseOp
 """Relations that know where each item's lanes end."""
@@ -89,7 +85,8 @@ class _Round:
             case arith.SelectOp(), int(holds), _, _:
                 return operands[1 if holds else 2]
             case arith.CmpiOp() as comparison, int(left), int(right) if comparison.lhs.type != i1:
-                test = _DECIDED.get(arith.CMPI_COMPARISON_OPERATIONS[comparison.predicate.value.data])
+                predicate = arith.CMPI_COMPARISON_OPERATIONS[comparison.predicate.value.data]
+                test = COMPARISONS.get(predicate.removeprefix("s"))  # an unsigned one stays undecided
                 return int(test(left, right)) if test else None
             case arith.MaxSIOp(), int(left), int(right) if op.results[0].type != i1:
                 return max(left, right)

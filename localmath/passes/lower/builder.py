@@ -25,19 +25,10 @@ from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineExpr, A
 
 from localmath.dialects.facts import set_fact
 from localmath.dialects.plan import ATOMIC_KINDS, INDEX
-from localmath.dialects.scalars import is_float, width
+from localmath.dialects.scalars import COMPARISONS, is_float, width
 
 Index = int | SSAValue
 Op = TypeVar("Op", bound=Operation)
-
-_COMPARISONS = {
-    "eq": operator.eq,
-    "ne": operator.ne,
-    "lt": operator.lt,
-    "le": operator.le,
-    "gt": operator.gt,
-    "ge": operator.ge,
-}
 
 
 def modulo(expression: AffineExpr, extent: int) -> AffineExpr:
@@ -129,7 +120,7 @@ class Builder:
     def compare(self, predicate: str, left: Index, right: Index) -> SSAValue:
         if isinstance(left, int) and isinstance(right, int):
             sides = (left % 2**64, right % 2**64) if predicate[0] == "u" else (left, right)
-            return self.truth(_COMPARISONS[predicate[-2:]](*sides))
+            return self.truth(COMPARISONS[predicate[-2:]](*sides))
         first, second = self.pair(left, right)
         return self.once((predicate, first, second), lambda: arith.CmpiOp(first, second, predicate))
 
