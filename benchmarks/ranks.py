@@ -190,7 +190,7 @@ def main() -> None:
     text, ratio = report(options.side, 128, options.runs, options.mesh)
     print(f"{text}\nTwo ranks take {ratio:.2f} times as long as two threads; the goal is at most {GOAL}.")
     if options.write:
-        PAGE.write_text(SECTION.sub(lambda _: text, PAGE.read_text(encoding="utf-8")), encoding="utf-8")
+        PAGE.write_text(SECTION.sub(lambda _: text, PAGE.read_text(encoding="utf-8"), 1), encoding="utf-8")
 
 
 if __name__ == "__main__":
