@@ -23,6 +23,8 @@ SEEDS = {
     1188: {"scatter"},
     1367: {"serial", "owner", "sorted"},
     1292: {"sift", "route-writes"},
+    490: {"sift-copies"},
+    493: {"winners", "checks"},
     1170: {"route-items"},
     104: {"buckets"},
     769: {"private", "batches", "atomic"},

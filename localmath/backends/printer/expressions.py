@@ -105,6 +105,8 @@ def expression(op: Operation, operands: Sequence[str]) -> str:
     name, source = op.name.partition(".")[2], op.operands[0].type
     if fact(op, "plan.fits"):
         return f"lm_fitting_{c_type(source)}_{c_type(result)}({operands[0]})"
+    if fact(op, "plan.tentative"):
+        return f"lm_tentative_{c_type(source)}_{c_type(result)}({operands[0]})"
     if source != result:
         return _convert(name, source, result, operands[0])
     if is_float(result):

@@ -8,7 +8,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from xdsl.dialects import affine, arith, func, memref, scf
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, IndexType, MemRefType, ModuleOp, NoneAttr, StridedLayoutAttr
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    DenseIntOrFPElementsAttr,
+    IndexType,
+    MemRefType,
+    ModuleOp,
+    NoneAttr,
+    StridedLayoutAttr,
+)
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineMap
 
@@ -171,6 +179,12 @@ class CPrinter(ABC):
             return f"((lm_unaligned_{c_type(type_.element_type)} *)({self.texts[memory]} + ({offset})))->value"
         return f"{self.texts[memory]}[{_without_parentheses(offset)}]"
 
+    def print_subview(self, view: memref.SubviewOp) -> None:
+        """As a named pointer, to which a C compiler adds each constant index for free."""
+        moved, pointer = iter(view.offsets), self.pointer_type(view.result.type)
+        starts = [self.texts[next(moved)] if k == DYNAMIC_INDEX else str(k) for k in view.static_offsets.get_values()]
+        self.line(f"{pointer}const {self.name(view.result, 'b')} = ({pointer})&{self.place(view.source, starts)};")
+
     def apply(self, map_: AffineMap, operands: Sequence[SSAValue]) -> list[str]:
         texts = [self.texts[value] for value in operands]
         return [affine_expression(result, map_.num_dims, texts) for result in map_.results]
@@ -232,6 +246,8 @@ class CPrinter(ABC):
                 self.texts[op.memref] = f"((const {c_type(op.memref.type.element_type)} *){op.name_.string_value()})"
             case memref.ReinterpretCastOp():
                 self.texts[op.result] = self.texts[op.source]
+            case memref.SubviewOp():
+                self.print_subview(op)
             case scf.IfOp():
                 self.print_if(op)
             case scf.ForOp() | affine.ForOp():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -142,7 +143,9 @@ class Resolve(Publication):
         ranks = rank(keys, self.key_dtypes)
         scores, ties = ranks[: self.scores], ranks[self.scores :]
         if any(is_nan for is_nan, _ in scores):
-            raise error_at(op, "invalid_score", f"a score for '{self.name}' is NaN")
+            raise error_at(
+                op, "invalid_score", f"a score for '{self.name}' is NaN", expected="a number", actual=math.nan
+            )
         standing = [self.sign * score for _, score in scores], ties
         if site not in self.best or standing < self.best[site]:
             self.best[site], self.elements[site] = standing, element

@@ -42,6 +42,11 @@ def write_counts(publishes: Collection[law.PublishOp]) -> tuple[int, int]:
     return next((in_block(law.stage_of(publish).body.block) for publish in publishes), (0, 0))
 
 
+def in_order(port: law.Port) -> list[law.PublishOp]:
+    """The port's writes as the body has them."""
+    return [op for op in law.stage_of(port).body.walk() if isinstance(op, law.PublishOp) and op.port is port]
+
+
 def most_writes(port: law.Port) -> int:
     return write_counts(port.publishes)[1]
 

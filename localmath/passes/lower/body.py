@@ -25,6 +25,7 @@ from localmath.passes.lower.planner import Reason
 @dataclass(frozen=True)
 class Write:
     op: law.PublishOp
+    item: Site
     site: Site
     values: Sequence[SSAValue]
     keys: Sequence[SSAValue]
@@ -58,6 +59,12 @@ def _is_checked_index(value: SSAValue) -> bool:
     return False
 
 
+def _is_checked(branch: scf.IfOp) -> bool:
+    """Whether an item fails unless it takes the branch."""
+    checks = (use.operation for use in branch.cond.uses if isinstance(use.operation, law.CheckOp))
+    return any(check.condition is branch.cond and check.parent and check.parent.is_ancestor(branch) for check in checks)
+
+
 class Evaluation:
     """With `require`, checks are made and evaluation goes on after one fails, so every computed place is kept in range.
 
@@ -79,6 +86,8 @@ class Evaluation:
         self.write, self.require, self.halt, self.nearer = write, require, halt, read
         self.has_passed = require is None
         """Whether the item is known to pass its checks."""
+        self.is_tentative = False
+        """Whether the writes of an item that fails are dropped, so that their sites and values may then be anything."""
         self.values: dict[SSAValue, Any] = {}
 
     def run(self) -> None:
@@ -145,8 +154,9 @@ class Evaluation:
             case _:
                 operands = [values[value] for value in op.operands]
                 copy = type(op).create(operands=operands, result_types=op.result_types, properties=dict(op.properties))
-                if isinstance(op, arith.FPToSIOp) and self.has_passed and _is_checked_index(op.result):
-                    set_fact(copy, "plan.fits", True)
+                if isinstance(op, arith.FPToSIOp) and _is_checked_index(op.result):
+                    set_fact(copy, "plan.fits", self.has_passed or None)
+                    set_fact(copy, "plan.tentative", self.is_tentative or None)
                 values[op.results[0]] = b.insert(copy).results[0]
 
     def read(self, op: law.ReadOp) -> SSAValue:
@@ -159,7 +169,8 @@ class Evaluation:
         inside = self.b.below(position, extent)
         expected = f"0 <= index < {extent if isinstance(extent, int) else 'count'}"
         self.check(op, inside, "out_of_range", message, expected, position)
-        return self.b.select(inside, position, 0)
+        is_only_written = all(isinstance(use.operation, law.PublishOp) for use in op.results[0].uses)
+        return position if self.is_tentative and is_only_written else self.b.select(inside, position, 0)
 
     def site(self, op: law.AtOp) -> Site:
         b, static = self.b, static_site(op)
@@ -205,7 +216,7 @@ class Evaluation:
                 self.check(op, is_number, "invalid_score", "a score is NaN", "a number", values[key])
         if op in self.part.ops:
             site: Any = op.site and values.get(op.site)
-            self.write(Write(op, site, [values.get(v) for v in op.values], [values.get(k) for k in op.keys]))  # type: ignore[misc]
+            self.write(Write(op, self.item, site, [*map(values.get, op.values)], [*map(values.get, op.keys)]))  # type: ignore[list-item]
 
     def branch(self, op: scf.IfOp) -> None:
         kept = [result for result in op.results if result in self.part.values]
@@ -219,7 +230,9 @@ class Evaluation:
 
             return evaluate
 
-        results = self.b.branch(self.values[op.cond], *(arm(region.first_block) for region in op.regions))
+        then, otherwise = (arm(region.first_block) for region in op.regions)
+        is_taken = self.has_passed and _is_checked(op)
+        results = then() if is_taken else self.b.branch(self.values[op.cond], then, otherwise)
         self.values.update(zip(kept, results, strict=True))
 
     def loop(self, op: law.LoopOp) -> None:

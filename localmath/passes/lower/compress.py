@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from localmath.dialects import law, plan
+from localmath.passes.analysis.slices import Slice
 from localmath.passes.lower.batches import Batch, on_stack
 from localmath.passes.lower.body import Write
 from localmath.passes.lower.buffers import I64
@@ -31,7 +32,7 @@ class Compress(Append):
         def entry(b: Builder, item: Site, write: Write) -> tuple[Sequence[Index], None]:
             return [*write.values, item.flat(b)][: len(dtypes)], None
 
-        batch = Batch(sweeper, self.port, dtypes, entry, room=2 << 10)
+        batch = Batch(sweeper, self.port, Slice(sweeper.stage).add_writes(self.port), dtypes, entry, room=2 << 10)
         with self.planner.kernel("compress", ((0, sweeper.parts),), sweeper.workers) as (b, (part,)):
             waiting = Elements(tuple(on_stack(b, d, batch.length + _LINE + plan.COMPRESS_SLACK) for d in dtypes))
             held, cursor = b.local(plan.INDEX, 0), b.local(plan.INDEX, self.counter.before(b, part))
@@ -39,10 +40,10 @@ class Compress(Append):
             with batch.each(b, begin, end) as count:
                 first, before = b.load(cursor), b.load(held)
                 for (source, _), target in zip(batch.columns[0], waiting.arrays, strict=True):
-                    total = batch.compress(b, count, source, target, before)
+                    total = batch.compress(b, source, target, before)
                 is_last = b.compare("eq", b.add(batch.first, count), end)
                 leaving = b.select(is_last, total, b.max(b.sub(total, b.rem(b.add(first, total), _LINE)), 0))
-                batch.fetch_next(b, count)
+                batch.fetch_next(b)
                 with b.loop(0, leaving, independent=True) as k:
                     self._publish(b, waiting.load(b, k), b.add(first, k))
                 with b.loop(leaving, total) as k:

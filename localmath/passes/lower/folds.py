@@ -10,6 +10,7 @@ from xdsl.ir import SSAValue
 
 from localmath.dialects import law
 from localmath.dialects.scalars import value_type
+from localmath.passes.analysis.slices import Slice
 from localmath.passes.analysis.writes import fold_kinds
 from localmath.passes.lower.body import Write, inline
 from localmath.passes.lower.builder import Builder, Index
@@ -25,16 +26,16 @@ class Fold:
         self.world, self.port = world, port
         self.dtypes: Sequence[np.dtype] = law.components(port.store.dtype)
 
+    def needs(self) -> Slice:
+        """What `contribution` takes of the body, with the sites."""
+        return Slice(law.stage_of(self.port)).add_writes(self.port)
+
     def contribution(self, b: Builder, write: Write) -> Sequence[SSAValue]:
         return write.values
 
     def combine(self, b: Builder, cell: Sequence[SSAValue], contribution: Sequence[SSAValue]) -> Sequence[SSAValue]:
         assert isinstance(self.port, law.ReduceOp)
         return inline(self.world, b, self.port.combine.block, [*cell, *contribution])
-
-    def extend(self, b: Builder, cell: Sequence[SSAValue], contribution: Sequence[SSAValue]) -> Sequence[SSAValue]:
-        """`combine`, for one of a long run of writes to one cell."""
-        return self.combine(b, cell, contribution)
 
     def identity(self, b: Builder) -> Sequence[SSAValue]:
         """A cell that changes nothing. A reduction has one only if it may go in any order."""
@@ -75,22 +76,26 @@ class ResolveFold(Fold):
         self.words = len(self.packing.dtypes)
         self.dtypes = [*self.packing.dtypes, *self.dtypes]
 
+    def encoded(self, b: Builder, write: Write, positions: range) -> list[SSAValue]:
+        return [encode(b, write.keys[k], self.port.key_dtypes[k], k < self.descending) for k in positions]
+
     def key_words(self, b: Builder, write: Write) -> list[SSAValue]:
-        keys = enumerate(zip(write.keys, self.port.key_dtypes, strict=True))
-        return self.packing.pack(
-            b, [*self.lead, *(encode(b, key, dtype, k < self.descending) for k, (key, dtype) in keys)]
-        )
+        return self.packing.pack(b, [*self.lead, *self.encoded(b, write, range(len(write.keys)))])
+
+    def fill(self, b: Builder) -> list[SSAValue]:
+        assert self.port.blank is not None
+        return inline(self.world, b, self.port.blank)
 
     def contribution(self, b: Builder, write: Write) -> Sequence[SSAValue]:
         return [*self.key_words(b, write), *write.values]
 
     def combine(self, b: Builder, cell: Sequence[SSAValue], contribution: Sequence[SSAValue]) -> Sequence[SSAValue]:
-        better = is_less(b, contribution[: self.words], cell[: self.words])
+        better = self.may_change(b, cell, contribution)
         return [b.blend(better, new, old) for new, old in zip(contribution, cell, strict=True)]
 
-    def extend(self, b: Builder, cell: Sequence[SSAValue], contribution: Sequence[SSAValue]) -> Sequence[SSAValue]:
-        """Few of a run win, so here a branch is predictable."""
-        return b.branch(is_less(b, contribution[: self.words], cell[: self.words]), lambda: contribution, lambda: cell)
+    def may_change(self, b: Builder, cell: Sequence[SSAValue], contribution: Sequence[SSAValue]) -> SSAValue:
+        """Few of a long run of writes to one cell do."""
+        return is_less(b, contribution[: self.words], cell[: self.words])
 
     def identity(self, b: Builder) -> Sequence[SSAValue]:
         return [b.constant(-1 if k < self.words else 0, value_type(dtype)) for k, dtype in enumerate(self.dtypes)]
@@ -104,8 +109,7 @@ class ResolveFold(Fold):
             with b.when(won):
                 destination.store(b, payload, site)
         else:
-            fill = inline(self.world, b, self.port.blank)
-            destination.store(b, [b.select(won, *pair) for pair in zip(payload, fill, strict=True)], site)
+            destination.store(b, [b.select(won, *pair) for pair in zip(payload, self.fill(b), strict=True)], site)
 
 
 def fold_of(world: World, port: law.Port) -> Fold:

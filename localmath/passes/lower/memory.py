@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from xdsl.dialects import memref
@@ -66,6 +66,12 @@ def memref_type(dtype: np.dtype, shape: Sequence[int], strides: Sequence[int], a
     return MemRefType(stored_type(dtype), shape, layout, NoneAttr() if aligned else IntegerAttr(UNALIGNED, i64))
 
 
+def _steps(type_: MemRefType) -> Sequence[int]:
+    if isinstance(type_.layout, StridedLayoutAttr):
+        return [step or 0 for step in type_.layout.get_strides()]
+    return contiguous(type_.get_shape(), 1)
+
+
 @dataclass(frozen=True)
 class Array:
     """A buffer whose first `rank` axes are a space's, and whose others run over the scalars of one member."""
@@ -91,10 +97,19 @@ class Array:
             return self.memory, [*site.coordinates(b), *inner]
         shape = (math.prod(space), *member)
         type_ = memref_type(self.dtype, shape, (unit, *self.strides[self.rank :]), self.aligned)
-        steps = type_.layout.get_strides() if isinstance(type_.layout, StridedLayoutAttr) else contiguous(shape, 1)
         cast = memref.ReinterpretCastOp.from_dynamic
-        view = b.once(("flat", self.memory), lambda: cast(self.memory, [0], shape, steps, type_))  # type: ignore[arg-type]
+        view = b.once(("flat", self.memory), lambda: cast(self.memory, [0], shape, _steps(type_), type_))
         return view, [site.held[0], *inner]
+
+    def window(self, b: Builder, first: Index, size: int) -> Array:
+        """Some of a space of one axis."""
+        shape, whole = (size, *self.shape[1:]), memref_type(self.dtype, self.shape, self.strides, self.aligned)
+        layout = StridedLayoutAttr(_steps(whole), offset=None)
+        type_ = MemRefType(whole.element_type, shape, layout, whole.memory_space)
+        view = memref.SubviewOp.get(
+            self.memory, [b.value(first), *[0] * len(shape[1:])], shape, [1] * len(shape), type_
+        )
+        return replace(self, memory=b.insert(view).result, shape=shape)
 
     def load(self, b: Builder, site: Site | Index, component: Index = 0) -> SSAValue:
         if not math.prod(self.shape):  # only an item that has already failed gets here
@@ -145,6 +160,9 @@ class Elements:
     @property
     def scalars(self) -> list[tuple[Array, int]]:
         return [(array, component) for array in self.arrays for component in range(array.components)]
+
+    def window(self, b: Builder, first: Index, size: int) -> Elements:
+        return Elements(tuple(array.window(b, first, size) for array in self.arrays))
 
     def read(self, b: Builder, site: Site | Index, component: int = 0, slot: Index = 0) -> SSAValue:
         for array in self.arrays:

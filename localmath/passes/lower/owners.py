@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from localmath.dialects import law, plan
+from localmath.dialects.scalars import value_type
 from localmath.passes.analysis import writes
 from localmath.passes.lower.body import Write
 from localmath.passes.lower.buffers import I64
@@ -14,7 +16,7 @@ from localmath.passes.lower.foresight import Foresight
 from localmath.passes.lower.memory import Elements, Site
 from localmath.passes.lower.partitions import Partition
 from localmath.passes.lower.publisher import Publisher
-from localmath.passes.lower.sifting import Sieve
+from localmath.passes.lower.sifting import APART, Sieve
 from localmath.passes.lower.sweeps import Sweeper, Visitor
 from localmath.passes.lower.topology import when_stale
 from localmath.passes.schedule.strategies import key_slice
@@ -77,6 +79,40 @@ class Sift(Canonical):
             Sieve(self.sweeper, self.rule, self.cells, owned=owned).fold(b, 0, self.sweeper.end(b))
 
 
+class SiftCopies(Canonical):
+    """`Sift` into a copy of each owner's destinations, between margins that take the writes that are not its own."""
+
+    def gather(self) -> None:
+        rule, stamp = self.rule, writes.stamp(writes.in_order(self.port)) or [0]
+        self.margin = max(stamp) - min(stamp)
+        self.stride = self.share + 2 * self.margin + APART
+        self.cells = self.buffers.cells("copies", rule.dtypes, self.stride * self.owners, packed=True)
+        with self._each_owner("fold") as (b, base, (first, end)):
+            start = b.sub(b.add(base, first), self.margin)
+            with b.loop(start, b.add(start, self.stride), independent=True) as cell:
+                self.cells.store(b, [b.constant(0, value_type(dtype)) for dtype in rule.dtypes], cell)
+            with b.loop(first, end, independent=True) as site:
+                self.cells.store(b, rule.start(b, self.destination, site), b.add(base, site))
+            sieve = Sieve(self.sweeper, rule, self.cells.window(b, base, self.size), (first, self.share), margins=True)
+            sieve.fold(b, 0, self.sweeper.end(b))
+        sieve.batch.report()
+
+    def fold(self) -> None:
+        pass
+
+    def finish(self) -> None:
+        with self._each_owner("settle") as (b, base, owned), b.loop(*owned, independent=True) as site:
+            self.rule.settle(b, self.cells.load(b, b.add(base, site)), self.destination, site)
+
+    @contextmanager
+    def _each_owner(self, name: str) -> Iterator[tuple[Builder, Index, tuple[Index, Index]]]:
+        """Gives what an owner adds to a destination to find its cell, and its range of destinations."""
+        with self.planner.kernel(name, ((0, self.owners),), self.owners) as (b, (owner,)):
+            first = b.mul(owner, self.share)
+            base = b.add(b.mul(owner, self.stride - self.share), self.margin)
+            yield b, base, (first, b.min(b.add(first, self.share), self.size))
+
+
 class Buckets(Canonical):
     """Writes go to their bucket, and buckets are folded in the cache. Their places are counted once for a topology."""
 
@@ -126,12 +162,24 @@ class Owner(Canonical):
         with when_stale(self.world, key_slice(self.port).usage.relations):
             self.sweeper.sweep("spans", [_Span(self)])
         with self.planner.kernel("fold", ((0, self.owners),), self.owners) as (b, (owner,)):
-            begin, end = b.local(plan.INDEX, self.sweeper.size), b.local(plan.INDEX, 0)
-            with b.loop(0, parts) as part:
-                row = b.add(b.mul(part, self.rows), owner)
-                b.store(b.min(b.load(begin), self.spans.load_index(b, row, 0)), begin)
-                b.store(b.max(b.load(end), self.spans.load_index(b, row, 1)), end)
-            self.fold_items(b, owner, b.load(begin), b.load(end))
+            begin, end = self._span(b, owner, b.add(owner, 1))
+            # No other owner's span reaches the core, so its writes need no test. The two ends share their code.
+            first = b.min(b.max(self._span(b, 0, owner)[1], begin), end)
+            last = b.min(b.max(self._span(b, b.add(owner, 1), self.owners)[0], first), end)
+            with b.loop(0, 2) as side:
+                leading = b.compare("eq", side, 0)
+                self.fold_items(b, owner, b.select(leading, begin, last), b.select(leading, first, end))
+                with b.when(leading):
+                    self.fold_items(b, None, first, last)
+
+    def _span(self, b: Builder, first_owner: Index, end_owner: Index) -> tuple[Index, Index]:
+        """The items that touch a range of owners. With none, it ends before it begins."""
+        begin, end = b.local(plan.INDEX, self.sweeper.size), b.local(plan.INDEX, 0)
+        with b.loop(0, self.sweeper.parts) as part, b.loop(first_owner, end_owner) as owner:
+            row = b.add(b.mul(part, self.rows), owner)
+            b.store(b.min(b.load(begin), self.spans.load_index(b, row, 0)), begin)
+            b.store(b.max(b.load(end), self.spans.load_index(b, row, 1)), end)
+        return b.load(begin), b.load(end)
 
 
 class _Span(Visitor):

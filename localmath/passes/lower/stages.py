@@ -17,6 +17,7 @@ from localmath.passes.lower.publisher import Publisher
 from localmath.passes.lower.ranks import agreeing, write_around
 from localmath.passes.lower.sweeps import Sweeper
 from localmath.passes.lower.topology import Topology, when_stale
+from localmath.passes.lower.winners import Winners
 from localmath.passes.schedule.notes import decided
 
 STRATEGIES: dict[str, type[Publisher]] = {
@@ -25,9 +26,11 @@ STRATEGIES: dict[str, type[Publisher]] = {
     "scatter": claims.Scatter,
     "contest": claims.Contest,
     "private": unordered.Private,
+    "winners": Winners,
     "atomic": unordered.Atomic,
     "serial": owners.Serial,
     "sift": owners.Sift,
+    "sift-copies": owners.SiftCopies,
     "buckets": owners.Buckets,
     "owner": owners.Owner,
     "route-items": routing.RouteItems,
@@ -94,8 +97,8 @@ def _publish(sweeper: Sweeper, publishers: list[Publisher]) -> None:
     world, stage = sweeper.world, sweeper.stage
     with agreeing(sweeper):
         _decide(sweeper, publishers)
-    for publisher in publishers:
-        publisher.gather()
+        for publisher in publishers:
+            publisher.gather()
     outside = world.moved
     for publisher in publishers:
         if publisher.name in decided(stage, "snapshot"):
@@ -112,9 +115,9 @@ def _publish(sweeper: Sweeper, publishers: list[Publisher]) -> None:
 
 
 def _decide(sweeper: Sweeper, publishers: list[Publisher]) -> None:
-    """All that can fail the stage. Checks that depend on topology alone pass once, and are then skipped."""
+    """All that can fail the stage, unless a port `checks` as it gathers. Checks of topology alone pass only once."""
     stage = sweeper.stage
-    found = checks(stage)
+    found = [] if any(decided(publisher.port, "checks") for publisher in publishers) else checks(stage)
     claimed = claims.Claims(
         sweeper, [publisher.port for publisher in publishers if isinstance(publisher, claims.Scatter)]
     )

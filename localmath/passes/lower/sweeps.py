@@ -25,6 +25,8 @@ class Visitor:
     needs_parts = False
     is_independent = False
     """Whether neighbouring items touch different memory, so that they may share a vector."""
+    drops_failures = False
+    """Whether it makes no use of an item's writes until the item is known to pass its checks."""
     require: Require | None = None
     """Set while a sweep that makes checks is built."""
 
@@ -89,9 +91,11 @@ class Sweeper:
             with noticing(self.planner, b, number) as require:
                 self.visit_part(b, number, self.slice(together, checks), together, require)
         with self.planner.report() as (b, suspect), self.items_of(b, suspect) as item:
-            self.visit(
-                b, item, self.slice(judges, checks, details=True), judges, reporting(self.planner, b, item.flat(b))
-            )
+            self.explain(b, item, checks, judges)
+
+    def explain(self, b: Builder, item: Site, checks: Sequence[Operation], judges: Sequence[Visitor] = ()) -> None:
+        """In a serial kernel: reports the first check that an item fails."""
+        self.visit(b, item, self.slice(judges, checks, details=True), judges, reporting(self.planner, b, item.flat(b)))
 
     def visit_part(
         self, b: Builder, number: Index, part: Slice, visitors: Sequence[Visitor], require: Require | None = None
@@ -154,6 +158,8 @@ class Sweeper:
             for visitor in visitors:
                 visitor.require = require
                 visitor.begin_item(b, item)
-            Evaluation(self.world, b, part, item, write, require).run()
+            evaluation = Evaluation(self.world, b, part, item, write, require)
+            evaluation.is_tentative = require is not None and any(visitor.drops_failures for visitor in visitors)
+            evaluation.run()
             for visitor in visitors:
                 visitor.end_item(b, item)

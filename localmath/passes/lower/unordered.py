@@ -13,25 +13,25 @@ from localmath.passes.analysis.writes import fold_kinds
 from localmath.passes.lower.body import Write
 from localmath.passes.lower.buffers import I32
 from localmath.passes.lower.builder import Builder, Index
-from localmath.passes.lower.folds import fold_of
+from localmath.passes.lower.folds import Fold, fold_of
 from localmath.passes.lower.memory import Site
 from localmath.passes.lower.publisher import Publisher
-from localmath.passes.lower.sifting import Sieve
+from localmath.passes.lower.sifting import APART, Sieve
 from localmath.passes.lower.sweeps import Visitor
 from localmath.passes.schedule.notes import decided
-
-_APART = 128
-"""Cells between two threads' copies, so that they share no cache line."""
 
 
 class Private(Publisher):
     """Each thread folds its run of items into a copy. The copies are merged in order, so the earliest still wins."""
 
     def survey(self) -> list[Visitor]:
-        self.rule, self.size = fold_of(self.world, self.port), self.port.store.size
-        size = (self.size + _APART) * self.sweeper.parts
+        self.rule, self.size = self.cell_rule(), self.port.store.size
+        size = (self.size + APART) * self.sweeper.parts
         self.copies = self.buffers.cells("copies", self.rule.dtypes, size, packed=True)
         return [] if decided(self.port, "batches") else [_IntoCopy(self)]
+
+    def cell_rule(self) -> Fold:
+        return fold_of(self.world, self.port)
 
     def gather(self) -> None:
         sweeper = self.sweeper
@@ -39,17 +39,23 @@ class Private(Publisher):
             with self.planner.kernel("fold", ((0, sweeper.parts),), sweeper.workers) as (b, (part,)):
                 self.clear(b, part)
                 items = self.planner.share(b, part, sweeper.parts, sweeper.end(b))
-                Sieve(sweeper, self.rule, self.copies, self.cell(b, part, 0)).fold(b, *items)
+                sieve = Sieve(sweeper, self.rule, self.copies.window(b, self.cell(b, part, 0), self.size))
+                sieve.fold(b, *items)
+            sieve.batch.report()
 
     def clear(self, b: Builder, part: Index) -> None:
         with b.loop(0, self.size, independent=True) as site:
             self.copies.store(b, self.rule.identity(b), self.cell(b, part, site))
 
     def cell(self, b: Builder, part: Index, destination: Index) -> Index:
-        return b.add(b.mul(part, self.size + _APART), destination)
+        return b.add(b.mul(part, self.size + APART), destination)
+
+    def foresee(self, b: Builder, site: Index) -> None:
+        """Prefetches, as a destination is merged."""
 
     def finish(self) -> None:
         with self.planner.each("merge", self.size, cost=8 * self.sweeper.parts) as (b, site):
+            self.foresee(b, site)
             total = [b.local(value.type, value) for value in self.rule.start(b, self.destination, site)]
             with b.loop(0, self.sweeper.parts) as part:
                 copy = self.copies.load(b, self.cell(b, part, site))

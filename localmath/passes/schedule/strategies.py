@@ -11,7 +11,7 @@ from localmath.passes.analysis.usage import checks, usage
 from localmath.passes.schedule.notes import decided, note
 from localmath.passes.schedule.options import Options
 
-OWN_PASS = ("serial", "sift", "buckets", "owner", "route-items", "route-writes", "sorted", "compress")
+OWN_PASS = ("serial", "sift", "buckets", "owner", "route-items", "route-writes", "sorted", "compress", "winners")
 """Strategies that evaluate the stage again by themselves, port after port, while they change their destination."""
 LAST_PASS = ("direct", "scatter", "atomic", "contest", "append", "group")
 """Strategies that then share one last evaluation. All others evaluate before anything has changed."""
@@ -24,6 +24,8 @@ _MOST_QUEUED = 4096
 """Writes of one item, for which every queue between two threads needs room."""
 _MOST_BATCHED = 48
 """Scalars that an item leaves in a batch."""
+_MOST_RECALLED = 4
+"""Writes in a body, each of which needs a copy of the body to break its ties."""
 _COSTLY = {"arith.divf": 4, "math.sqrt": 4, "law.lane": 2, "law.publish": 4}
 
 
@@ -33,8 +35,10 @@ def choose(stage: law.StageOp, options: Options) -> None:
     for port in law.ports_of(stage):
         strategy, reason = _strategy(port, options, workers)
         note(port, strategy=strategy, reason=reason)
-        if strategy == "private" and _suits_batches(port, options):
+        if strategy in ("private", "winners") and _suits_batches(port, options):
             note(port, batches=True)
+        if (strategy == "sift-copies" or decided(port, "batches")) and _can_check_in_batches(stage):
+            note(port, checks=True)
     used = usage(stage).reads
     moved = sum(store.size * store.dtype.itemsize for store in {*used, *(port.store for port in law.ports_of(stage))})
     for port in law.ports_of(stage):
@@ -123,12 +127,15 @@ def _strategy(port: law.Port, options: Options, workers: int) -> tuple[str, str]
 def _cpu_fold(port: law.Port, options: Options, workers: int) -> tuple[str, str]:
     resolves = isinstance(port, law.ResolveOp)
     keys, batches = key_slice(port).usage, _suits_batches(port, options)
+    contributions = volume(law.stage_of(port).box) * min(writes.most_writes(port), _TYPICAL_ROUNDS)
+    copies_are_small = port.store.size * workers <= contributions
+    if batches and copies_are_small and _suits_numbered_cells(port):
+        return "winners", "copies hold a write's leading keys and its number, and the winners are evaluated again"
     if workers == 1 and batches and not keys.is_topological:
         return "sift", "one thread evaluates the items in vectors, and then applies their writes in order"
     if workers == 1:
         return "private" if resolves else "serial", "there is too little work for a second thread"
-    contributions = volume(law.stage_of(port).box) * min(writes.most_writes(port), _TYPICAL_ROUNDS)
-    if (resolves or writes.is_order_free(port)) and port.store.size * workers <= contributions:
+    if (resolves or writes.is_order_free(port)) and copies_are_small:
         return "private", "copies merged in the order of the threads give the same result, and they are small"
     if keys.is_topological and keys.relations and all(map(topology.is_coherent, keys.relations)):
         return "owner", "the topology is coherent: a thread owns some destinations and scans the items that touch them"
@@ -136,6 +143,8 @@ def _cpu_fold(port: law.Port, options: Options, workers: int) -> tuple[str, str]
         return "owner", "the destinations follow from the item: a thread owns some and scans the items that touch them"
     if keys.is_topological and keys.relations and not has_loose_bound(port):
         return "buckets", "the topology is scattered: writes go to places counted once, and are folded in the cache"
+    if batches and workers <= _MOST_SIFTERS and _writes_are_neighbours(port) and _pays_for_margins(port, workers):
+        return "sift-copies", "a few threads sift many items into copies with margins, where an item's writes all fit"
     if batches and workers <= _MOST_SIFTERS and (len(port.publishes) == 1 or _writes_are_neighbours(port)):
         return "sift", "each of a few threads evaluates the items in vectors, and applies the writes that it owns"
     if _writes_are_neighbours(port):
@@ -143,6 +152,22 @@ def _cpu_fold(port: law.Port, options: Options, workers: int) -> tuple[str, str]
     if writes.most_writes(port) > _MOST_QUEUED:
         return "route-items", "an item may make more writes than a queue should hold, so the item is sent instead"
     return "route-writes", "the destinations are scattered, so each write is sent to the thread that owns it"
+
+
+def _suits_numbered_cells(port: law.Port) -> bool:
+    """Whether one word is less than the keys and the payload, and is likely to decide between two writes."""
+    if not isinstance(port, law.ResolveOp) or len(port.publishes) > _MOST_RECALLED:
+        return False
+    first, size = port.key_dtypes[0], sum(dtype.itemsize for dtype in (*port.key_dtypes, port.store.dtype))
+    numbers = law.stage_of(port).domain.size * len(port.publishes)
+    return size > 8 and (first.kind == "f" or first.itemsize <= 4) and numbers < 2**32
+
+
+def _pays_for_margins(port: law.Port, workers: int) -> bool:
+    """Whether a copy of each thread's destinations costs less than asking of each item if its writes are all there."""
+    stamp = writes.stamp(writes.in_order(port)) or [0]
+    cells = port.store.size + 2 * workers * (max(stamp) - min(stamp))
+    return len(stamp) > 1 and 4 * cells <= volume(law.stage_of(port).box)
 
 
 def _writes_are_neighbours(port: law.Port) -> bool:
@@ -158,6 +183,12 @@ def _suits_batches(port: law.Port, options: Options) -> bool:
     scalars = len(port.publishes) * (1 + len(port.value_types) + len(port.key_dtypes))
     is_large = volume(stage.box) * cost(stage.body.block) >= options.grain and port.store.size > 0
     return is_large and not options.on_gpu and 0 < scalars <= _MOST_BATCHED and part.is_flat
+
+
+def _can_check_in_batches(stage: law.StageOp) -> bool:
+    """Whether the evaluation in vectors of a stage's only port can make its checks, which then cost no pass."""
+    part = Slice(stage).add_checks(checks(stage))
+    return len(law.ports_of(stage)) == 1 and part.is_flat and bool(part.checks) and not part.usage.is_topological
 
 
 def _checks_are_costly(stage: law.StageOp) -> bool:

@@ -49,7 +49,7 @@ def test_neighbouring_writes_add_in_the_order_of_the_items(tuned, keys, threads,
 def test_private_copies_keep_the_best(tuned, keys, cache):
     case = workloads.z_buffer(0.002, keys)
     results, (port,), source = tuned(case, 3, cache=cache)
-    assert (port["strategy"], port["batches"], "prefetch(&copies" in source) == ("private", True, cache == 1 << 10)
+    assert (port["strategy"], "prefetch(&colour" in source) == ("winners", cache == 1 << 10)
     assert_same(results, by_numpy(case))
 
 
