@@ -13,11 +13,14 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     MemRefType,
     StringAttr,
+    f32,
+    f64,
     i32,
     i64,
 )
 from xdsl.ir import Attribute, Block, Dialect, Region, SSAValue
 from xdsl.irdl import (
+    AttrSizedOperandSegments,
     irdl_op_definition,
     operand_def,
     opt_prop_def,
@@ -43,6 +46,8 @@ GUARDED_COUNT = REPORT_WORDS + 1
 """The status word that a GPU's scan or sort takes its count from: zero unless the guards around it hold."""
 
 COMPRESS_SLACK = 16
+VECTOR = 16
+"""The elements that a window slides by."""
 GROUP = 256
 """The points of a GPU's kernel that can exchange values."""
 
@@ -240,6 +245,45 @@ class CompressOp(LawOperation):
 
 
 @irdl_op_definition
+class SlideOp(LawOperation):
+    """Inside a CPU's kernel: copies into each of `shifted` the 16 elements that start at its distance from a place.
+
+    Distances lie within 16 of zero, along the last axis, which is dense. The 16 elements after the place's own may be
+    read too. `window` is scratch of 48 elements, whose last two slides were at the places 32 and 16 before this one.
+    """
+
+    name = "plan.slide"
+    window = operand_def(MemRefType)
+    memory = operand_def(MemRefType)
+    indices = var_operand_def(IndexType)
+    shifted = var_operand_def(MemRefType)
+    distances = prop_def(DenseArrayBase[I64])
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    assembly_format = (
+        "$window `at` $memory `` `[` $indices `]` `by` $distances (`into` $shifted^ `:` type($shifted))? attr-dict"
+        " `using` type($window) `,` type($memory)"
+    )
+
+    def __init__(
+        self,
+        window: SSAValue,
+        memory: SSAValue,
+        indices: Sequence[SSAValue],
+        shifted: Sequence[SSAValue],
+        distances: Sequence[int],
+    ) -> None:
+        super().__init__(operands=[window, memory, indices, shifted], properties={"distances": integers(distances)})
+
+    def verify_(self) -> None:
+        scalar, distances = get_element_type_or_self(self.memory.type), values_of(self.distances)
+        self.require(scalar in (i32, i64, f32, f64), "an element has 32 or 64 bits")
+        self.require(all(abs(distance) < VECTOR for distance in distances), "a distance lies within 16 of zero")
+        expected = [MemRefType(scalar, [size]) for size in (3 * VECTOR, *[VECTOR] * len(distances))]
+        actual = [value.type for value in (self.window, *self.shifted)]
+        self.require(actual == expected, "the window holds 48 elements, and there are 16 for each distance")
+
+
+@irdl_op_definition
 class ExchangeOp(LawOperation):
     """Inside a GPU's kernel: replaces a scalar local by that of the point `distance` further on.
 
@@ -324,6 +368,7 @@ PLAN = Dialect(
         SweepOp,
         PrefetchOp,
         CompressOp,
+        SlideOp,
         ExchangeOp,
         ScanOp,
         SortOp,

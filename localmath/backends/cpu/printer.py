@@ -12,7 +12,7 @@ from localmath.dialects import manifest
 from localmath.dialects.facts import fact
 from localmath.dialects.locations import error_at
 
-_HEADERS = {"scan": "scan", "sort": "sort", "compress": "compress"}
+_HEADERS = {"scan": "scan", "sort": "sort", "compress": "compress", "slide": "slide"}
 _HEADERS |= dict.fromkeys(("skew", "stream", "copy", "fence"), "stream")
 
 
@@ -89,6 +89,11 @@ class CpuPrinter(CPrinter):
                 self.line(f"__builtin_prefetch({self.address(*call.arguments)});")
             case "compress":
                 self.declare(call.results[0], f"lm_compress({', '.join(texts)}, sizeof *{texts[2]})")
+            case "slide":
+                self.line(f"lm_slide({texts[0]}, {self.address(*call.arguments[1:])}, sizeof *{texts[0]});")
+            case "shifted":
+                place, distance = self.address(*call.arguments[2:]), fact(declaration, "plan.distance")
+                self.line(f"lm_shifted({texts[0]}, {texts[1]}, {place}, {distance}, sizeof *{texts[0]});")
             case "skew":
                 self.declare(call.results[0], f"LM_SKEW({self.address(*call.arguments)})")
             case "stream":

@@ -19,6 +19,18 @@ BAND = 4
 _PREFETCH_BYTES = 2048
 _ROWS_AHEAD = 4
 _STAGED = 32
+_MOST_COPIED = 80
+"""Ops of a body that is written twice, so that most of its lines are not asked if they are whole."""
+
+
+class _Lines:
+    """A row whose stores are streamed. `length` points fill a cache line of the `narrowest` one."""
+
+    def __init__(self, body: Block, outer: Sequence[Index], begin: Index, end: Index) -> None:
+        self.body, self.outer, self.begin, self.end = body, outer, begin, end
+        self.stores = streamed_stores(body)
+        self.narrowest = min(self.stores, key=lambda store: width(store.value.type))
+        self.length = LINE_BYTES * 8 // width(self.narrowest.value.type)
 
 
 class ChunkNest(Nest):
@@ -60,59 +72,82 @@ class ChunkNest(Nest):
             with self.b.loop(*self.band) as outermost:
                 yield [outermost, *outer[1:]]
 
+    def streamed_row(self, body: Block, outer: Sequence[Index], begin: Index, end: Index) -> None:
+        """A cache line at a time, for at least LINE_BYTES points. The rows of a band take turns."""
+        b = self.b
+        lines = _Lines(body, outer, begin, end)
+        beyond = b.add(end, lines.length - 1)
+        if sum(1 for _ in body.walk()) > _MOST_COPIED:
+            self._cut_lines(lines, begin, beyond)
+        else:
+            # Whatever a row's skew, the lines of the middle are whole. The two ends share their code.
+            middle = b.add(begin, lines.length), b.sub(end, b.rem(b.sub(end, begin), lines.length))
+            with b.loop(0, 2) as side:
+                leading = b.compare("eq", side, 0)
+                self._cut_lines(lines, b.select(leading, begin, middle[1]), b.select(leading, middle[0], beyond))
+                with b.when(leading), self._line_starts(lines, *middle) as (row, start):
+                    self._flush(self._line(lines, row, start), [*row, start], "stream")
+        self.has_streamed = True
+
     @contextmanager
-    def _lines(
-        self, store: memref.StoreOp, outer: Sequence[Index], begin: Index, end: Index, length: int
-    ) -> Iterator[tuple[Sequence[Index], Index]]:
-        """A row, and the point at which one of a store's cache lines starts. The rows of a band take turns."""
+    def _line_starts(self, lines: _Lines, begin: Index, end: Index) -> Iterator[tuple[Sequence[Index], Index]]:
+        """For one point in each line: its row, and the point at which the line starts."""
         b = self.b
 
         def skew(row: Sequence[Index]) -> Index:
-            return self.primitive(b, "skew", self._address(store, [*row, begin]), [plan.INDEX]).results[0]
+            return self.primitive(b, "skew", self._address(lines.narrowest, [*row, lines.begin]), [plan.INDEX]).results[0]
 
-        if self.band is None:
-            with b.loop(b.sub(begin, skew(outer)), end, step=length) as start:
-                yield outer, start
-            return
-        with b.loop(begin, b.add(end, length - 1), step=length) as point, self.rows(outer) as row:
-            skewed = b.sub(point, skew(row))
-            with b.when(b.compare("slt", skewed, end)):
-                yield row, skewed
+        shared = None if self.band else skew(lines.outer)
+        with b.loop(begin, end, step=lines.length) as point, self.rows(lines.outer) as row:
+            yield row, b.sub(point, skew(row) if shared is None else shared)
 
-    def streamed_row(self, body: Block, outer: Sequence[Index], begin: Index, end: Index) -> None:
-        """A cache line at a time, for at least LINE_BYTES points. The ends are computed in whole lines too, and cut."""
-        b, stores = self.b, streamed_stores(body)
-        narrowest = min(stores, key=lambda store: width(store.value.type))
-        length = LINE_BYTES * 8 // width(narrowest.value.type)
-        with self._lines(narrowest, outer, begin, end, length) as (outer, start):
-            first = b.min(b.max(start, begin), b.sub(end, length))
-            for load in leading_loads(body) if isinstance(body.parent_op(), plan.KernelOp) else ():
-                ahead = b.add(first, _PREFETCH_BYTES // (BAND if self.band else 1) * 8 // width(load.res.type))
-                self.primitive(b, "prefetch", self._address(load, [*outer, ahead]))
-            buffers = self._chunk(body, outer, first, length, length, [*stores, *strided(body)])
+    def _cut_lines(self, lines: _Lines, begin: Index, end: Index) -> None:
+        """A line at an end of its row is computed whole too, from points inside the row, and cut."""
+        b = self.b
+        with self._line_starts(lines, begin, end) as (row, start), b.when(b.compare("slt", start, lines.end)):
+            kept = b.max(start, lines.begin), b.min(b.add(start, lines.length), lines.end)
+            first = b.min(kept[0], b.sub(lines.end, lines.length))
+            buffers = self._line(lines, row, first)
 
-            def flush(kind: str, *part: Index) -> Sequence[Index]:
-                for store in stores:
-                    place = self._address(store, [*outer, first])
-                    self.primitive(b, kind, [buffers[store], *map(b.value, part), *place])
-                return []
+            def flush_part() -> Sequence[Index]:
+                """It is stored through the cache, where a miss would hold up the streams behind it."""
+                edge = b.select(b.compare("slt", start, lines.begin), lines.begin, b.sub(lines.end, 1))
+                for store in buffers if row else ():
+                    self.primitive(b, "prefetch", self._address(store, [*row[:-1], b.add(row[-1], _ROWS_AHEAD), edge]))
+                return self._flush(buffers, [*row, first], "copy", *(b.sub(side, first) for side in kept))
 
-            def flush_end() -> Sequence[Index]:
-                """A part of a line is stored through the cache, where a miss would hold up the streams behind it."""
-                edge = b.select(b.compare("slt", start, begin), begin, b.sub(end, 1))
-                for store in stores if outer else ():
-                    later = [*outer[:-1], b.add(outer[-1], _ROWS_AHEAD), edge]
-                    self.primitive(b, "prefetch", self._address(store, later))
-                return flush("copy", *(b.sub(side, first) for side in kept))
+            b.branch(b.compare("eq", first, start), lambda: self._flush(buffers, [*row, first], "stream"), flush_part)
 
-            kept = b.max(start, begin), b.min(b.add(start, length), end)
-            b.branch(b.compare("eq", first, start), lambda: flush("stream"), flush_end)
-        self.has_streamed = True
+    def _line(self, lines: _Lines, row: Sequence[Index], first: Index) -> dict[Access, SSAValue]:
+        """Evaluates a line's points into a buffer for each store."""
+        b, body = self.b, lines.body
+        if isinstance(body.parent_op(), plan.KernelOp):
+            self._prefetch(body, row, first, lines.length)
+        buffers = self._chunk(body, row, first, lines.length, lines.length, [*lines.stores, *strided(body)])
+        return {store: buffers[store] for store in lines.stores}
+
+    def _prefetch(self, body: Block, row: Sequence[Index], first: Index, count: int) -> None:
+        """What some later points read."""
+        b = self.b
+        for load, apart in leading_loads(body):
+            ahead = b.add(first, max(_PREFETCH_BYTES // (BAND if self.band else 1) // apart, 2 * count))
+            step = max(LINE_BYTES // apart, 1)
+            if step >= count:
+                self.primitive(b, "prefetch", self._address(load, [*row, ahead]))
+                continue
+            with b.loop(0, count, step=step) as position:
+                self.primitive(b, "prefetch", self._address(load, [*row, b.add(ahead, position)]))
+
+    def _flush(self, buffers: Mapping[Access, SSAValue], point: Sequence[Index], kind: str, *part: Index) -> list[Index]:
+        for store, buffer in buffers.items():
+            self.primitive(self.b, kind, [buffer, *map(self.b.value, part), *self._address(store, point)])
+        return []
 
     def staged_row(self, body: Block, outer: Sequence[Index], begin: Index, end: Index) -> None:
         b = self.b
         with b.loop(begin, end, step=_STAGED) as first:
             count = b.min(b.sub(end, first), _STAGED)
+            self._prefetch(body, outer, first, _STAGED)
             buffers = self._chunk(body, outer, first, count, _STAGED, strided(body))
             if stores := [op for op in buffers if isinstance(op, memref.StoreOp)]:
                 with b.loop(0, count) as position:

@@ -73,6 +73,11 @@ class Nest:
             self.primitive(b, op.name.removeprefix("plan."), operands)
         elif isinstance(op, plan.CompressOp):
             values[op.end] = self.primitive(b, "compress", operands, [plan.INDEX]).results[0]
+        elif isinstance(op, plan.SlideOp):
+            window, *place = operands[: 2 + len(op.indices)]
+            self.primitive(b, "slide", [window, *place])
+            for shifted, distance in zip(op.shifted, law.values_of(op.distances), strict=True):
+                self.primitive(b, "shifted", [values[shifted], window, *place], distance=distance)
         elif (wrap := wrap_of(op)) and op.operands[0] in self.unwrapped:
             values[op.results[0]] = b.value(b.shift(operands[0], wrap[0]))
         elif isinstance(op, memref.LoadOp):

@@ -6,6 +6,8 @@ from xdsl.dialects import affine, arith, memref
 from xdsl.dialects.builtin import MemRefType, NoneAttr, StridedLayoutAttr
 from xdsl.ir import Block, Operation, SSAValue
 
+from localmath.dialects.scalars import width
+
 Access = memref.LoadOp | memref.StoreOp
 
 LINE_BYTES = 64
@@ -32,12 +34,15 @@ def strided(body: Block) -> list[Access]:
     return apart if len(apart) <= _MOST_STRIDED and work >= 4 * len(apart) else []
 
 
-def leading_loads(body: Block) -> list[memref.LoadOp]:
-    """One load from each row that the body reads."""
-    rows: dict[object, memref.LoadOp] = {}
+def leading_loads(body: Block) -> list[tuple[memref.LoadOp, int]]:
+    """One load from each row that the body reads, and the bytes between its points. A point's scalars share a row."""
+    rows: dict[object, tuple[memref.LoadOp, int]] = {}
     for op in body.ops:
-        if isinstance(op, memref.LoadOp) and _is_shared(op) and (axis := _moving_axis(op, body)) is not None:
-            rows.setdefault((op.memref, *op.indices[:axis], *op.indices[axis + 1 :]), op)
+        if isinstance(op, memref.LoadOp) and _is_shared(op) and (step := _step(op, body)):
+            (axis, stride), size = step, width(op.res.type) // 8
+            others = (*op.indices[:axis], *(op.indices[axis + 1 :] if stride == 1 else ()))
+            if 0 < stride * size <= 4 * LINE_BYTES:
+                rows.setdefault((op.memref, *others), (op, stride * size))
     return list(rows.values())[:_MOST_PREFETCHES]
 
 

@@ -14,13 +14,15 @@ from xdsl.dialects import arith
 from xdsl.ir import SSAValue
 
 from localmath.dialects import law, plan
+from localmath.dialects.plan import VECTOR
 from localmath.passes.analysis.sites import Box, site_of
 from localmath.passes.analysis.slices import Slice
 from localmath.passes.lower.body import Evaluation, Write
 from localmath.passes.lower.builder import Builder, Index
 from localmath.passes.lower.lanes import World
-from localmath.passes.lower.memory import Elements, Site, unravel
-from localmath.passes.schedule.tiles import VECTOR, Run
+from localmath.passes.lower.memory import Array, Elements, Site, unravel
+from localmath.passes.lower.sliding import Row, Windows
+from localmath.passes.schedule.tiles import Run
 
 Region = Sequence[tuple[Index, Index]]
 """A box in a tile's own coordinates, in which the tile proper starts at `Tiles.starts`."""
@@ -119,18 +121,6 @@ class Tiles:
                 for axis, span in enumerate(region)
             ]
 
-    @contextmanager
-    def _aligned(self, b: Builder, region: Region, box: Box) -> Iterator[Region]:
-        """Rows that start inside a vector, at the rim of the space, are taken in two pieces: the second is aligned."""
-        *outer, (begin, end) = region
-        if self.run.periodic[-1] or box[-1][0] % VECTOR == 0:
-            yield region
-            return
-        cut = b.min(b.mul(b.div(b.add(begin, VECTOR - 1), VECTOR), VECTOR), end)
-        with b.loop(b.select(b.compare("slt", begin, cut), 0, 1), 2) as piece:
-            is_head = b.compare("eq", piece, 0)
-            yield [*outer, (b.select(is_head, begin, b.max(cut, begin)), b.select(is_head, cut, end))]
-
     def _in_space(self, b: Builder, point: Sequence[Index]) -> list[Index]:
         axes = zip(point, self.origin, self.run.shape, self.run.periodic, strict=False)
         return [b.shift(b.add(x, origin), 0, extent if wraps else None) for x, origin, extent, wraps in axes]
@@ -185,24 +175,46 @@ class Tiles:
         def turned(store: law.Store, stages: int) -> Index:
             return b.add(b.mul(step, self.flips[store]), sum(store in run.turns(done) for done in run.stages[:stages]))
 
-        def read(op: law.ReadOp) -> SSAValue | None:
-            site = site_of(op)
-            if op.store not in self.tiles or site is None:
-                return None
-            there = self._site(b, op.store, turned(op.store, position), [*map(b.add, point, site.offsets)])
-            return self.tiles[op.store].read(b, there, op.component, evaluation.values[op.slot] if op.slot else 0)
+        def locate(store: law.Store, point: Sequence[Index], offsets: Sequence[int]) -> Site:
+            return self._site(b, store, turned(store, position), [*map(b.add, point, offsets)])
 
-        def write(made: Write) -> None:
-            for value, variable in zip(made.values, results[made.op.port], strict=True):
-                b.store(value, variable)
+        def evaluate(point: Sequence[Index]) -> None:
+            def read(op: law.ReadOp) -> SSAValue | None:
+                site = site_of(op)
+                if op.store not in self.tiles or site is None:
+                    return None
+                slot = evaluation.values[op.slot] if op.slot else 0
+                there = locate(op.store, point, site.offsets)
+                return windows.read(b, op) or self.tiles[op.store].read(b, there, op.component, slot)
 
-        region = self._region(b, margins, stage.box, vectors=True)
-        with self._aligned(b, region, stage.box) as piece, self._points(b, piece, part.is_flat) as point:
+            def write(made: Write) -> None:
+                for value, variable in zip(made.values, results[made.op.port], strict=True):
+                    b.store(value, variable)
+
             results = {port: [b.local(type_) for type_ in port.value_types] for port in ports}
-            evaluation = Evaluation(
-                self.world, b, part, Site(run.shape, tuple(self._in_space(b, point))), write, read=read
-            )
+            item = Site(run.shape, tuple(self._in_space(b, point)))
+            evaluation = Evaluation(self.world, b, part, item, write, read=read)
             evaluation.run()
             for port in ports:
                 site = self._site(b, port.store, turned(port.store, position + 1), point)
                 self.tiles[port.store].store(b, [*map(b.load, results[port])], site)
+
+        def place(row: Row, column: Index) -> tuple[Array, Site, int]:
+            store, scalar, offsets = row
+            array, component = self.tiles[store].scalars[scalar]
+            return array, locate(store, [*outer_point, column], [*offsets, 0]), component
+
+        windows = Windows(part, self.tiles)
+        *outer, (begin, end) = self._region(b, margins, stage.box, vectors=True)
+        # A row may start or end inside a vector, at the rim of the space. Those two ends share their code.
+        first = b.max(b.min(b.mul(b.div(b.add(begin, VECTOR - 1), VECTOR), VECTOR), end), begin)
+        last = b.max(b.mul(b.div(b.max(end, 0), VECTOR), VECTOR), first) if windows.distances else first
+        with b.loop(b.select(b.compare("slt", begin, first), 0, 1), 2) as side:
+            is_head = b.compare("eq", side, 0)
+            piece = b.select(is_head, begin, last), b.select(is_head, first, end)
+            with b.when(b.compare("slt", *piece)), self._points(b, [*outer, piece], part.is_flat) as point:
+                evaluate(point)
+        if windows.distances:
+            with b.when(b.compare("slt", first, last)), self._points(b, outer, False) as outer_point:
+                with windows.columns(b, first, last, place) as column:
+                    evaluate([*outer_point, column])

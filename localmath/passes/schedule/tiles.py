@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from localmath.dialects import law
+from localmath.dialects.plan import VECTOR
 from localmath.passes.analysis import topology
 from localmath.passes.analysis.sites import StaticSite
 from localmath.passes.analysis.usage import is_temporary, usage
@@ -16,12 +17,12 @@ from localmath.passes.schedule.notes import decided
 from localmath.passes.schedule.options import Options
 from localmath.passes.schedule.strategies import assigns_every_item, cost
 
-VECTOR = 16
-"""Points of the last axis that a tile's rows are aligned to."""
 _MOST_ROUNDS = 32
 _SMALLEST_TILE = 4096
 _ROW_COST = 128
 """Starting a row, in points."""
+_NEAR = 0.8
+"""The cost of a point, if the rows that a stage takes in one turn stay in the first-level cache."""
 _BYTE_COST = 10
 """Moving a byte to or from memory, in scalar operations of a vectorised loop."""
 
@@ -140,7 +141,9 @@ def best_tiling(run: Run, rounds: int | None, options: Options) -> Tiling | None
                 spread = [margin / extent * (wraps or extent < whole) for extent, margin, whole, wraps in axes]
                 computed = math.prod(1 + part for part in spread[:-1]) * (1 + 2 * spread[-1] + _ROW_COST / extents[-1])
                 traffic = _BYTE_COST * (loaded * math.prod(1 + 2 * part for part in spread) + stored)
-                candidates.append(Tiling(depth, extents, work * slowness * computed + traffic / depth))
+                turn_bytes = (run.lag + 1) * math.prod(extents[1:]) * held
+                pace = slowness * (_NEAR if extents[1:] and turn_bytes <= options.cache // 1400 else 1)
+                candidates.append(Tiling(depth, extents, work * pace * computed + traffic / depth))
     best = min(candidates, key=lambda tiling: tiling.cost, default=None)
     return best if best and best.cost < 0.9 * max(work, _BYTE_COST * moved) else None
 
