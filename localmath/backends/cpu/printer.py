@@ -12,7 +12,7 @@ from localmath.dialects import manifest
 from localmath.dialects.facts import fact
 from localmath.dialects.locations import error_at
 
-_HEADERS = {"scan": "scan", "sort": "sort", "compress": "compress", "slide": "slide"}
+_HEADERS = {name: name for name in ("scan", "sort", "compress", "slide", "gather")}
 _HEADERS |= dict.fromkeys(("skew", "stream", "copy", "fence"), "stream")
 
 
@@ -100,6 +100,9 @@ class CpuPrinter(CPrinter):
                 self.line(f"lm_stream({self.address(*call.arguments[1:])}, {texts[0]}, sizeof {texts[0]});")
             case "copy":
                 self.line(f"LM_COPY({self.address(*call.arguments[3:])}, {', '.join(texts[:3])});")
+            case "gather":
+                bits, stride = fact(declaration, "plan.bits"), fact(declaration, "plan.stride")
+                self.line(f"LM_GATHER({bits}, {texts[0]}, {self.address(*call.arguments[1:])}, {stride})")
             case "fence":
                 self.line("lm_stream_fence();")
             case _:

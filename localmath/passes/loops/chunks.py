@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from xdsl.dialects import memref, scf
 from xdsl.ir import Block, Operation, SSAValue
@@ -12,7 +12,7 @@ from localmath.dialects import plan
 from localmath.dialects.facts import fact
 from localmath.dialects.scalars import width
 from localmath.passes.loops.nests import Nest
-from localmath.passes.loops.streams import LINE_BYTES, Access, address_ops, leading_loads, streamed_stores, strided
+from localmath.passes.loops.streams import LINE_BYTES, Access, address_ops, leading_loads, streamed_stores, stride_of, strided
 from localmath.passes.lower.builder import Index
 
 BAND = 4
@@ -131,12 +131,10 @@ class ChunkNest(Nest):
         b = self.b
         for load, apart in leading_loads(body):
             ahead = b.add(first, max(_PREFETCH_BYTES // (BAND if self.band else 1) // apart, 2 * count))
-            step = max(LINE_BYTES // apart, 1)
-            if step >= count:
-                self.primitive(b, "prefetch", self._address(load, [*row, ahead]))
-                continue
-            with b.loop(0, count, step=step) as position:
-                self.primitive(b, "prefetch", self._address(load, [*row, b.add(ahead, position)]))
+            lines = min(count * apart // LINE_BYTES, count)
+            with b.loop(0, lines) if lines > 1 else nullcontext(0) as line:
+                point = b.add(ahead, b.div(b.mul(line, count), lines))
+                self.primitive(b, "prefetch", self._address(load, [*row, point]))
 
     def _flush(self, buffers: Mapping[Access, SSAValue], point: Sequence[Index], kind: str, *part: Index) -> list[Index]:
         for store, buffer in buffers.items():
@@ -162,10 +160,25 @@ class ChunkNest(Nest):
         b = self.b
         loads = [op for op in accesses if isinstance(op, memref.LoadOp)]
         buffers = {op: b.local((op.results or op.operands)[0].type, shape=[room]) for op in accesses}
-        if loads:
+
+        def one_by_one() -> Sequence[Index]:
             with b.loop(0, count) as position:
                 for load in loads:
                     b.store(b.load(*self._address(load, [*outer, b.add(first, position)])), buffers[load], position)
+            return []
+
+        def by_vectors() -> Sequence[Index]:
+            for load in loads:
+                operands = [buffers[load], *self._address(load, [*outer, first])]
+                self.primitive(b, "gather", operands, bits=width(load.res.type), stride=stride_of(load, body))
+            return []
+
+        if any(width(load.res.type) < 32 or room * width(load.res.type) < 8 * LINE_BYTES for load in loads):
+            one_by_one()
+        elif loads and not isinstance(count, int):
+            b.branch(b.compare("eq", count, room), by_vectors, one_by_one)
+        else:
+            by_vectors()
         with b.loop(0, count, independent=True) as position:
             self._buffered = {op: (buffer, position) for op, buffer in buffers.items()}
             self.copy_unwrapped(body, [*outer, b.add(first, position)])

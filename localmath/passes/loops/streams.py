@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import MemRefType, NoneAttr, StridedLayoutAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from localmath.dialects.scalars import width
+from localmath.passes.loops.nests import wrap_of
 
 Access = memref.LoadOp | memref.StoreOp
 
@@ -14,6 +15,7 @@ LINE_BYTES = 64
 _MOST_PREFETCHES = 32
 _WIDEST_INTERLEAVING = 4
 _MOST_STRIDED = 64
+_FARTHEST_APART = 4 * LINE_BYTES
 
 
 def streamed_stores(body: Block) -> list[memref.StoreOp]:
@@ -34,16 +36,35 @@ def strided(body: Block) -> list[Access]:
     return apart if len(apart) <= _MOST_STRIDED and work >= 4 * len(apart) else []
 
 
+def stride_of(access: Access, body: Block) -> int:
+    """The elements by which one of the `strided` accesses moves from point to point."""
+    step = _step(access, body)
+    assert step
+    return step[1]
+
+
 def leading_loads(body: Block) -> list[tuple[memref.LoadOp, int]]:
-    """One load from each row that the body reads, and the bytes between its points. A point's scalars share a row."""
-    rows: dict[object, tuple[memref.LoadOp, int]] = {}
+    """One load from each row that the body reads, and the bytes between its points.
+
+    A strided row has many lines for each vector, so of neighbouring ones only the foremost is taken.
+    """
+    rows: dict[object, list[tuple[memref.LoadOp, int]]] = {}
     for op in body.ops:
         if isinstance(op, memref.LoadOp) and _is_shared(op) and (step := _step(op, body)):
             (axis, stride), size = step, width(op.res.type) // 8
-            others = (*op.indices[:axis], *(op.indices[axis + 1 :] if stride == 1 else ()))
-            if 0 < stride * size <= 4 * LINE_BYTES:
-                rows.setdefault((op.memref, *others), (op, stride * size))
-    return list(rows.values())[:_MOST_PREFETCHES]
+            others = (*op.indices[:axis], *op.indices[axis + 1 :]) if stride == 1 else op.indices[: max(axis - 1, 0)]
+            if 0 < stride * size <= _FARTHEST_APART:
+                rows.setdefault((op.memref, *others), []).append((op, stride * size))
+    return [max(loads, key=lambda load: _row_offset(load[0], body)) for loads in rows.values()][:_MOST_PREFETCHES]
+
+
+def _row_offset(load: memref.LoadOp, body: Block) -> int:
+    """Along the axis before the one that moves."""
+    axis, _ = _step(load, body) or (0, 0)
+    shift = load.indices[axis - 1].owner if axis else None
+    if not isinstance(shift, affine.ApplyOp) or len(shift.operands) != 1:
+        return 0
+    return wrap[0] if (wrap := wrap_of(shift)) else shift.map.data.results[0].eval([0], [])
 
 
 def address_ops(access: Access, body: Block) -> list[Operation]:
