@@ -97,7 +97,9 @@ class CpuPrinter(CPrinter):
             case "skew":
                 self.declare(call.results[0], f"LM_SKEW({self.address(*call.arguments)})")
             case "stream":
-                self.line(f"lm_stream({self.address(*call.arguments[1:])}, {texts[0]}, sizeof {texts[0]});")
+                assert isinstance(buffer := call.arguments[0].type, MemRefType)
+                size = f"{buffer.element_count()} * sizeof *{texts[0]}"
+                self.line(f"lm_stream({self.address(*call.arguments[1:])}, {texts[0]}, {size});")
             case "copy":
                 self.line(f"LM_COPY({self.address(*call.arguments[3:])}, {', '.join(texts[:3])});")
             case "gather":

@@ -36,8 +36,18 @@ LM_INLINE void lm_stream(void *to, const void *from, u64 bytes) {
 /* The elements of a cache line that lie before this one. */
 #define LM_SKEW(place) ((i64)(((u64)(place) & 63) / sizeof *(place)))
 
-#define LM_COPY(to, from, begin, end) \
-  __builtin_memcpy((to) + (begin), (from) + (begin), (u64)((end) - (begin)) * sizeof *(to))
+/* A part of a line. Through the cache it would miss, and hold up the streams behind it. */
+LM_INLINE void lm_stream_part(void *to, const void *from, i64 count, i64 size) {
+#if defined(__SSE2__)
+  if (size >= 4) {
+    for (i64 k = 0; k < count * size / 4; ++k) __builtin_ia32_movnti((int *)to + k, ((const int *)from)[k]);
+    return;
+  }
+#endif
+  __builtin_memcpy(to, from, (u64)(count * size));
+}
+
+#define LM_COPY(to, from, begin, end) lm_stream_part((to) + (begin), (from) + (begin), (end) - (begin), sizeof *(to))
 
 LM_INLINE void lm_stream_fence(void) {
 #if defined(__SSE2__)

@@ -13,7 +13,7 @@ from xdsl.ir.affine import AffineConstantExpr, AffineExpr, AffineMap
 from localmath.dialects import law, plan
 from localmath.dialects.facts import fact, set_fact
 from localmath.passes.analysis.sites import Box
-from localmath.passes.loops.chunks import BAND, ChunkNest
+from localmath.passes.loops.lines import BAND, LineNest
 from localmath.passes.loops.nests import wrap_of
 from localmath.passes.loops.streams import LINE_BYTES, streamed_stores, strided
 from localmath.passes.lower.builder import Index, floordiv
@@ -26,7 +26,7 @@ _FEW_STREAMS = 2
 """With more stores than this, one row already keeps the memory busy."""
 
 
-class CpuNest(ChunkNest):
+class CpuNest(LineNest):
     symbols: tuple[SSAValue, ...] = ()
     shortest_row = 0
 
@@ -69,8 +69,10 @@ class CpuNest(ChunkNest):
         lows: Bound = [low]
         highs: Bound = [high]
         if middle != whole:
+            self.streamed_singly = streamed_stores(body) if self._takes_chunks(op) else ()
             with self.rows(outer) as row:
                 self._edges(body, row, self._evaluate(low), self._evaluate(high), middle)
+            self.streamed_singly = ()
             lows, highs = _tighten(low, first, max), _tighten(high, last, min)
         if self._takes_chunks(op) and (streamed_stores(body) or strided(body)):
             begin, end = self.b.max(self._evaluate(low), first), self.b.min(self._evaluate(high), last)

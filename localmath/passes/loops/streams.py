@@ -1,13 +1,12 @@
 """Which accesses of a loop walk consecutive memory: stores can then go past the cache, and loads be fetched ahead."""
 
-import math
-
 from xdsl.dialects import affine, arith, memref
-from xdsl.dialects.builtin import MemRefType, NoneAttr, StridedLayoutAttr
+from xdsl.dialects.builtin import MemRefType, NoneAttr
 from xdsl.ir import Block, Operation, SSAValue
 
-from localmath.dialects.scalars import width
+from localmath.dialects.scalars import constant_value, width
 from localmath.passes.loops.nests import wrap_of
+from localmath.passes.lower.memory import strides_of
 
 Access = memref.LoadOp | memref.StoreOp
 
@@ -41,6 +40,14 @@ def stride_of(access: Access, body: Block) -> int:
     step = _step(access, body)
     assert step
     return step[1]
+
+
+def rows_start_alike(store: memref.StoreOp, body: Block) -> bool:
+    """Whether each row of a streamed store starts at the same place in a cache line."""
+    assert isinstance(type_ := store.memref.type, MemRefType)
+    axes = enumerate(zip(store.indices, strides_of(type_), strict=True))
+    apart = [step for axis, (x, step) in axes if axis != _moving_axis(store, body) and constant_value(x) is None]
+    return all(step * width(store.value.type) % (8 * LINE_BYTES) == 0 for step in apart)
 
 
 def leading_loads(body: Block) -> list[tuple[memref.LoadOp, int]]:
@@ -112,9 +119,7 @@ def _step(access: Access, body: Block) -> tuple[int, int] | None:
     step = index.owner
     if index is not counter and not (_is_shift(step) and moving & set(step.operands) == {counter}):  # type: ignore[union-attr]
         return None
-    if isinstance(type_.layout, StridedLayoutAttr):
-        return axes[0], type_.layout.get_strides()[axes[0]] or 0
-    return axes[0], math.prod(type_.get_shape()[axes[0] + 1 :])
+    return axes[0], strides_of(type_)[axes[0]]
 
 
 def _is_shift(op: object) -> bool:

@@ -66,10 +66,19 @@ def memref_type(dtype: np.dtype, shape: Sequence[int], strides: Sequence[int], a
     return MemRefType(stored_type(dtype), shape, layout, NoneAttr() if aligned else IntegerAttr(UNALIGNED, i64))
 
 
-def _steps(type_: MemRefType) -> Sequence[int]:
+def strides_of(type_: MemRefType) -> Sequence[int]:
     if isinstance(type_.layout, StridedLayoutAttr):
         return [step or 0 for step in type_.layout.get_strides()]
     return contiguous(type_.get_shape(), 1)
+
+
+def subview(b: Builder, memory: SSAValue, first: Index, size: int) -> SSAValue:
+    """Some of the first axis."""
+    assert isinstance(whole := memory.type, MemRefType)
+    inner, layout = whole.get_shape()[1:], StridedLayoutAttr(strides_of(whole), offset=None)
+    type_ = MemRefType(whole.element_type, (size, *inner), layout, whole.memory_space)
+    starts: list[Index] = [b.value(first), *[0] * len(inner)]
+    return b.insert(memref.SubviewOp.get(memory, starts, type_.get_shape(), [1] * len(starts), type_)).result
 
 
 @dataclass(frozen=True)
@@ -98,18 +107,12 @@ class Array:
         shape = (math.prod(space), *member)
         type_ = memref_type(self.dtype, shape, (unit, *self.strides[self.rank :]), self.aligned)
         cast = memref.ReinterpretCastOp.from_dynamic
-        view = b.once(("flat", self.memory), lambda: cast(self.memory, [0], shape, _steps(type_), type_))
+        view = b.once(("flat", self.memory), lambda: cast(self.memory, [0], shape, strides_of(type_), type_))
         return view, [site.held[0], *inner]
 
     def window(self, b: Builder, first: Index, size: int) -> Array:
         """Some of a space of one axis."""
-        shape, whole = (size, *self.shape[1:]), memref_type(self.dtype, self.shape, self.strides, self.aligned)
-        layout = StridedLayoutAttr(_steps(whole), offset=None)
-        type_ = MemRefType(whole.element_type, shape, layout, whole.memory_space)
-        view = memref.SubviewOp.get(
-            self.memory, [b.value(first), *[0] * len(shape[1:])], shape, [1] * len(shape), type_
-        )
-        return replace(self, memory=b.insert(view).result, shape=shape)
+        return replace(self, memory=subview(b, self.memory, first, size), shape=(size, *self.shape[1:]))
 
     def load(self, b: Builder, site: Site | Index, component: Index = 0) -> SSAValue:
         if not math.prod(self.shape):  # only an item that has already failed gets here

@@ -69,7 +69,7 @@ class Windows:
 
     def read(self, b: Builder, op: law.ReadOp) -> SSAValue | None:
         shifted = self._shifted.get(self.reads[op]) if op in self.reads else None
-        return shifted and shifted.load(b, self._lane)
+        return shifted.load(b, self._lane) if shifted else None
 
 
 def _size(row: Row) -> int:

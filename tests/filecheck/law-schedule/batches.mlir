@@ -123,3 +123,130 @@ builtin.module attributes {law.version = 1} {
     law.publish %port at %here = %own : f32
   }
 }
+
+// -----
+
+// A score and a number take one word; the payload would take another. The batches make the checks too.
+// CHECK-LABEL: law.stage "wide_payload"
+// CPU: strategy = "winners", reason = {{.*}}, batches = true, checks = true
+// GPU: strategy = "contest"
+builtin.module attributes {law.version = 1} {
+  %many = law.space "many" [100000]
+  %few = law.space "few" [64]
+  %image = law.field "image" on %few : i64
+  %depth = law.field "depth" on %many : f32
+  %colour = law.field "colour" on %many : i64
+  %key = law.field "key" on %many : i64
+  law.stage "wide_payload" over %many {
+  ^bb0(%item: i64, %i: i64):
+    %port = law.resolve %image scores [f32]
+    %here = law.at %many[%i]
+    %score = law.read %depth[%here] : f32
+    %payload = law.read %colour[%here] : i64
+    %label = law.read %key[%here] : i64
+    %pixel = law.at %few[%label]
+    law.publish %port at %pixel = %payload : i64 keys %score : f32
+  }
+}
+
+// -----
+
+// This cell is one word already.
+// CHECK-LABEL: law.stage "narrow_payload"
+// CPU: strategy = "private"
+builtin.module attributes {law.version = 1} {
+  %many = law.space "many" [100000]
+  %few = law.space "few" [64]
+  %image = law.field "image" on %few : f32
+  %depth = law.field "depth" on %many : f32
+  %colour = law.field "colour" on %many : f32
+  %key = law.field "key" on %many : i64
+  law.stage "narrow_payload" over %many {
+  ^bb0(%item: i64, %i: i64):
+    %port = law.resolve %image scores [f32]
+    %here = law.at %many[%i]
+    %score = law.read %depth[%here] : f32
+    %payload = law.read %colour[%here] : f32
+    %label = law.read %key[%here] : i64
+    %pixel = law.at %few[%label]
+    law.publish %port at %pixel = %payload : f32 keys %score : f32
+  }
+}
+
+// -----
+
+// The high bits of a long integer seldom differ.
+// CHECK-LABEL: law.stage "long_score"
+// CPU: strategy = "private"
+builtin.module attributes {law.version = 1} {
+  %many = law.space "many" [100000]
+  %few = law.space "few" [64]
+  %image = law.field "image" on %few : i64
+  %depth = law.field "depth" on %many : i64
+  %colour = law.field "colour" on %many : i64
+  %key = law.field "key" on %many : i64
+  law.stage "long_score" over %many {
+  ^bb0(%item: i64, %i: i64):
+    %port = law.resolve %image scores [i64]
+    %here = law.at %many[%i]
+    %score = law.read %depth[%here] : i64
+    %payload = law.read %colour[%here] : i64
+    %label = law.read %key[%here] : i64
+    %pixel = law.at %few[%label]
+    law.publish %port at %pixel = %payload : i64 keys %score : i64
+  }
+}
+
+// -----
+
+// CHECK-LABEL: law.stage "crowded"
+// CPU: strategy = "sift-copies", reason = {{.*}}, checks = true
+builtin.module attributes {law.version = 1} {
+  %grid = law.space "grid" [64]
+  %many = law.space "many" [100000]
+  %bins = law.field "bins" on %grid : f32
+  %position = law.field "position" on %many : f32
+  law.stage "crowded" over %many {
+  ^bb0(%item: i64, %i: i64):
+    %port = law.reduce %bins "canonical" combine {
+    ^bb1(%sum: f32, %term: f32):
+      %next = arith.addf %sum, %term : f32
+      law.yield %next : f32
+    }
+    %here = law.at %many[%i]
+    %x = law.read %position[%here] : f32
+    %cell = arith.fptosi %x : f32 to i64
+    %left = law.at %grid[%cell]
+    %right = law.at %grid[%cell] offset [1]
+    law.publish %port at %left = %x : f32
+    law.publish %port at %right = %x : f32
+  }
+}
+
+// -----
+
+// Copying so many destinations would cost more than testing each item.
+// CHECK-LABEL: law.stage "sparse"
+// CPU: strategy = "sift", reason
+// CPU-NOT: checks = true
+builtin.module attributes {law.version = 1} {
+  %grid = law.space "grid" [1000000]
+  %many = law.space "many" [100000]
+  %bins = law.field "bins" on %grid : f32
+  %position = law.field "position" on %many : f32
+  law.stage "sparse" over %many {
+  ^bb0(%item: i64, %i: i64):
+    %port = law.reduce %bins "canonical" combine {
+    ^bb1(%sum: f32, %term: f32):
+      %next = arith.addf %sum, %term : f32
+      law.yield %next : f32
+    }
+    %here = law.at %many[%i]
+    %x = law.read %position[%here] : f32
+    %cell = arith.fptosi %x : f32 to i64
+    %left = law.at %grid[%cell]
+    %right = law.at %grid[%cell] offset [1]
+    law.publish %port at %left = %x : f32
+    law.publish %port at %right = %x : f32
+  }
+}

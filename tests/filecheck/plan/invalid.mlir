@@ -233,3 +233,37 @@ builtin.module attributes {plan.manifest = {target = "cpu"}} {
     plan.sort %status, %status count 6 bits 8 using %status, %status, %status : memref<8xi64>, memref<8xi64>, memref<8xi64>, memref<8xi64>, memref<8xi64>
   }
 }
+
+// -----
+
+builtin.module attributes {plan.manifest = {target = "cpu"}} {
+  %status = plan.buffer "status" {role = "status", dtype = "int64", shape = [8], strides = [8]} : memref<8xi64>
+  plan.entry "setup" {}
+  plan.entry "run" {
+    plan.kernel "k" [0] to [1] {
+    ^bb0(%i: index):
+      %window = memref.alloca() : memref<48xi64>
+      %line = memref.alloca() : memref<16xi64>
+      // CHECK: [invalid_ir] plan.slide: a distance lies within 16 of zero
+      // CHECK-NEXT: :[[# @LINE + 1]]:
+      plan.slide %window at %status[%i] by [16] into %line : memref<16xi64> using memref<48xi64>, memref<8xi64>
+    }
+  }
+}
+
+// -----
+
+builtin.module attributes {plan.manifest = {target = "cpu"}} {
+  %status = plan.buffer "status" {role = "status", dtype = "int64", shape = [8], strides = [8]} : memref<8xi64>
+  plan.entry "setup" {}
+  plan.entry "run" {
+    plan.kernel "k" [0] to [1] {
+    ^bb0(%i: index):
+      %window = memref.alloca() : memref<48xi64>
+      %line = memref.alloca() : memref<16xi64>
+      // CHECK: [invalid_ir] plan.slide: the window holds 48 elements
+      // CHECK-NEXT: :[[# @LINE + 1]]:
+      plan.slide %window at %status[%i] by [0, 1] into %line : memref<16xi64> using memref<48xi64>, memref<8xi64>
+    }
+  }
+}

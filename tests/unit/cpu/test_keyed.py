@@ -106,6 +106,30 @@ def test_a_scattered_mesh_is_folded_in_buckets(tuned):
     assert_array_equal(y, expected)
 
 
+@pytest.mark.parametrize("order", ["rising", "falling", "folded"])
+@pytest.mark.parametrize("threads", [2, 5])
+def test_owners_meet_each_write_once_however_their_spans_overlap(threads, order):
+    edges, nodes = lm.Space(3000), lm.Space(1503)
+    ends = lm.FixedRelation(edges, nodes, 2)
+    flow, total = lm.Field(edges, np.float32), lm.Field(nodes, np.float32)
+
+    @lm.law(edges)
+    def collect(e):
+        total[ends(e)] = lm.reduce((flow[e], -flow[e]), seed=0.0)
+
+    first = {"rising": np.arange(3000) // 2, "falling": np.arange(3000)[::-1] // 2, "folded": np.arange(3000) % 1500}
+    table, flows = first[order][:, None] + [0, 3], np.random.default_rng(4).random(edges.size, np.float32)
+    table[::7, 1] = -1
+    prepared = lm.prepare(
+        collect, {ends: table, flow: flows, total: lm.allocate()}, threads=threads, tuning={"grain": 1}
+    )
+    prepared.run()
+    expected = np.zeros(nodes.size + 1, np.float32)
+    np.add.at(expected, table, np.stack([flows, -flows], 1))
+    assert lm.compilation_report(prepared)["schedule"][0]["ports"][0]["strategy"] == "owner"
+    assert_array_equal(prepared[total], expected[:-1])
+
+
 def test_an_index_that_saturates_fails_and_nan_is_zero():
     items, bins = lm.Space(5000), lm.Space(10)
     x, total = lm.Field(items, np.float32), lm.Field(bins, np.float32)
