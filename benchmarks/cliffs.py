@@ -13,6 +13,8 @@ from benchmarks.workloads import WORKLOADS, Case, Keys
 SLOWEST, LEAST_OVER_SERIAL, MOST_GROWTH = 1.5, 1 / 1.2, 12
 ODD = 0.9905
 """A scale at which the grids' sides are 4,076, 2,038 and 255."""
+OUT_OF_CACHE = {"fem_shuffled": 4, "zbuffer": 2, "group": 2, "matching": 6}
+"""Scales at which what a workload reaches at random first fills 32 MB."""
 KEYS: dict[str, Keys] = {
     "Skewed keys": lambda rng, count: rng.random(count) ** 8,
     "All keys equal": lambda rng, count: np.full(count, 0.5),
@@ -26,6 +28,11 @@ def off_the_line(array: np.ndarray) -> np.ndarray:
     copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
     copy[...] = array
     return copy
+
+
+def in_planes(array: np.ndarray) -> np.ndarray:
+    """The same, with a plane for each entry of the last axis."""
+    return np.moveaxis(off_the_line(np.moveaxis(array, -1, 0)), 0, -1)
 
 
 def _per_item(plans: dict[str, tuple[Case, Any]], rounds: int) -> dict[str, float]:
@@ -49,7 +56,18 @@ def shapes(scale: float, rounds: int) -> str:
         costs = _per_item({"usual": _planned(make(scale))} | plans, rounds)
         ratios = (costs.get(key, 0) / costs["usual"] for key in changes)
         rows.append([f"`{name}`", *(against(ratio, ratio <= SLOWEST) if ratio else "" for ratio in ratios)])
-    return table(["Workload", *changes], rows)
+    return table(["Workload", *changes], rows + _borrowed_lattices(scale, rounds))
+
+
+def _borrowed_lattices(scale: float, rounds: int) -> list[list[str]]:
+    """Elsewhere the plan owns the lattice that is written."""
+    case = WORKLOADS["lbm"](scale)
+    plans, (start,) = {"usual": _planned(case)}, case.inputs.values()
+    case.inputs, case.owned = case.inputs | dict.fromkeys(case.owned, start), {}
+    layouts = {"in planes": in_planes, "interleaved": off_the_line}
+    costs = _per_item(plans | {name: _planned(case, bind=bind) for name, bind in layouts.items()}, rounds)
+    ratios = {name: costs[name] / costs["usual"] for name in layouts}
+    return [[f"`lbm`, both lattices {name}", "", against(x, x <= SLOWEST), ""] for name, x in ratios.items()]
 
 
 def keys(scale: float, rounds: int) -> str:
@@ -62,20 +80,29 @@ def keys(scale: float, rounds: int) -> str:
 
 
 def growth(scale: float, rounds: int) -> str:
-    rows = [[f"`{name}`", *_growth(make(scale), make(10 * scale), rounds)] for name, make in WORKLOADS.items()]
-    return table(["Workload", "Time", "Workspace", "Serial Numba's time"], rows)
+    rows = []
+    for name, make in WORKLOADS.items():
+        time, space, serial = _growth(make(scale), make(10 * scale), rounds)
+        beyond, start = time, scale * OUT_OF_CACHE.get(name, 1)
+        if start != scale:
+            costs = _per_item({"small": _planned(make(start)), "large": _planned(make(10 * start))}, rounds)
+            beyond = 10 * costs["large"] / costs["small"]
+        judged = (against(ratio, ratio <= MOST_GROWTH) if ratio else "" for ratio in (beyond, space))
+        rows.append([f"`{name}`", *judged, f"{time:.2f}x", f"{serial:.2f}x"])
+    return table(["Workload", "Time, out of cache", "Workspace", "Time from the race's size", "Serial Numba's"], rows)
 
 
-def _growth(usual: Case, large: Case, rounds: int) -> list[str]:
+def _growth(usual: Case, large: Case, rounds: int) -> tuple[float, float, float]:
+    """Of our time, our workspace and a serial loop's time."""
+
     def tenfold(small_run: peers.Run, large_run: peers.Run) -> float:
         seconds = medians({"usual": small_run, "large": large_run}, rounds)
         return 10 * seconds["large"] / large.items / (seconds["usual"] / usual.items)
 
     serial = tenfold(*(peers.variants(case, ["Numba"])[SERIAL] for case in (usual, large)))
     small_plan, large_plan = usual.prepare(), large.prepare()
-    time, space = tenfold(small_plan.run, large_plan.run), small_plan.workspace_bytes
-    space = space and large_plan.workspace_bytes / space
-    return [against(time, time <= MOST_GROWTH), against(space, space <= MOST_GROWTH) if space else "", f"{serial:.2f}x"]
+    space = small_plan.workspace_bytes
+    return tenfold(small_plan.run, large_plan.run), space and large_plan.workspace_bytes / space, serial
 
 
 def exponential(scale: float, rounds: int) -> float:
