@@ -248,7 +248,7 @@ class CompressOp(LawOperation):
 class SlideOp(LawOperation):
     """Inside a CPU's kernel: copies into each of `shifted` the 16 elements that start at its distance from a place.
 
-    Distances lie within 16 of zero, along the last axis, which is dense. The 16 elements after the place's own may be
+    Distances lie within 16 of zero, and count consecutive elements in memory. The 16 after the place's own may be
     read too. `window` is scratch of 48 elements, whose last two slides were at the places 32 and 16 before this one.
     """
 

@@ -101,7 +101,7 @@ class CpuPrinter(CPrinter):
                 size = f"{buffer.element_count()} * sizeof *{texts[0]}"
                 self.line(f"lm_stream({self.address(*call.arguments[1:])}, {texts[0]}, {size});")
             case "copy":
-                self.line(f"LM_COPY({self.address(*call.arguments[3:])}, {', '.join(texts[:3])});")
+                self.line(f"LM_STREAM_PART({self.address(*call.arguments[3:])}, {', '.join(texts[:3])});")
             case "gather":
                 bits, stride = fact(declaration, "plan.bits"), fact(declaration, "plan.stride")
                 self.line(f"LM_GATHER({bits}, {texts[0]}, {self.address(*call.arguments[1:])}, {stride})")

@@ -47,7 +47,8 @@ LM_INLINE void lm_stream_part(void *to, const void *from, i64 count, i64 size) {
   __builtin_memcpy(to, from, (u64)(count * size));
 }
 
-#define LM_COPY(to, from, begin, end) lm_stream_part((to) + (begin), (from) + (begin), (end) - (begin), sizeof *(to))
+#define LM_STREAM_PART(to, from, begin, end) \
+  lm_stream_part((to) + (begin), (from) + (begin), (end) - (begin), sizeof *(to))
 
 LM_INLINE void lm_stream_fence(void) {
 #if defined(__SSE2__)

@@ -51,7 +51,7 @@ LM_INTEGER(u64, i64, 64)
   LM_INLINE U lm_fitting_##F##_##U(F x) { /* of what is known to fit, or to be NaN */                       \
     return (U)(I)lm_bits_##BITS(lm_bits_##F(x) & -(BITS)(x == x));                                          \
   }                                                                                                         \
-  LM_INLINE U lm_tentative_##F##_##U(F x) { /* of an index, which fails its check if it reaches the cap */  \
+  LM_INLINE U lm_tentative_##F##_##U(F x) { /* of an index: no checked one reaches the cap, 1.75 * 2^30 */  \
     const BITS size = lm_bits_##F(x) & (BITS)-1 >> 1, sign = lm_bits_##F(x) ^ size;                         \
     const BITS capped = lm_minui_##BITS(size, lm_bits_##F((F)1879048192.0)) | sign;                         \
     return (U)(I)lm_bits_##BITS(capped & -(BITS)(x == x));                                                  \

@@ -35,9 +35,9 @@ def on_stack(b: Builder, dtype: np.dtype, *shape: int) -> Array:
 class Batch(Visitor):
     """Each of the port's `publishes` has a column for each of some types. No write may be in a loop.
 
-    `entry` gives a write's columns from `part`, and whether its item is to be `chosen` for it. One that did not run
+    `entry` gives a write's columns from `part`, and whether its item is to be `chosen` for it. A write that did not run
     has -1 first. `room` is the bytes of all columns together. The processor overlaps the two loops of a short batch.
-    If the port `checks`, a batch in which an item fails is left out, and `report` says why.
+    If the schedule gave the port the stage's checks, a batch in which an item fails is left out, and `report` says why.
     """
 
     drops_failures = True

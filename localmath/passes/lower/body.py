@@ -47,7 +47,10 @@ def _nothing(*_: object) -> None:
 
 
 def _is_checked_index(value: SSAValue) -> bool:
-    """Whether every item uses an integer of 32 bits or more as an index. Once checked, it was not saturated."""
+    """Whether every item uses an integer of 32 bits or more as an index. Once checked, it was not saturated.
+
+    The cap of `lm_tentative` in prelude.h exceeds the largest size and offset together.
+    """
     for use in value.uses if width(value.type) >= 32 else ():
         op = use.operation
         if isinstance(op, arith.ExtSIOp) and _is_checked_index(op.result):
@@ -59,7 +62,7 @@ def _is_checked_index(value: SSAValue) -> bool:
     return False
 
 
-def _is_checked(branch: scf.IfOp) -> bool:
+def _is_implied_by_check(branch: scf.IfOp) -> bool:
     """Whether an item fails unless it takes the branch."""
     checks = (use.operation for use in branch.cond.uses if isinstance(use.operation, law.CheckOp))
     return any(check.condition is branch.cond and check.parent and check.parent.is_ancestor(branch) for check in checks)
@@ -231,7 +234,7 @@ class Evaluation:
             return evaluate
 
         then, otherwise = (arm(region.first_block) for region in op.regions)
-        is_taken = self.has_passed and _is_checked(op)
+        is_taken = self.has_passed and _is_implied_by_check(op)
         results = then() if is_taken else self.b.branch(self.values[op.cond], then, otherwise)
         self.values.update(zip(kept, results, strict=True))
 

@@ -90,11 +90,11 @@ class ResolveFold(Fold):
         return [*self.key_words(b, write), *write.values]
 
     def combine(self, b: Builder, cell: Sequence[SSAValue], contribution: Sequence[SSAValue]) -> Sequence[SSAValue]:
-        better = self.may_change(b, cell, contribution)
+        better = is_less(b, contribution[: self.words], cell[: self.words])
         return [b.blend(better, new, old) for new, old in zip(contribution, cell, strict=True)]
 
     def may_change(self, b: Builder, cell: Sequence[SSAValue], contribution: Sequence[SSAValue]) -> SSAValue:
-        """Few of a long run of writes to one cell do."""
+        """False only if the write leaves the cell as it is."""
         return is_less(b, contribution[: self.words], cell[: self.words])
 
     def identity(self, b: Builder) -> Sequence[SSAValue]:

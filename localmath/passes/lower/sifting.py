@@ -130,7 +130,7 @@ class Sieve:
         return []
 
     def _may_change(self, b: Builder, totals: list[list[SSAValue]], begin: Index, end: Index) -> SSAValue | None:
-        """Asked in vectors, of a Resolve."""
+        """Whether any of some writes may win, asked in vectors: few of a long run do. None for a Reduce."""
         if not isinstance(self.rule, ResolveFold):
             return None
         found, cells = b.local(i32, 0), [[*map(b.load, total)] for total in totals]

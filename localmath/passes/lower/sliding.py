@@ -27,7 +27,7 @@ _COSTLIEST = 64
 
 
 class Windows:
-    """`distances` is empty unless windows pay. A row has room for one more vector on either side of what is taken."""
+    """`distances` is empty unless windows pay. The caller's rows need a spare vector beyond either end."""
 
     def __init__(self, part: Slice, held: Container[law.Store]) -> None:
         self.reads: dict[law.ReadOp, tuple[Row, int]] = {}

@@ -115,7 +115,7 @@ def _publish(sweeper: Sweeper, publishers: list[Publisher]) -> None:
 
 
 def _decide(sweeper: Sweeper, publishers: list[Publisher]) -> None:
-    """All that can fail the stage, unless a port `checks` as it gathers. Checks of topology alone pass only once."""
+    """All that can fail the stage, but for checks that the schedule gave to a port. Topology passes only once."""
     stage = sweeper.stage
     found = [] if any(decided(publisher.port, "checks") for publisher in publishers) else checks(stage)
     claimed = claims.Claims(

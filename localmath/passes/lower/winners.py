@@ -26,7 +26,7 @@ from localmath.passes.lower.unordered import Private
 
 
 class Winners(Private):
-    """The merge evaluates the stage again, so it is done before any port's last evaluation."""
+    """The merge evaluates the stage again, so it is done in `fold`, while the snapshots are in place."""
 
     rule: NumberedFold
 
