@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import (
     StringAttr,
     f32,
     f64,
+    i1,
     i32,
     i64,
 )
@@ -284,6 +285,18 @@ class SlideOp(LawOperation):
 
 
 @irdl_op_definition
+class SlidesOp(LawOperation):
+    """Inside a CPU's kernel: whether `plan.slide` is faster than plain loads, which only the C compiler knows."""
+
+    name = "plan.slides"
+    answer = result_def(i1)
+    assembly_format = "attr-dict"
+
+    def __init__(self) -> None:
+        super().__init__(result_types=[i1])
+
+
+@irdl_op_definition
 class ExchangeOp(LawOperation):
     """Inside a GPU's kernel: replaces a scalar local by that of the point `distance` further on.
 
@@ -369,6 +382,7 @@ PLAN = Dialect(
         PrefetchOp,
         CompressOp,
         SlideOp,
+        SlidesOp,
         ExchangeOp,
         ScanOp,
         SortOp,

@@ -13,7 +13,7 @@ from localmath.dialects.facts import fact
 from localmath.dialects.locations import error_at
 
 _HEADERS = {name: name for name in ("scan", "sort", "compress", "slide", "gather")}
-_HEADERS |= dict.fromkeys(("skew", "stream", "copy", "fence"), "stream")
+_HEADERS |= {"slides": "slide"} | dict.fromkeys(("skew", "stream", "copy", "fence"), "stream")
 
 
 def _header(name: str) -> str:
@@ -89,6 +89,8 @@ class CpuPrinter(CPrinter):
                 self.line(f"__builtin_prefetch({self.address(*call.arguments)});")
             case "compress":
                 self.declare(call.results[0], f"lm_compress({', '.join(texts)}, sizeof *{texts[2]})")
+            case "slides":
+                self.declare(call.results[0], "LM_SLIDES")
             case "slide":
                 self.line(f"lm_slide({texts[0]}, {self.address(*call.arguments[1:])}, sizeof *{texts[0]});")
             case "shifted":

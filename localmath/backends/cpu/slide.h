@@ -1,6 +1,7 @@
 /* Reading 16 elements at a small distance from an aligned place splits every load over two cache lines. With wide
    registers, each vector is instead loaded once into a window of three, and neighbours are shuffled out of that. */
 #if defined(__AVX512F__) && !defined(__clang__)
+#define LM_SLIDES 1
 typedef i32 lm_lanes __attribute__((vector_size(64)));
 
 /* Moves the window on, so that its middle is at `place`. `size` is that of an element: 4 or 8. */
@@ -26,6 +27,7 @@ LM_INLINE void lm_shifted(void *to, const void *window, const void *place, int d
   }
 }
 #else
+#define LM_SLIDES 0
 #define lm_slide(window, place, size) ((void)(window))
 #define lm_shifted(to, window, place, distance, size) __builtin_memcpy(to, (place) + (distance), 16 * (size))
 #endif

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from xdsl.dialects import scf
@@ -30,6 +30,8 @@ _MOST_COPIED = 80
 
 class _Lines:
     """A row whose stores are streamed. `length` points fill a cache line of the `narrowest` one."""
+
+    skew: Callable[[Sequence[Index]], Index]
 
     def __init__(self, body: Block, outer: Sequence[Index], begin: Index, end: Index) -> None:
         self.body, self.outer, self.begin, self.end = body, outer, begin, end
@@ -74,7 +76,7 @@ class LineNest(ChunkNest):
         """A cache line at a time, for at least LINE_BYTES points. The rows of a band take turns."""
         b = self.b
         lines = _Lines(body, outer, begin, end)
-        beyond = b.add(end, lines.length - 1)
+        lines.skew, beyond = self._skews(lines), b.add(end, lines.length - 1)
         if sum(1 for _ in body.walk()) > _MOST_COPIED:
             self._cut_lines(lines, begin, beyond)
         else:
@@ -118,14 +120,23 @@ class LineNest(ChunkNest):
     def _line_starts(self, lines: _Lines, begin: Index, end: Index) -> Iterator[tuple[Sequence[Index], Index]]:
         """For one point in each line: its row, and the point at which the line starts."""
         b = self.b
+        with b.loop(begin, end, step=lines.length) as point, self.rows(lines.outer) as row:
+            yield row, b.sub(point, lines.skew(row))
+
+    def _skews(self, lines: _Lines) -> Callable[[Sequence[Index]], Index]:
+        """For each row, the points of a line that lie before the row's first."""
+        b, band = self.b, self.band
 
         def skew(row: Sequence[Index]) -> Index:
             place = self.address(lines.narrowest, [*row, lines.begin])
             return self.primitive(b, "skew", place, [plan.INDEX]).results[0]
 
-        shared = None if self.band and not rows_start_alike(lines.narrowest, lines.body) else skew(lines.outer)
-        with b.loop(begin, end, step=lines.length) as point, self.rows(lines.outer) as row:
-            yield row, b.sub(point, skew(row) if shared is None else shared)
+        if band is None or rows_start_alike(lines.narrowest, lines.body):
+            return lambda row: skew(lines.outer)
+        skews = b.local(plan.INDEX, shape=[BAND])
+        with self.rows(lines.outer) as each:
+            b.store(skew(each), skews, b.sub(each[0], band[0]))
+        return lambda row: b.load(skews, b.sub(row[0], band[0]))
 
     def _cut_lines(self, lines: _Lines, begin: Index, end: Index) -> None:
         """A line at an end of its row is computed whole too, from points inside the row, and cut."""

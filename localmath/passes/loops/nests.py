@@ -73,6 +73,8 @@ class Nest:
             self.primitive(b, op.name.removeprefix("plan."), operands)
         elif isinstance(op, plan.CompressOp):
             values[op.end] = self.primitive(b, "compress", operands, [plan.INDEX]).results[0]
+        elif isinstance(op, plan.SlidesOp):
+            values[op.answer] = self.primitive(b, "slides", (), op.result_types).results[0]
         elif isinstance(op, plan.SlideOp):
             window, *place = operands[: 2 + len(op.indices)]
             self.primitive(b, "slide", [window, *place])

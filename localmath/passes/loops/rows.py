@@ -69,10 +69,6 @@ class CpuNest(LineNest):
         lows: Bound = [low]
         highs: Bound = [high]
         if middle != whole:
-            self.streamed_singly = streamed_stores(body) if self._takes_chunks(op) else ()
-            with self.rows(outer) as row:
-                self._edges(body, row, self._evaluate(low), self._evaluate(high), middle)
-            self.streamed_singly = ()
             lows, highs = _tighten(low, first, max), _tighten(high, last, min)
         if self._takes_chunks(op) and (streamed_stores(body) or strided(body)):
             begin, end = self.b.max(self._evaluate(low), first), self.b.min(self._evaluate(high), last)
@@ -80,6 +76,11 @@ class CpuNest(LineNest):
         elif first < last:
             with self._affine_loop(lows, highs, bool(fact(op, "plan.independent"))) as coordinate:
                 self.copy_unwrapped(body, [*outer, coordinate])
+        if middle != whole:  # last, when both ends of the rows that they read are in the cache
+            self.streamed_singly = streamed_stores(body) if self._takes_chunks(op) else ()
+            with self.rows(outer) as row:
+                self._edges(body, row, self._evaluate(low), self._evaluate(high), middle)
+            self.streamed_singly = ()
 
     def _takes_chunks(self, op: plan.KernelOp) -> bool:
         (low, high), (first, last) = op.box[-1], _middle(op.body.block, op.box[-1])

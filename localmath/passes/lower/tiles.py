@@ -208,7 +208,10 @@ class Tiles:
         *outer, (begin, end) = self._region(b, margins, stage.box, vectors=True)
         # A row may start or end inside a vector, at the rim of the space. Those two ends share their code.
         first = b.max(b.min(b.mul(b.div(b.add(begin, VECTOR - 1), VECTOR), VECTOR), end), begin)
-        last = b.max(b.mul(b.div(b.max(end, 0), VECTOR), VECTOR), first) if windows.distances else first
+        last = first
+        if windows.distances:
+            whole = b.max(b.mul(b.div(b.max(end, 0), VECTOR), VECTOR), first)
+            last = b.select(b.insert(plan.SlidesOp()).answer, whole, first)
         with b.loop(b.select(b.compare("slt", begin, first), 0, 1), 2) as side:
             is_head = b.compare("eq", side, 0)
             piece = b.select(is_head, begin, last), b.select(is_head, first, end)

@@ -78,5 +78,5 @@ def _verify_kernel(block: Block, visible: set[SSAValue]) -> None:
 
 def _belongs_in_kernel(op: Operation) -> bool:
     return op.name.startswith(_KERNEL_DIALECTS) or isinstance(
-        op, plan.SweepOp | plan.PrefetchOp | plan.CompressOp | plan.SlideOp | plan.ExchangeOp
+        op, plan.SweepOp | plan.PrefetchOp | plan.CompressOp | plan.SlideOp | plan.SlidesOp | plan.ExchangeOp
     )

@@ -2,6 +2,7 @@
 
 // A tile's row that is read at two columns is loaded once, into a window.
 // CHECK-LABEL: stages = [{name = "smooth"
+// CHECK: func.call @lm_slides_
 // CHECK: func.call @lm_slide_
 // CHECK-COUNT-2: func.call @lm_shifted_
 builtin.module attributes {law.version = 1} {

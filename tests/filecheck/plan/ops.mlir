@@ -32,6 +32,8 @@ builtin.module {
             %count = arith.constant 4 : index
             // CHECK: %after = plan.compress %count of %keys where %order to %keys[%count] : memref<9xi64>, memref<9xi32>, memref<9xi64>
             %after = plan.compress %count of %keys where %order to %keys[%count] : memref<9xi64>, memref<9xi32>, memref<9xi64>
+            // CHECK: %fast = plan.slides
+            %fast = plan.slides
             %window = memref.alloca() : memref<48xi64>
             %left = memref.alloca() : memref<16xi64>
             // CHECK: plan.slide %window at %keys[%count] by [-1] into %left : memref<16xi64> using memref<48xi64>, memref<9xi64>

@@ -92,6 +92,8 @@ def loops_of(build):
 def marked_loops(source):
     """The first and last line, and the text, of each loop that the printer marks as independent."""
     for loop in re.finditer(r"(?ms)^( +)LM_INDEPENDENT\n(\1for .*?^\1})$", source):
+        if "lm_shifted(" in source[: loop.start()].splitlines()[-1]:
+            continue  # it is dead code without AVX-512
         first = source.count("\n", 0, loop.start()) + 1
         yield first, first + loop[0].count("\n"), loop[2]
 
