@@ -133,7 +133,11 @@ class Array:
                 op.nontemporal = IntegerAttr.from_bool(True)
 
     def prefetch(self, b: Builder, site: Site | Index, component: Index = 0) -> None:
+        """A flat index may be -1, for nowhere. As coordinates it would overflow the address."""
         if math.prod(self.shape):
+            held = site.held if isinstance(site, Site) else (site,)
+            if len(held) < self.rank and _flat_stride(self.shape[: self.rank], self.strides[: self.rank]) is None:
+                site = b.max(held[0], 0)
             memory, indices = self.place(b, site, component)
             b.insert(plan.PrefetchOp(memory, [b.value(index) for index in indices]))
 

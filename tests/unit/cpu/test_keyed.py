@@ -166,3 +166,20 @@ def test_sorting_is_stable_whichever_bits_vary(count):
             keys[rng.integers(count, size=outliers)] = 2**64 - 1
             prepared.run()
             assert_array_equal(prepared.numpy(order).records, np.argsort(keys, kind="stable"))
+
+
+def test_no_address_overflows_for_a_write_that_did_not_run(monkeypatch):
+    monkeypatch.setenv("LOCALMATH_CFLAGS", "-ftrapv")
+    items, grid = lm.Space(300), lm.Space((4, 3))
+    key, total = lm.Field(items, np.int32), lm.Field(grid, np.float64)
+
+    @lm.law(items)
+    def count(i):
+        total[key[i], 0] += 1.0
+        if key[i] == 2:
+            total[0, key[i]] += 1.0
+
+    totals = np.zeros((4, 50))[:, :6:2]
+    bindings = {key: np.arange(300, dtype=np.int32) % 4, total: totals}
+    lm.prepare(count, bindings, threads=1, tuning={"grain": 1, "cache": 64}).run()
+    assert totals.tolist() == [[75, 0, 75], *[[75, 0, 0]] * 3]
