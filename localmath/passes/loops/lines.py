@@ -82,9 +82,8 @@ class LineNest(ChunkNest):
         else:
             # Whatever a row's skew, the lines of the middle are whole. The two ends share their code.
             middle = b.add(begin, lines.length), b.sub(end, b.rem(b.sub(end, begin), lines.length))
-            with b.loop(0, 2) as side:
-                leading = b.compare("eq", side, 0)
-                self._cut_lines(lines, b.select(leading, begin, middle[1]), b.select(leading, middle[0], beyond))
+            with b.ends((begin, middle[0]), (middle[1], beyond)) as (leading, low, high):
+                self._cut_lines(lines, low, high)
                 with b.when(leading):
                     self._whole_lines(lines, *middle)
         self.has_streamed = True

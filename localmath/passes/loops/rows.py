@@ -140,11 +140,8 @@ class CpuNest(LineNest):
             with b.loop(begin, end) as coordinate:
                 (self.copy if first >= last else self.copy_unwrapped)(body, [*outer, coordinate])
             return
-        with b.loop(0, 2) as side:
-            leading = b.compare("eq", side, 0)
-            with b.loop(
-                b.select(leading, begin, b.max(begin, last)), b.select(leading, b.min(end, first), end)
-            ) as coordinate:
+        with b.ends((begin, b.min(end, first)), (b.max(begin, last), end)) as (leading, low, high):
+            with b.loop(low, high) as coordinate:
                 self.copy(body, [*outer, coordinate])
             with b.when(leading), b.loop(b.max(begin, first), b.min(end, last)) as coordinate:
                 self.copy_unwrapped(body, [*outer, coordinate])

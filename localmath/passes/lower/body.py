@@ -299,3 +299,9 @@ def inline(world: World, b: Builder, block: Block, arguments: Sequence[SSAValue]
     evaluation.values.update(zip(block.args, arguments, strict=True))
     evaluation.block(block)
     return [evaluation.values[value] for value in end.operands]
+
+
+def blank_of(world: World, b: Builder, port: law.Port) -> list[SSAValue]:
+    """The fill or the seed of a port that has one."""
+    assert port.blank is not None
+    return inline(world, b, port.blank)

@@ -249,6 +249,15 @@ class Builder:
         set_fact(self.insert(scf.ForOp(*bounds, [], block)), "plan.independent", independent or None)
 
     @contextmanager
+    def ends(
+        self, head: tuple[Index, Index], tail: tuple[Index, Index]
+    ) -> Iterator[tuple[SSAValue, SSAValue, SSAValue]]:
+        """A loop over two ranges, so that they share their code. Gives whether it is at the head, and the range."""
+        with self.loop(0, 2) as side:
+            is_head = self.compare("eq", side, 0)
+            yield is_head, self.select(is_head, head[0], tail[0]), self.select(is_head, head[1], tail[1])
+
+    @contextmanager
     def while_(self, condition: Callable[[], SSAValue]) -> Iterator[scf.WhileOp]:
         op = scf.WhileOp([], [], Region(Block()), Region(Block()))
         with self.inside(op.before_region.block):

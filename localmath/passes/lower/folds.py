@@ -12,7 +12,7 @@ from localmath.dialects import law
 from localmath.dialects.scalars import value_type
 from localmath.passes.analysis.slices import Slice
 from localmath.passes.analysis.writes import fold_kinds
-from localmath.passes.lower.body import Write, inline
+from localmath.passes.lower.body import Write, blank_of, inline
 from localmath.passes.lower.builder import Builder, Index
 from localmath.passes.lower.lanes import World
 from localmath.passes.lower.memory import Elements, Site
@@ -44,7 +44,7 @@ class Fold:
 
     def start(self, b: Builder, destination: Elements, site: Site | Index) -> Sequence[SSAValue]:
         """A destination's cell before any write."""
-        return destination.load(b, site) if self.port.blank is None else inline(self.world, b, self.port.blank)
+        return destination.load(b, site) if self.port.blank is None else blank_of(self.world, b, self.port)
 
     def settle(self, b: Builder, cell: Sequence[SSAValue], destination: Elements, site: Site | Index) -> None:
         destination.store(b, cell, site)
@@ -82,10 +82,6 @@ class ResolveFold(Fold):
     def key_words(self, b: Builder, write: Write) -> list[SSAValue]:
         return self.packing.pack(b, [*self.lead, *self.encoded(b, write, range(len(write.keys)))])
 
-    def fill(self, b: Builder) -> list[SSAValue]:
-        assert self.port.blank is not None
-        return inline(self.world, b, self.port.blank)
-
     def contribution(self, b: Builder, write: Write) -> Sequence[SSAValue]:
         return [*self.key_words(b, write), *write.values]
 
@@ -109,7 +105,8 @@ class ResolveFold(Fold):
             with b.when(won):
                 destination.store(b, payload, site)
         else:
-            destination.store(b, [b.select(won, *pair) for pair in zip(payload, self.fill(b), strict=True)], site)
+            fill = blank_of(self.world, b, self.port)
+            destination.store(b, [b.select(won, *pair) for pair in zip(payload, fill, strict=True)], site)
 
 
 def fold_of(world: World, port: law.Port) -> Fold:

@@ -166,9 +166,8 @@ class Owner(Canonical):
             # No other owner's span reaches the core, so its writes need no test. The two ends share their code.
             first = b.min(b.max(self._span(b, 0, owner)[1], begin), end)
             last = b.min(b.max(self._span(b, b.add(owner, 1), self.owners)[0], first), end)
-            with b.loop(0, 2) as side:
-                leading = b.compare("eq", side, 0)
-                self.fold_items(b, owner, b.select(leading, begin, last), b.select(leading, first, end))
+            with b.ends((begin, first), (last, end)) as (leading, low, high):
+                self.fold_items(b, owner, low, high)
                 with b.when(leading):
                     self.fold_items(b, None, first, last)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from xdsl.ir import SSAValue
 
 from localmath.dialects import law
-from localmath.passes.lower.body import inline
+from localmath.passes.lower.body import blank_of
 from localmath.passes.lower.builder import Builder
 from localmath.passes.lower.memory import Elements
 from localmath.passes.lower.sweeps import Sweeper, Visitor
@@ -40,8 +40,7 @@ class Publisher:
         """Moves results from workspace to the destination."""
 
     def blank(self, b: Builder) -> list[SSAValue]:
-        assert self.port.blank is not None
-        return inline(self.world, b, self.port.blank)
+        return blank_of(self.world, b, self.port)
 
     def prefill(self) -> None:
         if self.port.blank is not None:

@@ -14,7 +14,7 @@ from localmath.dialects import law
 from localmath.dialects.scalars import value_type
 from localmath.passes.analysis import writes
 from localmath.passes.analysis.slices import Slice
-from localmath.passes.lower.body import Write
+from localmath.passes.lower.body import Write, blank_of
 from localmath.passes.lower.buffers import U64
 from localmath.passes.lower.builder import Builder, Index
 from localmath.passes.lower.folds import Fold, ResolveFold
@@ -120,7 +120,7 @@ class NumberedFold(ResolveFold):
 
         def publish_fill() -> Sequence[Index]:
             if self.port.blank is not None:
-                destination.store(b, self.fill(b), site)
+                destination.store(b, blank_of(self.world, b, self.port), site)
             return []
 
         b.branch(b.compare("ne", cell[0], -1), publish_winner, publish_fill)
