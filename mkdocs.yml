@@ -23,6 +23,7 @@ nav:
       - language.md
       - numbers.md
       - functions.md
+      - random.md
       - explicit-form.md
       - limits.md
       - errors.md

@@ -3,7 +3,7 @@
 from localmath.float_mode import DefaultFloatMode
 
 with DefaultFloatMode():  # modules compute constants, and Python keeps those in its bytecode files
-    from localmath import frontend
+    from localmath import frontend, random
     from localmath.diagnostics import LocalMathError, SourceOrigin
     from localmath.frontend import *  # noqa: F403
     from localmath.runtime import calls as _calls  # noqa: F401 (it makes laws callable)
@@ -34,6 +34,7 @@ __all__ = [
     "inspect",
     "plan",
     "prepare",
+    "random",
     "storage",
     "temporary",
     "waitall",

@@ -9,7 +9,6 @@ from .geometry import flat, radius_of, wrapped
 from .metabolism import DIVISION_BODY
 from .model import Hooks
 from .pairs import add, merge
-from .philox import Words, high_word, philox, symmetric, uniform
 from .state import GENES, HIDDEN, NOBODY, WASTE, A, B, Pedigree, State
 
 LAST_IDENTITY = 2**31 - 1
@@ -53,8 +52,8 @@ def division_law(state: State, hooks: Hooks) -> lm.Law:
     genome, marks = state.per_slot("new_genome", state.genome.dtype), state.per_slot("new_marks", state.marks.dtype)
     dowry = state.per_slot("dowry", (np.float32, 5))
 
-    def draw(identity: np.int32, stream: int, index: int) -> Words:
-        return philox((identity, stream, index, 0), (clock[0].seed, high_word(clock[0].seed)))
+    def draw(identity: np.int32, stream: int, index: int) -> np.ndarray:
+        return lm.random.uniform(clock[0].seed, identity, stream, index, dtype=np.float32, shape=4)
 
     @lm.law(state.slots)
     def queue(i: int) -> None:
@@ -74,14 +73,14 @@ def division_law(state: State, hooks: Hooks) -> lm.Law:
         i = mothers.records[rank]
         mother = state.pedigree[i]
         child = Pedigree(clock[0].next_identity + rank, mother.identity, mother.lineage, mother.generation + 1)
-        words = draw(child.identity, PARTITION, 0)
-        part = 0.5 + model.asymmetry * symmetric(words[0])
-        heading = np.array([symmetric(word) + 2.0**-24 for word in words[1 : 1 + model.rank]])  # never zero
+        signed = draw(child.identity, PARTITION, 0) * 2 - 1
+        part = 0.5 + model.asymmetry * signed[0]
+        heading = signed[1 : 1 + model.rank] + 2.0**-24  # never zero
         genes, inherited = state.genome[i], state.marks[i]
         for gene in range(GENES):
             chance, size, _, _ = draw(child.identity, MUTATION, gene)
-            if uniform(chance) < model.mutation_chance:
-                genes[gene] += model.mutation_size * symmetric(size)
+            if chance < model.mutation_chance:
+                genes[gene] += model.mutation_size * (size * 2 - 1)
         if hooks.inherit is not None:
             genes, inherited = hooks.inherit(genes, inherited, child)
             assert is_finite(genes), NON_FINITE

@@ -7,7 +7,6 @@ import numpy as np
 from tqdm import trange
 
 import localmath as lm
-from examples.cellular.philox import philox
 from examples.gallery.common import Model, at_least, launch, new_parser, picture
 
 JAMMED = {"line": 1 - math.exp(-2), "square": 0.906823}  # Flory; Gan and Wang, cond-mat/9710340
@@ -28,7 +27,7 @@ def build(shape: tuple[int, ...]) -> Model:
     @lm.law(bonds)
     def shuffle(b: int, *, seed: np.uint32) -> None:
         # The bond's own number in the low word keeps the keys distinct.
-        arrival[b] = np.uint64(philox((b, 0, 0, 0), (seed, 0))[0]) << 32 | np.uint64(b)
+        arrival[b] = np.uint64(lm.random.bits(seed, b)[0]) << 32 | np.uint64(b)
 
     @lm.ordered(bonds, by=arrival, state={owner: bare})
     def adsorb(b: int) -> None:

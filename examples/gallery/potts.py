@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 import localmath as lm
-from examples.cellular.philox import below, philox, uniform
 from examples.gallery.common import Model, at_least, in_batches, launch, new_parser, picture
 
 SIDES = ((1, 0), (0, 1), (-1, 0), (0, -1))
@@ -42,7 +41,7 @@ def build(labels: np.ndarray, kinds: np.ndarray, energy: Energy, seed: int = 0) 
     kind, area, winner = (lm.Field(cells, np.int32) for _ in range(3))
 
     def site_of(a: int, b: int) -> Any:
-        corner = philox((0, 0, clock[0], 1), (seed, 0))[0]
+        corner = lm.random.bits(seed, 0, 0, clock[0], 1)[0]
         return 2 * a + int(corner & 1), 2 * b + int(corner >> 1 & 1)
 
     def contact(cell: int, around: list[int]) -> int:
@@ -54,16 +53,16 @@ def build(labels: np.ndarray, kinds: np.ndarray, energy: Energy, seed: int = 0) 
     @lm.law(blocks)
     def propose(a: int, b: int, *, temperature: np.float32) -> None:
         x, y = site_of(a, b)
-        choice, chance, priority, _ = philox((a, b, clock[0], 0), (seed, 0))
+        choice, chance, priority = lm.random.uniform(seed, a, b, clock[0], dtype=np.float32, shape=3)
         old, around = label[x, y], [label[(x + dx) % side, (y + dy) % side] for dx, dy in energy.neighbours]
         if energy.nucleates:
-            new = (old + 1 + below(choice, cells.size - 1)) % cells.size
+            new = (old + 1 + int(choice * (cells.size - 1))) % cells.size
         else:
-            new = around[below(choice, len(around))]
+            new = around[int(choice * len(around))]
         proposal[a, b] = NOTHING
         if new != old:
             cost = contact(new, around) - contact(old, around) + strain(new, 1) + strain(old, -1)
-            if uniform(chance) < np.exp(np.float32(-cost) / temperature):
+            if chance < np.exp(np.float32(-cost) / temperature):
                 proposal[a, b] = new
                 for cell in (old, new):
                     if energy.stiffness[kind[cell]]:

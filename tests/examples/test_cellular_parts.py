@@ -19,7 +19,6 @@ from examples.cellular.medium import medium_law
 from examples.cellular.metabolism import metabolism
 from examples.cellular.model import MOST_SHARE, Hooks, Model
 from examples.cellular.pairs import add, pair_of, spendable
-from examples.cellular.philox import philox, symmetric, uniform
 from examples.cellular.state import GENES, HEAT, HIDDEN_GENES, WASTE, WORK, A, B, declare
 from examples.cellular.uptake import uptake_law
 from examples.cellular.world import zeroed
@@ -248,7 +247,7 @@ def test_the_dead_return_their_material_and_lose_their_bonds():
 
 
 def test_the_oldest_identities_divide_into_the_lowest_slots_and_the_rest_are_blocked():
-    arrays, seed = found(FLAT, 6, seed=2**40 + 7), (7, 2**8)
+    arrays, seed = found(FLAT, 6, seed=2**40 + 7), 2**40 + 7
     for name in ("alive", "solutes", "body", "energy"):
         arrays[name][[1, 4]] = 0
     arrays["pedigree"]["identity"], arrays["body"][[0, 2, 3, 5], 0] = [5, 4, 3, 2, 1, 0], 2
@@ -262,8 +261,8 @@ def test_the_oldest_identities_divide_into_the_lowest_slots_and_the_rest_are_blo
 
     expected = arrays["genome"][[5, 3]]
     for child, gene in itertools.product(range(2), range(GENES)):
-        chance, size, _, _ = philox((6 + child, MUTATION, gene, 0), seed)
-        expected[child, gene] += (uniform(chance) < FLAT.mutation_chance) * symmetric(size) * FLAT.mutation_size
+        chance, size = lm.random.uniform(seed, 6 + child, MUTATION, gene, dtype=np.float32, shape=2)
+        expected[child, gene] += (chance < FLAT.mutation_chance) * (size * 2 - 1) * FLAT.mutation_size
     assert (expected != arrays["genome"][[5, 3]]).any() and (result("genome")[[1, 4]] == expected).all()
 
 

@@ -224,7 +224,7 @@ def unknown_function(function: Any) -> LocalMathError:
     )
     name = name_of(function)
     if "random" in str(module):
-        hint = "a stage has no hidden state: hash the item and a seed parameter, or read numbers from a field"
+        hint = "a stage has no hidden state: write `lm.random.uniform(seed, i)`, or `normal` or `integers`"
     elif name in ("print", "breakpoint") or module in ("time", "logging"):
         hint = "a stage has no effects but its writes: write the value to a field, or use `assert`"
     else:

@@ -56,7 +56,7 @@ def freeze(value: Any, name: str) -> Any:
     if isinstance(value, np.generic | complex):
         raise refusal("type", f"{name} is a {type(value).__name__}, which a stage cannot hold")
     if "random" in type(value).__module__:
-        hint = "a stage has no hidden state: hash the item and a seed parameter, or read numbers from a field"
+        hint = "a stage has no hidden state: write `lm.random.uniform(seed, i)`, or `normal` or `integers`"
     else:
         default = "capture the values that it holds, or make it a frozen dataclass"
         hint = next((hint for kind, hint in _HINTS.items() if isinstance(value, kind)), default)
