@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import dataclasses
 import functools
 import itertools
 import operator
@@ -22,6 +23,7 @@ from localmath.passes.emit.steps import Plan
 from localmath.passes.lowering import PlanPass
 from localmath.passes.schedule.layouts import PAGE, SKEW
 from localmath.sizes import (
+    Size,
     greatest,
     is_static,
     same,
@@ -42,6 +44,8 @@ class Allocate(PlanPass):
             raise error_at(module, "pass_order", "allocate takes a plan with guards", hint="run lower-failure first")
         _initialise_words(whole)
         memories = [op for op in found if isinstance(op, plan.MemoryOp)]
+        for op in memories:
+            _shrink_if_unreached(whole, op)
         used = {_owner(op) for op in memories if any(array.first_use for array in op.arrays)}
         workspace = _Workspace(whole, [op for op in memories if op.facts.role == "workspace" and op in used])
         count = 0
@@ -64,6 +68,14 @@ class Allocate(PlanPass):
         set_fact(module, "plan.manifest", {**facts, "workspace": workspace.size, **lists})
         del module.attributes["plan.options"]
         module.attributes.pop("plan.words", None)
+
+
+def _shrink_if_unreached(whole: Plan, op: plan.MemoryOp) -> None:
+    """Scratch has no rows at the extents that clear the word of the guard around it."""
+    guard = op.parent_op()
+    if isinstance(guard, plan.GuardOp) and isinstance(word := whole.words[guard.word.value.data], Size):
+        shapes = tuple((rows * word if isinstance(rows, Size) else rows, *rest) for rows, *rest in op.facts.shapes)
+        op.storage = plan.StorageAttr(dataclasses.replace(op.facts, shapes=shapes))
 
 
 def _owner(op: plan.MemoryOp) -> object:

@@ -110,7 +110,7 @@ def _features(prepared: Any) -> Iterator[str]:
         if "tiled" in schedule:
             yield "time tiles" if "in time" in schedule["tiled"] else "producer tiles"
         for port in stage.get("ports", ()):
-            yield from (name for name in ("streams", "alternates", "batches", "checks") if port.get(name))
+            yield from (name for name in ("streams", "alternates", "batches", "checks", "otherwise") if port.get(name))
             yield from [port["strategy"]] if "strategy" in port else []
 
 

@@ -35,7 +35,11 @@ VALUES = {
         "not_fused": ['""'],
         **dict.fromkeys(("snapshot", "after", "fused"), NAMES),
     },
-    "port_schedule": {"reason": ['"none"'], **dict.fromkeys(REFINEMENTS, TRUTHS)},
+    "port_schedule": {
+        "reason": ['"none"'],
+        "otherwise": [f'"{name}"' for name in ("sift", "serial", "route-writes", "direct")],
+        **dict.fromkeys(REFINEMENTS, TRUTHS),
+    },
     "repeat_schedule": {"rounds_per_tile": [1, 2, 3, 5, 32, 33, 0, -1], "after": NAMES, "reason": ['"none"']},
 }
 NONSENSE = ['"text"', "-1", "true", "[1]", "[[", "1.5", "{a = 1}", ""]
@@ -111,7 +115,7 @@ def _edits(rng: random.Random, text: str, others: int) -> Iterator[tuple[int, En
     shapes = [[*map(int, shape.split(","))] for shape in re.findall(r'law\.space "[^"]*" \[([\d, ]+)]', text)]
     for position, (kind, _) in rng.sample(list(enumerate(attributes)), len(attributes)):
         if kind == "port_schedule" and rng.random() < 0.8:
-            cleared = dict.fromkeys(REFINEMENTS) if rng.random() < 0.85 else {}
+            cleared = dict.fromkeys([*REFINEMENTS, "otherwise"]) if rng.random() < 0.85 else {}
             yield position, {"strategy": f'"{rng.choice([*STRATEGIES, "fastest"])}"', **cleared}
             yield from ((position, {name: "true"}) for name in REFINEMENTS if rng.random() < 0.3)
         elif kind == "repeat_schedule":

@@ -83,6 +83,7 @@ class PortSchedule:
     checks: bool = False
     streams: bool = False
     alternates: bool = False
+    otherwise: str = ""
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ from localmath.dialects.law.base import (
     sizes_of,
 )
 from localmath.dialects.plan.base import INDEX, BoxLoop, word_attribute
-from localmath.sizes import Extent, Shape, at_most
+from localmath.sizes import Extent, Shape, at_most, greatest, product
 
 TREE_BLOCK = 1024
 """The items whose nodes the tree order combines by halves."""
@@ -94,12 +94,23 @@ class Writes:
     """The space of their sites."""
     least: int = 0
     most: int = 1
-    stamp: tuple[int, ...] = ()
-    """Each one's flat distance from the first one's site, if that is constant and they run together."""
+    stamp: tuple[tuple[int, ...], ...] = ()
+    """Each one's offsets from the first one's site, if those are constant and they run together."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.least <= self.most:
             raise ValueError("`least` lies from 0 to `most`")
+        if any(len(offsets) != len(self.shape) for offsets in self.stamp):
+            raise ValueError("a `stamp` has an offset for each axis")
+
+    def distance(self, offsets: Sequence[int]) -> Extent:
+        return sum(step * product(self.shape[axis + 1 :]) for axis, step in enumerate(offsets))
+
+    @property
+    def reach(self) -> tuple[Extent, Extent]:
+        """The flat distances by which a stamp that fits the space extends before its first site, and after it."""
+        low, high = (self.distance(pick(self.stamp, default=())) for pick in (min, max))
+        return greatest(-low, 0), greatest(high, 0)
 
     @property
     def is_loose(self) -> bool:

@@ -1,6 +1,5 @@
 """What a port's writes can and must do."""
 
-import math
 from collections.abc import Collection, Sequence
 
 from xdsl.dialects import arith, scf
@@ -12,16 +11,16 @@ from localmath.passes.analysis.sites import Box, StaticSite, is_empty, is_whole,
 from localmath.sizes import (
     at_most,
     greatest,
-    is_static,
     least,
     most_items,
     same,
-    typical_shape,
 )
 
 EXACT_IN_ANY_ORDER = frozenset(
     ["addi", "muli", "andi", "ori", "xori", "minsi", "maxsi", "minui", "maxui", "minimumf", "maximumf"]
 )
+_WIDEST_STAMP = 16
+"""Along an axis whose extent is open. It bounds the margins of a copy."""
 
 
 def write_counts(publishes: Collection[law.PublishOp]) -> tuple[int, int]:
@@ -70,22 +69,19 @@ def common_site(port: law.Port) -> StaticSite | None:
     return sites.pop() if len(sites) == 1 else None
 
 
-def stamp(publishes: Sequence[law.PublishOp]) -> list[int] | None:
-    """Each write's flat distance from the first one's destination, if all run and these are distinct constants."""
+def stamp(publishes: Sequence[law.PublishOp]) -> tuple[tuple[int, ...], ...]:
+    """Each write's offsets from the first one's destination, if all run and these are distinct constants."""
     places = [publish.site and publish.site.owner for publish in publishes]
     sites = [at for at in places if isinstance(at, law.AtOp) and not at.wrapped and most_items(at.place.size) < 2**30]
     if not sites or len(sites) < len(publishes) or write_counts(publishes)[0] < len(publishes):
-        return None
+        return ()
     parts = [[*map(without_constant, at.coordinates, at.offsets)] for at in sites]
     if len({tuple(base for base, _ in axes) for axes in parts}) > 1:
-        return None
-    if not is_static(sites[0].extents[1:]) and len({tuple(axes[:-1]) for axes in parts}) > 1:
-        return None
-    extents = typical_shape(sites[0].extents)
-    if any(abs(step) > extent for axes in parts for (_, step), extent in zip(axes, extents, strict=True)):
-        return None
-    flat = [sum(step * math.prod(extents[axis + 1 :]) for axis, (_, step) in enumerate(axes)) for axes in parts]
-    return [distance - flat[0] for distance in flat] if len(set(flat)) == len(flat) else None
+        return ()
+    offsets = tuple(tuple(step - first for (_, step), (_, first) in zip(axes, parts[0], strict=True)) for axes in parts)
+    widest = [extent if isinstance(extent, int) else _WIDEST_STAMP for extent in sites[0].extents]
+    fits = all(max(steps) - min(steps) < most for *steps, most in zip(*offsets, widest, strict=True))
+    return offsets if fits and len(set(offsets)) == len(offsets) else ()
 
 
 def without_constant(value: SSAValue, offset: int) -> tuple[SSAValue, int]:

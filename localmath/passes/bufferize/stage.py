@@ -12,6 +12,7 @@ from xdsl.ir import SSAValue
 
 from localmath.dialects import law, plan
 from localmath.dialects.facts import fact, set_fact
+from localmath.dialects.law.schedules import PortSchedule
 from localmath.passes.analysis import topology, writes
 from localmath.passes.analysis.sites import Box, volume
 from localmath.passes.analysis.slices import Slice
@@ -23,9 +24,10 @@ from localmath.passes.emit.builder import Builder
 from localmath.passes.emit.keys import bits_of, encode
 from localmath.passes.emit.memory import Elements, Site
 from localmath.passes.emit.steps import Steps
-from localmath.passes.schedule.strategies import is_prefilled, writes_every_item
+from localmath.passes.schedule.strategies import Version, is_prefilled, room_for_copies, versions, writes_every_item
 from localmath.sizes import (
     greatest,
+    least,
     same,
 )
 
@@ -96,12 +98,24 @@ class Stage:
                 steps.copy("snapshot", storage.source(store), snapshot := steps.like("snapshot", storage.source(store)))
                 storage.moved = storage.moved | {store: snapshot}
         inside = inside_of(stage, steps.options)
-        self.map(inside or stage.box)
+        self._by_size(inside or stage.box)
         if inside:
             assert isinstance(stage.prev_op, law.ExchangeOp)
             call_host(storage, steps, "receive", stage.prev_op)
             for rim in writes.subtract(stage.box, inside):
                 self.map(rim)
+
+    def _by_size(self, box: Box) -> None:
+        """A map for each version, under a word that the extents set."""
+        first, *others = versions(self.op)
+        if not others:
+            return self.map(box)
+        workers = law.schedule_of(self.op).workers
+        rooms = (room_for_copies(port, own.strategy, workers) for port, own in first.items() if own.otherwise)
+        fits = least(greatest(functools.reduce(least, rooms) + 1, 0), 1)
+        for version, is_chosen in ((first, fits), (others[0], 1 - fits)):
+            with self.steps.within(plan.GuardOp(self.steps.word(is_chosen))):
+                self.map(box, version)
 
     def _open(self, box: Box) -> tuple[Body, SSAValue | None]:
         """A map, as far as whether the mask and the subset let an item run."""
@@ -124,15 +138,15 @@ class Stage:
             (chosen,) = b.branch(chosen, is_present, lambda: [b.truth(False)]) if chosen else is_present()
         return body, chosen
 
-    def map(self, box: Box) -> None:
+    def map(self, box: Box, version: Version | None = None) -> None:
         body, chosen = self._open(box)
-        for port in self.ports:
-            body.values[port.port] = self._port(body, port).handle
+        for port, schedule in (version or versions(self.op)[0]).items():
+            body.values[port.port] = self._port(body, port, schedule).handle
         with body.b.when(chosen):
             body.block(self.op.body.block)
 
-    def _port(self, body: Body, port: law.Port) -> plan.PortOp:
-        b, facts, parts, site = body.b, _publication(port), [], []
+    def _port(self, body: Body, port: law.Port, schedule: PortSchedule) -> plan.PortOp:
+        b, facts, parts, site = body.b, _publication(port, schedule), [], []
         if isinstance(port, law.CollectOp):
             held = self.storage.parts_of(port.store)
             parts = [held.count.memory, held.starts.memory, *held.sources, *held.keys]
@@ -169,16 +183,14 @@ class Stage:
                 steps.copy("commit", elements, self.destinations[store])
 
 
-def _publication(port: law.Port) -> plan.Publication:
-    stage, schedule, store = law.stage_of(port), law.schedule_of(port), port.store
-    least, most = writes.write_counts(port.publishes)
+def _publication(port: law.Port, schedule: PortSchedule) -> plan.Publication:
+    stage, store = law.stage_of(port), port.store
+    fewest, most = writes.write_counts(port.publishes)
     space = store.groups if isinstance(store, law.CollectionOp) else store
-    stamp = writes.stamp(writes.in_order(port)) if schedule.batches or "sift" in schedule.strategy else None
+    stamp = writes.stamp(writes.in_order(port)) if schedule.batches or "sift" in schedule.strategy else ()
     cans = {"conflict": writes.can_conflict, "overflow": writes.can_overflow, "coverage": writes.can_miss}
     facts: dict[str, Any] = {
-        "writes": plan.Writes(
-            space.shape if space else (), 0 if stage.mask or stage.subset else least, most, (*(stamp or ()),)
-        ),
+        "writes": plan.Writes(space.shape if space else (), 0 if stage.mask or stage.subset else fewest, most, stamp),
         "keys": tuple(dtype.name for dtype in port.key_dtypes),
         "descending": len(port.scores) if isinstance(port, law.ResolveOp) and port.highest else 0,
         "kinds": tuple((isinstance(port, law.ReduceOp) and writes.fold_kinds(port)) or ()),

@@ -41,6 +41,7 @@ class BatchedFold:
         self.batch = Batch(whole, sweep, emits, [index_dtype(rule.size), *rule.dtypes], room)
         self.is_dense = not self.batch.skips and rule.writes.least == len(emits)
         self.stamp = rule.writes.stamp if len(rule.writes.stamp) == len(emits) else ()
+        self.before, self.after = rule.writes.reach if self.stamp else (0, 0)
         if self.stamp:
             self.batch.runs = _runs(self.stamp)
 
@@ -48,8 +49,8 @@ class BatchedFold:
         assert isinstance(emit, plan.EmitOp)
         if self.stamp and emit is not self.batch.sources[0]:
             return [self._anchor, *emit.values], b.truth(False)
-        self._anchor, reach = Site.of(emit).narrow(b, self.batch.dtypes[0]), self.stamp or [0]
-        return [self._anchor, *emit.values], self.rule.is_owned(b, self._anchor, max(reach), -min(reach))
+        self._anchor = Site.of(emit).narrow(b, self.batch.dtypes[0])
+        return [self._anchor, *emit.values], self.rule.is_owned(b, self._anchor, self.after, self.before)
 
     def build(self, b: Builder) -> None:
         batch, sifts = self.batch, self.is_shared or not self.is_dense
@@ -120,7 +121,7 @@ class BatchedFold:
     def _positions(self, b: Builder, count: Index, at: Callable[[Index], Index]) -> Iterator[Index]:
         def prefetch(k: Index) -> None:
             for number, site in enumerate(self._destinations(b, at(k))):
-                if not self.stamp or self.stamp[number] - 1 not in self.stamp:
+                if not self.stamp or _beside(self.stamp[number], -1) not in self.stamp:
                     self.cells.prefetch(b, site)
 
         if self.prefetches:
@@ -134,7 +135,7 @@ class BatchedFold:
     def _destinations(self, b: Builder, position: Index) -> list[Index]:
         if self.stamp:
             first = b.index(self.batch.load(b, 0, position)[0])
-            return [b.add(first, distance) for distance in self.stamp]
+            return [b.add(first, self.rule.writes.distance(offsets)) for offsets in self.stamp]
         return [b.index(self.batch.load(b, write, position)[0]) for write in range(len(self.batch.sources))]
 
     def _apply(self, b: Builder, position: Index) -> None:
@@ -153,13 +154,11 @@ class BatchedFold:
 
         def together() -> Sequence[Index]:
             """With no test or store between their loads, a run of neighbouring writes shares a vector."""
-            cells, sites = self.cells, destinations
-            if self.rule.facts.margins and self.stamp:
-                sites = [distance - min(self.stamp) for distance in self.stamp]
-                cells = cells.window(b, destinations[sites.index(0)], max(self.stamp) - min(self.stamp) + 1)
-            numbered = enumerate(sites)
+            numbered = enumerate(destinations)
             for length in self.batch.runs:
-                run = itertools.islice(numbered, length)
+                run, cells = [*itertools.islice(numbered, length)], self.cells
+                if self.rule.facts.margins and self.stamp:
+                    cells, run = cells.window(b, run[0][1], length), [(k, k - run[0][0]) for k, _ in run]
                 for site, result in [(x, self.rule.combine(b, cells.load(b, x), contribution(k))) for k, x in run]:
                     cells.store(b, result, site)
             return []
@@ -167,17 +166,21 @@ class BatchedFold:
         if len(destinations) == 1 or (self.stamp and (not self.is_shared or self.rule.facts.margins)):
             together()
         elif self.stamp:
-            inside = self.rule.is_owned(b, destinations[0], min(self.stamp), -max(self.stamp))
+            inside = self.rule.is_owned(b, destinations[0], -self.before, -self.after)
             b.branch(b.all(inside), together, lambda: each(tested=True))
         else:
             each(tested=self.is_shared or not self.is_dense)
 
 
-def _runs(stamp: Sequence[int]) -> list[int]:
+def _beside(offsets: tuple[int, ...], step: int) -> tuple[int, ...]:
+    return *offsets[:-1], offsets[-1] + step
+
+
+def _runs(stamp: Sequence[tuple[int, ...]]) -> list[int]:
     """The lengths of the runs of consecutive destinations."""
     runs = [1]
-    for previous, distance in zip(stamp, stamp[1:], strict=False):
-        if distance == previous + 1 and runs[-1] < _LONGEST_RUN:
+    for previous, offsets in itertools.pairwise(stamp):
+        if offsets == _beside(previous, 1) and runs[-1] < _LONGEST_RUN:
             runs[-1] += 1
         else:
             runs.append(1)

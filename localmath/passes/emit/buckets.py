@@ -6,13 +6,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
+from xdsl.dialects import arith, math
+from xdsl.dialects.builtin import i64
+from xdsl.ir import Operation, SSAValue
 
 from localmath.dialects import plan
+from localmath.dialects.facts import set_fact
 from localmath.passes.emit.builder import Builder, Index
 from localmath.passes.emit.steps import Steps, share
 from localmath.sizes import (
+    at_most,
+    bounds,
     greatest,
+    is_static,
+    least,
     most_items,
+    same,
 )
 
 MOST_BUCKETS = 1024
@@ -20,30 +29,42 @@ MOST_BUCKETS = 1024
 
 
 class Buckets:
-    """A bucket has `width` of the `size` sites, which is a power of two if they are static."""
+    """A bucket has a power of two of the `size` sites: the least that makes no more buckets than are wanted."""
 
     def __init__(self, steps: Steps, size: int, wanted: int, kept: bool = False) -> None:
-        self.size, self.count = size, min(wanted, MOST_BUCKETS)
-        self.width = (greatest(size, 1) - 1) // self.count + 1
-        if isinstance(size, int):
-            self.width = 1 << (self.width - 1).bit_length()
-            self.count = (max(size, 1) - 1) // self.width + 1
+        self.size, wanted = size, least(wanted, MOST_BUCKETS)
+        self.last = 0 if at_most(size, wanted) else (greatest(size, 1) - 1) // wanted
+        """Its bits are those of a site that count within a bucket."""
+        self.count = bounds(wanted)[1]
+        if is_static((size, self.last)):
+            self.count = (max(size, 1) - 1 >> self.last.bit_length()) + 1
         self.handle = steps.add(plan.PartitionOp(self.count, kept=kept)).handle
-        widest = most_items(self.width)
-        self.inner_dtype = np.dtype("uint16" if widest <= 2**16 else "uint32" if widest <= 2**32 else "int64")
+        bits = most_items(self.last).bit_length()
+        self.inner_dtype = np.dtype("uint16" if bits <= 16 else "uint32" if bits <= 32 else "int64")
+
+    def _bits(self, b: Builder) -> Index:
+        if isinstance(self.last, int):
+            return self.last.bit_length()
+        return b.sub(64, b.index(b.insert(math.CountLeadingZerosOp(b.value(self.last, i64))).result))
+
+    def _bucket(self, b: Builder, site: Index) -> SSAValue:
+        return b.value(site) if same(self.last, 0) else _shifted(b, arith.ShRUIOp, site, self._bits(b))
+
+    def _first(self, b: Builder, bucket: Index) -> SSAValue:
+        return _shifted(b, arith.ShLIOp, bucket, self._bits(b))
 
     def tally(self, b: Builder, site: Index) -> None:
-        b.insert(plan.TallyOp(self.handle, b.value(b.div(site, self.width))))
+        b.insert(plan.TallyOp(self.handle, self._bucket(b, site)))
 
     def place(self, b: Builder, site: Index) -> Index:
-        return b.insert(plan.PlaceOp(self.handle, b.value(b.div(site, self.width)))).position
+        return b.insert(plan.PlaceOp(self.handle, self._bucket(b, site))).position
 
     def start(self, b: Builder, bucket: Index) -> Index:
         return b.insert(plan.StartOp(self.handle, b.value(bucket))).position
 
     def inner(self, b: Builder, site: Index) -> Index:
         """The site, counted from its bucket's first."""
-        return b.rem(site, self.width)
+        return b.binary(arith.AndIOp, site, b.sub(self._first(b, 1), 1))
 
     @contextmanager
     def each(
@@ -54,11 +75,17 @@ class Buckets:
         with steps.kernel(name, workers) as (b, worker):
 
             def work_before(bucket: Index) -> Index:
-                return b.add(self.start(b, bucket), b.mul(bucket, self.width))
+                return b.add(self.start(b, bucket), b.min(self._first(b, bucket), self.size))
 
             marks = share(b, worker, workers, work_before(self.count))
             begin, end = (b.search(self.count, work_before, mark) for mark in marks)
             with b.loop(begin, end) as bucket:
-                first = b.mul(bucket, self.width)
-                sites = first, b.min(b.add(first, self.width), self.size)
-                yield b, sites, (self.start(b, bucket), self.start(b, b.add(bucket, 1)))
+                first, last = (b.min(self._first(b, b.add(bucket, side)), self.size) for side in (0, 1))
+                yield b, (first, last), (self.start(b, bucket), self.start(b, b.add(bucket, 1)))
+
+
+def _shifted(b: Builder, kind: type[arith.ShLIOp | arith.ShRUIOp], value: Index, bits: Index) -> SSAValue:
+    result = b.binary(kind, value, bits)
+    assert isinstance(result.owner, Operation)
+    set_fact(result.owner, "plan.defined", not isinstance(bits, int) or None)
+    return result

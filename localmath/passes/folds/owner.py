@@ -48,8 +48,7 @@ class FoldByOwner(FoldPass):
 
 def _into_copies(feed: Feed, steps: Steps, closing: Steps, owners: int, owned: int) -> None:
     """Each owner has a copy of its cells, between margins that take the rest of a stamp which overlaps an end."""
-    fold, stamp = feed.fold, feed.fold.writes.stamp or [0]
-    margin = max(stamp) - min(stamp)
+    fold, margin = feed.fold, sum(feed.fold.writes.reach)
     stride = owned + 2 * margin + APART
     copies = steps.cells("copies", fold.dtypes, stride * owners, packed=True)
 

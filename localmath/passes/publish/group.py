@@ -14,9 +14,8 @@ from localmath.passes.publish.collect import Collection
 from localmath.passes.publish.stage import Effects, Port, Stage
 from localmath.sizes import (
     at_most,
-    bounds,
+    greatest,
     same,
-    typical,
 )
 
 Span = tuple[Index, Index]
@@ -25,13 +24,13 @@ Span = tuple[Index, Index]
 def group(stage: Stage, port: Port) -> None:
     collection, options = Collection(stage, port), stage.plan.options
     groups, columns = math.prod(port.facts.writes.shape), collection.columns
-    fitting = typical(collection.capacity) * columns.itemsize * 256 // options.cache
+    fitting = collection.capacity * columns.itemsize * 256 // options.cache
     wanted = groups if at_most(groups, min(MOST_BUCKETS, options.chunk)) else fitting
-    buckets = Buckets(stage.prepare, groups, max(bounds(wanted)[1], 8 * stage.workers))
+    buckets = Buckets(stage.prepare, groups, greatest(wanted, 8 * stage.workers))
     for b, emit in port.writes(stage.riders):
         buckets.tally(b, Site.of(emit).flat(b))
     collection.judge(buckets.handle, buckets.count)
-    if not same(buckets.width, 1):
+    if not same(buckets.last, 0):
         _in_two_levels(collection, buckets)
     else:
         for b, emit, row in collection.rows(stage.writes):

@@ -71,7 +71,8 @@ def _schedule_stage(stage: law.StageOp, options: Options) -> None:
         name, reason = choice.best_strategy(port, options, workers)
         if (pinned := pin_of(port).strategy) is not None:
             checker.check_strategy(port, name := pinned, options)
-        decide(port, strategy=name, reason=reason)
+        otherwise = "" if pinned else choice.other_strategy(port, options, workers)
+        decide(port, strategy=name, reason=reason, otherwise=otherwise)
     choice.refine(stage, options)
     decide(stage, workers=workers, snapshot=tuple(store.label.data for store in snapshots(stage)))
 

@@ -19,7 +19,7 @@ from localmath.dialects.plan import VECTOR
 from localmath.passes.analysis.dependencies import sequences, steps_of
 from localmath.passes.schedule import choice, dependencies, layouts, tiles
 from localmath.passes.schedule.description import describe
-from localmath.passes.schedule.strategies import REFINEMENTS, STRATEGIES, allows, obstacle, snapshots
+from localmath.passes.schedule.strategies import REFINEMENTS, STRATEGIES, WITH_COPIES, allows, obstacle, snapshots
 from localmath.sizes import (
     same,
 )
@@ -83,6 +83,13 @@ def check_strategy(port: law.Port, name: str, options: Options) -> None:
         raise _refusal(port, message, expected=", ".join(allowed), actual=name, hint=hint)
 
 
+def _check_otherwise(port: law.Port, name: str, otherwise: str, options: Options) -> None:
+    check_strategy(port, otherwise, options)
+    if name not in WITH_COPIES or otherwise == "winners" or not STRATEGIES[otherwise].form.startswith("fold by key"):
+        message = f"`{otherwise}` cannot stand in for `{name}`: only a fold by key can, for one that makes copies"
+        raise _refusal(port, message, hint="remove `otherwise`")
+
+
 def _check_stage(stage: law.StageOp, options: Options) -> None:
     ports, workers = law.ports_of(stage), schedule_of(stage).workers
     if not 1 <= workers <= options.threads:
@@ -92,6 +99,8 @@ def _check_stage(stage: law.StageOp, options: Options) -> None:
         best, reason = choice.best_strategy(port, options, workers)
         name = schedule_of(port).strategy or best
         check_strategy(port, name, options)
+        if otherwise := schedule_of(port).otherwise:
+            _check_otherwise(port, name, otherwise, options)
         batches = schedule_of(port).batches or name == "winners"
         decide(port, strategy=name, reason=reason if name == best else choice.ASKED_FOR, batches=batches)
     for port in ports:

@@ -8,7 +8,7 @@ from localmath.passes.analysis import topology, writes
 from localmath.passes.analysis.sites import volume
 from localmath.passes.analysis.slices import Slice
 from localmath.passes.analysis.usage import checks, usage
-from localmath.passes.schedule.strategies import TYPICAL_ROUNDS, allows, cost, key_slice
+from localmath.passes.schedule.strategies import WITH_COPIES, allows, cost, key_slice, room_for_copies
 from localmath.sizes import (
     at_most,
     most_items,
@@ -37,6 +37,15 @@ def refine(stage: law.StageOp, options: Options) -> None:
         for name, is_worth_it in pays.items():
             pinned = getattr(pin_of(port), name)
             decide(port, **{name: allows(port, options, name) and is_worth_it() if pinned is None else pinned})
+
+
+def other_strategy(port: law.Port, options: Options, workers: int) -> str:
+    """For the extents at which the best one's copies would be too large, if there are any."""
+    name, _ = best_strategy(port, options, workers)
+    if name not in WITH_COPIES or at_most(0, room_for_copies(port, name, workers)):
+        return ""
+    other, _ = _cpu_fold(port, options, workers, with_copies=False)
+    return "" if other == name or most_items(port.store.size) * workers <= options.grain else other
 
 
 def best_strategy(port: law.Port, options: Options, workers: int) -> tuple[str, str]:
@@ -79,19 +88,23 @@ def _collect(port: law.CollectOp, options: Options) -> tuple[str, str]:
     return "append", "counts and a scan give each part of the items its place"
 
 
-def _cpu_fold(port: law.Port, options: Options, workers: int) -> tuple[str, str]:
-    can, stage, keys = partial(allows, port, options), law.stage_of(port), key_slice(port).usage
+def _cpu_fold(port: law.Port, options: Options, workers: int, with_copies: bool = True) -> tuple[str, str]:
+    def can(name: str) -> bool:
+        return allows(port, options, name) and (name not in WITH_COPIES or (with_copies and may_have_room(name)))
+
+    def may_have_room(name: str) -> bool:
+        room = room_for_copies(port, name, workers)
+        return room >= 0 if isinstance(room, int) else not at_most(room, 0)
+
+    stage, keys = law.stage_of(port), key_slice(port).usage
     batches = _work(stage) >= options.grain and can("sift")
-    copies_are_small = typical(port.store.size) * workers <= _items(stage) * min(
-        most_items(writes.most_writes(port)), TYPICAL_ROUNDS
-    )
-    if batches and copies_are_small and can("winners") and _pays_for_numbers(port):
+    if batches and can("winners") and _pays_for_numbers(port):
         return "winners", "copies hold a write's leading keys and its number, and the winners are evaluated again"
     if workers == 1 and batches and not keys.is_topological:
         return "sift", "one thread evaluates the items in vectors, and then applies their writes in order"
     if workers == 1:
         return "private" if port.law == "resolve" else "serial", "there is too little work for a second thread"
-    if can("private") and copies_are_small:
+    if can("private"):
         return "private", "copies merged in the order of the threads give the same result, and they are small"
     if can("owner") and keys.relations and all(map(topology.is_coherent, keys.relations)):
         return "owner", "the topology is coherent: a thread owns some destinations and scans the items that touch them"
@@ -100,7 +113,7 @@ def _cpu_fold(port: law.Port, options: Options, workers: int) -> tuple[str, str]
     if can("buckets") and keys.relations:
         return "buckets", "the topology is scattered: writes go to places counted once, and are folded in the cache"
     sifts, neighbours = batches and workers <= _MOST_SIFTERS, _writes_are_neighbours(port)
-    if sifts and neighbours and can("sift-copies") and _pays_for_margins(port, workers):
+    if sifts and neighbours and can("sift-copies"):
         return "sift-copies", "a few threads sift many items into copies with margins, where an item's writes all fit"
     if sifts and (neighbours or len(port.publishes) == 1):
         return "sift", "each of a few threads evaluates the items in vectors, and applies the writes that it owns"
@@ -123,13 +136,6 @@ def _pays_for_numbers(port: law.Port) -> bool:
     """Whether one word is less than the keys and the payload, and is likely to decide between two writes."""
     first, size = port.key_dtypes[0], sum(dtype.itemsize for dtype in (*port.key_dtypes, port.store.dtype))
     return size > 8 and (first.kind == "f" or first.itemsize <= 4)
-
-
-def _pays_for_margins(port: law.Port, workers: int) -> bool:
-    """Whether a copy of each thread's destinations costs less than asking of each item if its writes are all there."""
-    stamp = writes.stamp(writes.in_order(port)) or [0]
-    cells = typical(port.store.size) + 2 * workers * (max(stamp) - min(stamp))
-    return len(stamp) > 1 and 4 * cells <= _items(law.stage_of(port))
 
 
 def _writes_are_neighbours(port: law.Port) -> bool:

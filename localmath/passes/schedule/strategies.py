@@ -12,15 +12,20 @@ from xdsl.ir import Block
 
 from localmath.dialects import law, plan
 from localmath.dialects.law import Options, schedule_of
+from localmath.dialects.law.schedules import PortSchedule
 from localmath.passes.analysis import writes
-from localmath.passes.analysis.sites import own_site
+from localmath.passes.analysis.sites import own_site, volume
 from localmath.passes.analysis.slices import Slice
 from localmath.passes.analysis.usage import checks, usage
 from localmath.sizes import (
+    Extent,
     most_items,
     same,
 )
 
+Version = dict[law.Port, PortSchedule]
+
+WITH_COPIES = ("private", "winners", "sift-copies")
 TYPICAL_ROUNDS = 16
 _MOST_QUEUED = 4096
 """Writes of one item, for which every queue between two threads needs room."""
@@ -73,11 +78,31 @@ def key_slice(port: law.Port) -> Slice:
     return Slice(law.stage_of(port)).add_writes(port, values=False, keys=False)
 
 
+def room_for_copies(port: law.Port, name: str, workers: int) -> Extent:
+    """It is negative if a strategy's copies of the destination cost more than they save."""
+    items, cells = volume(law.stage_of(port).box), port.store.size
+    if name == "sift-copies":  # they only spare each item a test
+        margin = sum(plan.Writes(port.store.shape, stamp=writes.stamp(writes.in_order(port))).reach)
+        return items - 4 * (cells + 2 * workers * margin)
+    return items * min(most_items(writes.most_writes(port)), TYPICAL_ROUNDS) - cells * workers
+
+
+def versions(stage: law.StageOp) -> list[Version]:
+    """A second one runs at the extents for which some port with an `otherwise` has no room for its copies."""
+    first = {port: schedule_of(port) for port in law.ports_of(stage)}
+    second = {port: PortSchedule(schedule.otherwise) for port, schedule in first.items() if schedule.otherwise}
+    return [first, first | second] if second else [first]
+
+
 def snapshots(stage: law.StageOp) -> list[law.Store]:
     """What the stage's strategies would change while they still read it."""
-    ports = law.ports_of(stage)
-    passes = [[port] for port in ports if strategy_of(port).phase is Phase.OWN_PASS]
-    passes.append([port for port in ports if strategy_of(port).phase is Phase.LAST_PASS])
+    return list(dict.fromkeys(store for version in versions(stage) for store in _snapshots(stage, version)))
+
+
+def _snapshots(stage: law.StageOp, version: Version) -> list[law.Store]:
+    phases = {port: STRATEGIES[schedule.strategy].phase for port, schedule in version.items()}
+    passes = [[port] for port, phase in phases.items() if phase is Phase.OWN_PASS]
+    passes.append([port for port, phase in phases.items() if phase is Phase.LAST_PASS])
     changed: set[law.Store] = set()
     needed: dict[law.Store, None] = {}
     for members in filter(None, passes):
@@ -88,7 +113,7 @@ def snapshots(stage: law.StageOp) -> list[law.Store]:
         for port in members:
             if writes.keeps_records(port):  # it writes past the count, where nothing reads
                 continue
-            private = schedule_of(port).strategy == "direct" and not is_prefilled(port)
+            private = version[port].strategy == "direct" and not is_prefilled(port)
             if not private or set(reads.get(port.store, ())) - {writes.private_site(port)}:
                 changed.add(port.store)
         needed |= dict.fromkeys(store for store in reads if store in changed)
@@ -248,14 +273,10 @@ STRATEGIES = {
 
 REFINEMENTS = {
     "batches": Refinement(("private", "winners"), _CPU, (BATCHABLE,)),
-    "checks": Refinement(("private", "winners", "sift-copies"), _CPU, (IN_BATCHES, ONLY_PORT, FLAT_CHECKS)),
+    "checks": Refinement(WITH_COPIES, _CPU, (IN_BATCHES, ONLY_PORT, FLAT_CHECKS)),
     "streams": Refinement(("direct", "compress"), _CPU, (FILLS_LINES, UNREAD)),
     "alternates": Refinement(("direct",), _BOTH, (ONLY_WRITER, EVERY_ITEM)),
 }
-
-
-def strategy_of(port: law.Port) -> Strategy:
-    return STRATEGIES[schedule_of(port).strategy]
 
 
 def obstacle(port: law.Port, name: str, options: Options) -> str | None:
