@@ -175,10 +175,10 @@ def put(values: Any, index: Any, value: Any) -> Any:
     return replace(values, index, value)
 
 
-def replace(values: Any, index: Any, value: Any) -> Any:
+def replace(values: Any, index: Any, value: Any, *, safe: bool = False) -> Any:
     """Like `put`, for a value that nothing else refers to: it may be changed in place."""
     if isinstance(values, Array):
-        return _replace_in_array(values, index, value)
+        return _replace_in_array(values, index, value, safe)
     if not isinstance(values, tuple | list):
         raise refusal("type", f"{describe(values)} has no entries to set")
     parts = list(values)
@@ -187,15 +187,15 @@ def replace(values: Any, index: Any, value: Any) -> Any:
         if len(places) != len(new) and index.step is not None:
             raise refusal("type", "the slice and the value differ in length", expected=len(places), actual=len(new))
         parts[_static_slice(index)] = new
-    elif type(position := _position(index, len(parts))) is int:
+    elif type(position := _position(index, len(parts), safe)) is int:
         parts[position] = value
     else:
         parts = [either(integer("equal", position, place), value, old) for place, old in enumerate(parts)]
     return rebuilt([values], parts)
 
 
-def _replace_in_array(array: Array, index: Any, value: Any) -> Array:
-    static, computed = _split(array, index, False)
+def _replace_in_array(array: Array, index: Any, value: Any, safe: bool) -> Array:
+    static, computed = _split(array, index, safe)
     places = np.asarray(np.arange(array.size).reshape(array.shape)[static])
     scalars = [stored(scalar, array.dtype, "the array") for scalar in broadcast(value, places.shape)]
     in_memory = isinstance(array, Window) and array.private and array.strides() is not None

@@ -19,6 +19,7 @@ from localmath.dialects.scalars import DTYPE_NAMES
 from localmath.frontend.errors import refusal
 from localmath.frontend.library import (
     creation,
+    decompositions,
     einsum,
     folds,
     functions,
@@ -150,6 +151,10 @@ KNOWN: dict[Any, Callable[..., Any]] = {
     **{function: partial(rearrange.triangle, function) for function in (np.triu, np.tril)},
     np.linalg.norm: linalg.norm,
     **{getattr(np.linalg, name): getattr(linalg, name) for name in ("det", "inv", "solve")},
+    **{
+        getattr(np.linalg, name): getattr(decompositions, name)
+        for name in ("svd", "svdvals", "eigh", "eigvalsh", "qr", "cholesky")
+    },
     **{getattr(np, name): getattr(lookups, name) for name in ("polyval", "searchsorted", "interp")},
     **{getattr(np, name): getattr(lookups, name) for name in ("unravel_index", "ravel_multi_index")},
     **{function: partial(rearrange.view, function) for function in _VIEWS},
