@@ -1,6 +1,6 @@
 """Descriptors, and the two ways to write a stage: the notation and the explicit form."""
 
-from localmath.frontend.descriptors import Collection, Descriptor, Field, Parameter, Space
+from localmath.frontend.descriptors import Collection, Descriptor, Field, KeyedCollection, Parameter, Space
 from localmath.frontend.descriptors.boundaries import (
     ExteriorBoundary,
     GhostBoundary,
@@ -70,6 +70,7 @@ __all__ = [
     "IdentityRelation",
     "IndexRelation",
     "InverseRelation",
+    "KeyedCollection",
     "Law",
     "MaskedBoundary",
     "MaskedRelation",

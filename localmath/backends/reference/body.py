@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import bisect
 from collections.abc import Callable
 from typing import Any
 
 from xdsl.ir import Operation
 
 from localmath.backends.reference.evaluation import Action, Evaluator, literal
-from localmath.backends.reference.publication import Publication, publication_of
+from localmath.backends.reference.publication import Publication, publication_of, rank
 from localmath.backends.reference.storage import Snapshot
 from localmath.backends.reference.topology import Topology
 from localmath.diagnostics import LocalMathError
@@ -53,6 +54,8 @@ class Body(Evaluator):
             case law.GroupOp():
                 state = snapshot.collection(op.collection)
                 return self.apply_many(op, lambda group: state.starts[group : group + 2].tolist(), (op.site,))
+            case law.FindOp():
+                return self.apply(op, self._find(op.collection), op.key)
             case law.PositionOp():
                 return self.apply(op, lambda *source: snapshot.position(op.collection, *source), (op.item, op.lane))
             case law.ArrayOp(values=None):
@@ -94,6 +97,19 @@ class Body(Evaluator):
             return flat
 
         return site
+
+    def _find(self, collection: law.CollectionOp) -> Callable[..., int]:
+        name, dtypes = collection.label.data, collection.key_scalars
+
+        def find(*key: Any) -> int:
+            def key_at(position: int) -> tuple:
+                return rank([column[position] for column in self.snapshot[name][: len(key)]], dtypes)
+
+            count, wanted = self.snapshot.count(collection), rank(key, dtypes)
+            position = bisect.bisect_left(range(count), wanted, key=key_at)
+            return position if position < count and key_at(position) == wanted else -1
+
+        return find
 
     def _lane(self, op: law.LaneOp) -> Callable[[int, int], int]:
         lookup, degree = self.topology.lanes(op.relation), op.relation.degree

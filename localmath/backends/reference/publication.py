@@ -207,6 +207,41 @@ class Collect(Publication):
             column[:live] = [key[position] for key in keys]
 
 
+class Keyed(Publication):
+    """A dict of records, by the rank of their keys."""
+
+    def __init__(self, port: law.KeyedOp, snapshot: Snapshot, compile_block: Compile) -> None:
+        super().__init__(port, snapshot, compile_block)
+        self.keeps, self.dtypes, self.split = port.keep, law.components(port.store.dtype), len(port.store.key_scalars)
+        self.combine, self.drop = compile_block(port.combine.block), port.drop.blocks and compile_block(port.drop.block)
+
+    def reset(self) -> None:
+        self.writes: list[Element] = []
+
+    def write(self, op: law.PublishOp, item: int, site: int, element: Element, keys: Element) -> None:
+        self.writes.append(element)
+
+    def check_capacity(self) -> None:
+        split, key_dtypes, dtypes = self.split, self.dtypes[: self.split], self.dtypes[self.split :]
+        held = zip(*self.snapshot[self.name], strict=True) if self.keeps else ()
+        table = {rank(record[:split], key_dtypes): record for record in held}
+        for write in self.writes:
+            place, value = rank(write[:split], key_dtypes), write[split:]
+            if total := table[place][split:] if place in table else self.blank and self.blank():
+                value = self.combine(*total, *value)
+            table[place] = (*(math.nan if x != x else x + 0 for x in write[:split]), *value)  # -0.0 + 0 is 0.0
+        dropped = self.drop and rank(self.drop(), dtypes)
+        self.records = [table[place] for place in sorted(table) if rank(table[place][split:], dtypes) != dropped]
+        if len(self.records) > self.store.size:
+            message = f"'{self.name}' gets more keys than its capacity"
+            raise error_at(self.port, "overflow", message, expected=f"at most {self.store.size}")
+
+    def commit(self) -> None:
+        state = self.snapshot.collection(self.store)
+        self.snapshot.publish(self.store, dict(enumerate(self.records)))
+        state.count[0] = state.starts[1] = len(self.records)
+
+
 class State(Publication):
     """Writes into the snapshot, where later reads find them."""
 
@@ -228,7 +263,7 @@ class State(Publication):
 def publication_of(port: law.Port, snapshot: Snapshot, compile_block: Compile) -> Publication:
     if isinstance(port, law.ReduceOp) and port.order == "tree":
         return TreeReduce(port, snapshot, compile_block)
-    kinds: dict[str, Any] = {"unique": Unique, "reduce": Reduce, "resolve": Resolve, "collect": Collect, "state": State}
+    kinds: dict[str, Any] = {kind.__name__.lower(): kind for kind in (Unique, Reduce, Resolve, Collect, Keyed, State)}
     return kinds[port.law](port, snapshot, compile_block)
 
 
@@ -238,7 +273,7 @@ def settle(publications: Sequence[Publication]) -> None:
     if conflicts := [unique.conflict for unique in uniques if unique.conflict]:
         raise min(conflicts)[1]
     for publication in publications:
-        if isinstance(publication, Collect):
+        if isinstance(publication, Collect | Keyed):
             publication.check_capacity()
     for unique in uniques:
         unique.check_coverage()

@@ -19,8 +19,10 @@ from localmath.dialects.law.declarations import CollectionOp, Declaration, Field
 from localmath.dialects.law.elements import ElementAttr, Member, components, member_of, members
 from localmath.dialects.law.extents import extents_in, sizes_in, storage_of, substitute, with_sizes
 from localmath.dialects.law.footprints import FootprintAttr, ProofsAttr, footprint_of
+from localmath.dialects.law.keyed import FindOp, KeyedOp
 from localmath.dialects.law.merging import StoredKeys, stored_keys
 from localmath.dialects.law.ports import (
+    CollectionPort,
     CollectOp,
     Port,
     PublishOp,
@@ -94,6 +96,7 @@ LAW = Dialect(
         *(AtOp, SlotOp, ReadOp, ValueOp, LaneOp, LanesOp, CountOp, GroupOp, PositionOp, ArrayOp, GetOp, PutOp),
         *(ExtentOp, LoopOp, NextOp, CheckOp, HaltOp),
         *(UniqueOp, ReduceOp, ResolveOp, CollectOp, StateOp, YieldOp, PublishOp),
+        *(KeyedOp, FindOp),
     ],
     [
         *(HandleType, ElementAttr, ProofsAttr, UseAttr, FootprintAttr),

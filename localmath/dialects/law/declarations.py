@@ -23,7 +23,7 @@ from localmath.dialects.law.base import (
     sizes_attribute,
     sizes_of,
 )
-from localmath.dialects.law.elements import ElementAttr
+from localmath.dialects.law.elements import ElementAttr, components
 from localmath.dialects.law.syntax import Element, OneSize, SizeList
 from localmath.dialects.scalars import DTYPE_NAMES
 from localmath.sizes import bounds, may_be_at_most
@@ -121,21 +121,32 @@ class FieldOp(Store):
 
 @irdl_op_definition
 class CollectionOp(Store):
-    """A bounded list of records, stored by group if it has a space of groups."""
+    """A bounded list of records, stored by group if it has a space of groups.
+
+    The records of a `keyed` one are a `key` and a `value`, in ascending order of keys that all differ.
+    """
 
     name = "law.collection"
     capacity = prop_def(SizeAttr)
     grouped_by = opt_operand_def(HANDLE)
     provenance = opt_prop_def(UnitAttr)
+    keyed = opt_prop_def(UnitAttr)
     assembly_format = (
         "$label `capacity` custom<OneSize>($capacity) (`groups` $grouped_by^)? (`provenance` $provenance^)?"
-        " `:` custom<Element>($element) attr-dict"
+        " (`keyed` $keyed^)? `:` custom<Element>($element) attr-dict"
     )
     custom_directives = (Element, OneSize)
 
-    def __init__(self, label: str, dtype: np.dtype, capacity: int, groups: SSAValue | None, provenance: bool) -> None:
-        size = size_attribute(capacity)
-        self.declare(label, [groups], element=ElementAttr(dtype), capacity=size, provenance=flag(provenance))
+    def __init__(
+        self, label: str, dtype: np.dtype, capacity: int, groups: SSAValue | None, provenance: bool, keyed: bool = False
+    ) -> None:
+        flags = {"provenance": flag(provenance), "keyed": flag(keyed)}
+        self.declare(label, [groups], element=ElementAttr(dtype), capacity=size_attribute(capacity), **flags)
+
+    @property
+    def key_scalars(self) -> tuple[np.dtype, ...]:
+        """The types of the leading scalars of a record that are its key."""
+        return components(self.dtype["key"]) if self.keyed else ()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -153,6 +164,9 @@ class CollectionOp(Store):
         self.require(
             not self.groups or may_be_at_most(self.groups.size, limits.TABLE_ROWS), "there are too many groups"
         )
+        if self.keyed:
+            self.require(self.dtype.names == ("key", "value"), "a keyed collection's record is a key and a value")
+            self.require(not self.groups and not self.provenance, "a keyed collection has no groups or provenance")
 
 
 @irdl_op_definition

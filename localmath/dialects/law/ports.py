@@ -72,6 +72,10 @@ class Port(BodyOperation):
         return [value_type(dtype) for dtype in components(self.store.dtype)]
 
     @property
+    def yielded_types(self) -> list[Attribute]:
+        return self.value_types
+
+    @property
     def key_dtypes(self) -> tuple[np.dtype, ...]:
         """The types of each write's keys. Keys order as numbers, with the two zeros equal and NaN last."""
         return ()
@@ -96,8 +100,9 @@ class Port(BodyOperation):
             list(region.block.arg_types) == arguments, "a region's arguments are wrong", expected=len(arguments)
         )
         last = region.block.last_op
-        fits = isinstance(last, YieldOp) and list(last.values.types) == self.value_types
-        self.require(fits, "a region yields each scalar of one element", expected=", ".join(map(str, self.value_types)))
+        fits = isinstance(last, YieldOp) and list(last.values.types) == self.yielded_types
+        expected = ", ".join(map(str, self.yielded_types))
+        self.require(fits, "a region yields each scalar of one element", expected=expected)
 
     def verify_(self) -> None:
         stage = self.parent_op()
@@ -185,15 +190,24 @@ class ResolveOp(Port):
         self.require(len(self.scores), "there is no score")
 
 
+class CollectionPort(Port):
+    """With `keep` the records that the collection holds stay."""
+
+    keep = opt_prop_def(UnitAttr)
+
+    @property
+    def store(self) -> CollectionOp:
+        return self.target(self.destination, CollectionOp, "a collection")
+
+
 @irdl_op_definition
-class CollectOp(Port):
+class CollectOp(CollectionPort):
     """Replaces a collection with the writes: by group (a write's site), then by keys, then in canonical order.
 
     With `keep` the records that it holds stay, as if they were written first with the keys that they were given.
     """
 
     name = "law.collect"
-    keep = opt_prop_def(UnitAttr)
     by = opt_prop_def(ArrayAttr)
     assembly_format = "$destination (`keep` $keep^)? (`by` $by^)? attr-dict"
 
@@ -201,12 +215,12 @@ class CollectOp(Port):
         self.open([collection], keep=flag(keep), by=key_types(by))
 
     @property
-    def store(self) -> CollectionOp:
-        return self.target(self.destination, CollectionOp, "a collection")
-
-    @property
     def key_dtypes(self) -> tuple[np.dtype, ...]:
         return self.dtypes_of(self.by)
+
+    def verify_(self) -> None:
+        super().verify_()
+        self.require(not self.store.keyed, "a keyed collection is written through law.keyed")
 
 
 @irdl_op_definition
@@ -271,7 +285,7 @@ class PublishOp(BodyOperation):
 
     def verify_(self) -> None:
         port = self.port
-        place = port.store.groups if isinstance(port, CollectOp) else port.store
+        place = port.store.groups if isinstance(port, CollectionPort) else port.store
         self.require((place is None) == (self.site is None), "a write has a site, unless its collection has no groups")
         if place is not None and self.site is not None:
             self.site_on(self.site, place)

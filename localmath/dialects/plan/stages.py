@@ -33,13 +33,15 @@ from localmath.dialects.plan.memory import DtypeName
 
 @dataclass(frozen=True)
 class Publication:
-    law: Literal["unique", "reduce", "resolve", "collect"]
+    law: Literal["unique", "reduce", "resolve", "collect", "keyed"]
     target: str
     strategy: str
     writes: Writes
     keys: tuple[DtypeName, ...] = ()
     descending: int = 0
     """How many of the leading keys are better when higher."""
+    key_scalars: int = 0
+    """How many leading scalars of a keyed collection's record are its key."""
     kinds: tuple[Kind, ...] = ()
     """The op for each scalar, in place of `combine`."""
     fails: tuple[Literal["conflict", "overflow", "coverage"], ...] = ()
@@ -64,7 +66,7 @@ class PortOp(Accumulator):
     """A publication law on memory. Its map changes nothing unless all the items pass their checks.
 
     `site` is where all of an item's writes go, if that is known. For a collection, `parts` are its count, its starts,
-    and then any of its sources and stored keys.
+    and then any of its sources and stored keys. The regions of a keyed one work on the value of a record.
     """
 
     name = "plan.port"
@@ -74,10 +76,11 @@ class PortOp(Accumulator):
     publication = prop_def(PublicationAttr)
     blank = region_def()
     combine = region_def()
+    drop = region_def()
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     assembly_format = (
         "$publication `into` $into `:` type($into) (`with` $parts^ `:` type($parts))? (`at` $site^)?"
-        " attr-dict-with-keyword (`blank` $blank^)? (`combine` $combine^)?"
+        " attr-dict-with-keyword (`blank` $blank^)? (`combine` $combine^)? (`drop` $drop^)?"
     )
 
     def __init__(self, operands: Sequence[Sequence[SSAValue]], facts: Publication, regions: Sequence[Region]) -> None:
@@ -95,7 +98,8 @@ class PortOp(Accumulator):
         )
         self.require(isinstance(self.parent_op(), MapOp) and self.into, "it stands directly in a map, and takes memory")
         self.require(
-            (len(self.parts) >= 2) == (self.facts.law == "collect"), "only a collection has a count and starts"
+            (len(self.parts) >= 2) == (self.facts.law in ("collect", "keyed")),
+            "only a collection has a count and starts",
         )
 
 

@@ -13,6 +13,7 @@ from localmath.dialects.locations import origin_of
 from localmath.frontend.descriptors import boundaries, relations
 from localmath.frontend.descriptors.base import Descriptor
 from localmath.frontend.descriptors.extents import Extent, plain, shown
+from localmath.frontend.descriptors.keyed import KeyedCollection
 from localmath.frontend.descriptors.parameters import Parameter, join_parameters
 from localmath.frontend.descriptors.spaces import Space
 from localmath.frontend.descriptors.stores import Collection, Field
@@ -93,6 +94,8 @@ def _descriptor(op: law.Declaration, made: dict[Any, Any], shape: tuple[int, ...
             return Space(shape, (op.tag.data or None) if op.tag is not None else None, name=name)
         case law.FieldOp():
             return Field(parts[0], op.dtype, name=name)
+        case law.CollectionOp() if op.keyed:
+            return KeyedCollection(op.dtype["key"], op.dtype["value"], shape[0], name=name)
         case law.CollectionOp():
             return Collection(op.dtype, shape[0], made[op.groups], op.provenance is not None, name=name)
         case law.ParameterOp():

@@ -27,6 +27,12 @@ def element_of(spec: Any) -> tuple[np.dtype, RecordClasses]:
     return dtype, classes
 
 
+def record_of(parts: dict[str, tuple[np.dtype, RecordClasses]]) -> tuple[np.dtype, RecordClasses]:
+    """A record with no class of its own, of what `element_of` gives."""
+    dtype, _ = element_of([(name, part) for name, (part, _) in parts.items()])
+    return dtype, {(name, *path): each for name, (_, classes) in parts.items() for path, each in classes.items()}
+
+
 def _convert(spec: Any, path: tuple[str, ...], classes: RecordClasses) -> np.dtype:
     if len(path) > limits.NESTING:
         raise refusal("limit", f"records nest at most {limits.NESTING} deep")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from localmath.frontend.descriptors import Collection, Field
+from localmath.frontend.descriptors import Collection, Field, KeyedCollection
 from localmath.frontend.descriptors.relations import Lanes, Relation, RuntimeRelation
 from localmath.frontend.descriptors.stores import Records
 from localmath.frontend.errors import refusal, require, require_instance
@@ -107,7 +107,7 @@ def _value(access: AnyAccess) -> Any:
     if isinstance(access, SourcePositionAccess):
         return reads.source_position(access.collection, current().flat_item(), access.lane)
     if isinstance(access, CollectionAccess):
-        return _Groups(access)
+        return access.collection if isinstance(access.collection, KeyedCollection) else _Groups(access)
     field, relation = access.field, access.relation
     if relation is None or isinstance(relation, RuntimeRelation):
         return _Keyed(field.__getitem__ if access.required else lambda key: reads.sample_at(field, key))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from localmath.diagnostics import SourceOrigin
-from localmath.frontend.descriptors import Collection, Field, Store
+from localmath.frontend.descriptors import Collection, Field, KeyedCollection, Store
 from localmath.frontend.descriptors.relations import IdentityRelation, Lanes, Relation, RuntimeRelation
 from localmath.frontend.errors import refusal, require, require_instance
 from localmath.frontend.explicit.accesses import require_relation_to
@@ -41,6 +41,7 @@ class Publication:
         if self.law is None:
             given = isinstance(self.relation, _LAWS)
             default = Collect() if isinstance(self.destination, Collection) else Unique()
+            default = Reduce() if isinstance(self.destination, KeyedCollection) else default
             object.__setattr__(self, "law", self.relation if given else default)
             object.__setattr__(self, "relation", None if given else self.relation)
         require_instance(self.destination, Store, "a publication's destination is a field or a collection")
@@ -50,9 +51,11 @@ class Publication:
         )
         require_instance(self.origin, SourceOrigin | None, "an origin is an lm.SourceOrigin")
         collects = isinstance(self.law, Collect)
-        require(
-            collects == isinstance(self.destination, Collection), "a collection, and nothing else, takes lm.Collect()"
-        )
+        if isinstance(self.destination, KeyedCollection):
+            require(isinstance(self.law, Reduce), "a keyed collection takes lm.Reduce()")
+        else:
+            is_collection = isinstance(self.destination, Collection)
+            require(collects == is_collection, "a collection, and nothing else, takes lm.Collect()")
         if isinstance(self.destination, Field):
             require_relation_to(self.destination, self.relation)
         else:
@@ -125,6 +128,11 @@ def _write(publication: Publication, emit: Emit) -> Write:
 
 def _to_key(publication: Publication, emit: Emit) -> None:
     store, key = publication.destination, emit.key
+    if isinstance(store, KeyedCollection):
+        _require_unused(emit, ("score", "tie", "group", "by"), "its destination is a keyed collection")
+        if key is None:
+            raise refusal("evaluator", f"a write to {store.label} needs a key", hint="give `lm.Emit(value, key=...)`")
+        return writes.assign(store, key, Write(publication.law, emit.value))
     if isinstance(store, Collection):
         _require_unused(emit, ("score", "tie"), "its destination is a collection")
         _require_unused(emit, () if emit.group is None else ("key",), "it has a `group`")

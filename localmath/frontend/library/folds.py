@@ -7,6 +7,7 @@ import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
+from localmath.frontend.descriptors import KeyedCollection
 from localmath.frontend.errors import refusal
 from localmath.frontend.library.arithmetic import apply, choose_extreme, float_kind
 from localmath.frontend.library.creation import as_value, sample_in_array
@@ -238,6 +239,8 @@ def contains(values: Any, value: Any) -> Any:
     """Python's `in`."""
     if method := special_method(values, "contains"):
         return condition(call(method, values, value))
+    if isinstance(values, KeyedCollection):
+        return weak_truth(apply("greater_equal", values.find(value), 0))
     if isinstance(values, range) and is_number(value) and values:
         lowest, highest = sorted((values[0], values[-1]))
         inside = either(apply("greater_equal", value, lowest), apply("less_equal", value, highest), False)

@@ -90,7 +90,7 @@ class Calls:
     @staticmethod
     def _is_ours(function: Any) -> bool:
         if isinstance(function, MethodType):
-            return isinstance(function.__self__, Collection) and function.__name__ == "append"
+            return isinstance(function.__self__, Collection) and function.__name__ in ("append", "get", "find")
         if isinstance(function, functools.partial):
             return Calls._is_ours(function.func)
         return (

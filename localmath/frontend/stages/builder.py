@@ -31,6 +31,9 @@ class StageBuilder(Builder):
         self.before_emitting: Callable[[list[Any]], None] = lambda used: None
         self.publications: dict[str, Any] = {}
         self.published: set[str] = set()
+        self.searched: set[Any] = set()
+        self.assigned: set[Any] = set()
+        """Keyed collections that are searched, and those that get a plain assignment."""
         self.binders = [Node("binder", (), INT64, axis, self.root) for axis in range(len(domain.extents))]
         self.item = self.binders[0] if len(self.binders) == 1 else Node("item", (), INT64, None, self.root)
 

@@ -126,6 +126,11 @@ class _Emitter:
         blank = port.blank and self.region(port.blank, (), port.origin)
         if port.law == "unique":
             return law.UniqueOp(handle, port.option, blank)
+        if port.law == "keyed" and port.combine is not None:
+            combine = self.region(port.combine, law.components(store.dtype["value"]) * 2, port.origin)
+            return law.KeyedOp(
+                handle, combine, blank, port.drop and self.region(port.drop, (), port.origin), port.option
+            )
         if port.combine is not None:
             return law.ReduceOp(
                 handle, self.region(port.combine, law.components(store.dtype) * 2, port.origin), blank, port.option
@@ -194,6 +199,8 @@ class _Emitter:
                 return law.CheckOp(operands[0], *data, *operands[1:])
             case "get" | "put" | "halt":
                 return _PLAIN[op](*operands)
+            case "find":
+                return law.FindOp(self.handle(data), *operands)
             case "lane" | "lanes" | "count" | "group" | "position":
                 return _PLAIN[op](self.handle(data), *operands)
         return None

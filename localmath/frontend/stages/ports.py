@@ -11,7 +11,7 @@ import numpy as np
 
 from localmath.diagnostics import LocalMathError, SourceOrigin
 from localmath.dialects.law import components
-from localmath.frontend.descriptors import Store
+from localmath.frontend.descriptors import KeyedCollection, Store
 from localmath.frontend.errors import refusal
 from localmath.frontend.library.creation import as_value
 from localmath.frontend.library.folds import extreme
@@ -23,7 +23,7 @@ from localmath.frontend.trace.merge import rebuilt
 from localmath.frontend.trace.scalars import Scalar, raw
 
 _IMPURE = frozenset(
-    ["binder", "item", "counter", "carried", "read", "get", "lane", "lanes", "count", "end", "position"]
+    ["binder", "item", "counter", "carried", "read", "get", "lane", "lanes", "count", "end", "position", "find"]
 )
 
 _COMPONENTWISE = {
@@ -93,6 +93,7 @@ class Port:
     blank: Program | None = None
     combine: Program | None = None
     keys: tuple[int, ...] | None = None
+    drop: Program | None = None
     origin: SourceOrigin | None = dataclasses.field(default=None, compare=False)
 
 
@@ -146,10 +147,29 @@ def _combiner(store: Store, op: Any) -> Program:
     return _program(results, "a reduction's `op`, besides its arguments,")
 
 
+def _keyed_port(collection: KeyedCollection, law: Any) -> Port:
+    """A new key begins at the seed; for a sum or a difference at zero; and else as its first write."""
+    if not isinstance(law, Reduce) or law.order == "tree":
+        hint = "write `c[key] += v` or `c[key] = lm.reduce(v, op=...)`; `op=min` on records keeps the best one"
+        raise refusal(
+            "mixed_laws", f"{collection.label} is keyed, so it folds its writes in canonical order", hint=hint
+        )
+    value, keeps = collection.part("value"), isinstance(law.seed, Keep)
+    combine, start = _combiner(value, law.op), law.seed
+    if keeps and (law.op in (operator.sub, operator.isub, np.subtract) or combine == _combiner(value, np.add)):
+        start = False
+    drop = None if law.drop is None else _blank(value, law.drop, "`drop`")
+    return Port("keyed", keeps, _blank(value, start, "a seed"), combine, drop=drop)
+
+
 def open_port(store: Store, law: Any, keys: tuple[int, ...] | None = None) -> None:
     """Give a destination its law, or check that it has this one already."""
     builder = current()
-    if isinstance(law, Unique):
+    if isinstance(store, KeyedCollection):
+        port = _keyed_port(store, law)
+    elif isinstance(law, Reduce) and law.drop is not None:
+        raise refusal("type", f"`drop` leaves out keys, and {store.label} is a field", hint="use an lm.KeyedCollection")
+    elif isinstance(law, Unique):
         blank = _blank(store, law.onempty, "a fill")
         port = Port("unique", bool(law.total) and blank is None, blank)
     elif isinstance(law, Reduce):
@@ -169,6 +189,7 @@ def open_port(store: Store, law: Any, keys: tuple[int, ...] | None = None) -> No
 
 def _difference(known: Port, port: Port) -> str:
     differences = {"combine": "operations", "blank": "seeds or fills", "keys": "numbers of keys", "option": "options"}
+    differences["drop"] = "values to drop"
     name = next(name for name in differences if getattr(known, name) != getattr(port, name))
     if (port.law, name) == ("collect", "option"):
         return "both with `keep=True` and without it"

@@ -45,11 +45,15 @@ class Unique(Composite):
 
 @dataclass(frozen=True, eq=False)
 class Reduce(Composite):
-    """A left fold of `op(total, value)` onto the existing value, or onto `seed`."""
+    """A left fold of `op(total, value)` onto the existing value, or onto `seed`.
+
+    A keyed collection leaves out the keys whose value ends as `drop`.
+    """
 
     op: Any = operator.add
     seed: Any = EXISTING
     order: str = "canonical"
+    drop: Any = None
 
     def __post_init__(self) -> None:
         require(callable(self.op), "`op` is a function of a total and a value")
@@ -112,9 +116,9 @@ def unique(value: Any, total: bool = False, onempty: Any = PRESERVE) -> Any:
     return Write(Unique(total, onempty), value)
 
 
-def reduce(value: Any, op: Any = operator.add, seed: Any = EXISTING, order: str = "canonical") -> Any:
+def reduce(value: Any, op: Any = operator.add, seed: Any = EXISTING, order: str = "canonical", drop: Any = None) -> Any:
     """`f[d] = lm.reduce(v)`: fold the contributions with `op(total, v)`. A `seed` starts every destination."""
-    return Write(Reduce(op, seed, order), value)
+    return Write(Reduce(op, seed, order, drop), value)
 
 
 def resolve(

@@ -10,7 +10,7 @@ import numpy as np
 
 from localmath.dialects.law import ABSENT, EXTERIOR, FIRST_GHOST
 from localmath.dialects.scalars import DTYPE_NAMES
-from localmath.frontend.descriptors import Collection, Field, Store
+from localmath.frontend.descriptors import Collection, Field, KeyedCollection, Store
 from localmath.frontend.descriptors.extents import plain
 from localmath.frontend.descriptors.relations import InverseRelation, Lanes, MaskedRelation, Relation, TableRelation
 from localmath.frontend.descriptors.stores import Records
@@ -19,6 +19,7 @@ from localmath.frontend.library.arithmetic import apply
 from localmath.frontend.library.folds import Maybe, Sample
 from localmath.frontend.library.indexing import take
 from localmath.frontend.library.iterators import length
+from localmath.frontend.stages import keyed
 from localmath.frontend.stages.domains import CollectionCount
 from localmath.frontend.stages.elements import read_element, zero_element
 from localmath.frontend.stages.sites import (
@@ -47,6 +48,8 @@ def read(store: Store, index: Any) -> Any:
     if not in_stage():
         raise refusal("outside_stage", f"{store.label} holds no data: it can be indexed only inside a stage")
     note_read(store)
+    if isinstance(store, KeyedCollection):
+        return keyed.read(store, index)
     if isinstance(store, Collection):
         return _group(store, index)
     assert isinstance(store, Field)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from localmath.frontend.descriptors import Collection, Field, Store
+from localmath.frontend.descriptors import Collection, Field, KeyedCollection, Store
 from localmath.frontend.descriptors.relations import InverseRelation, Lanes, TableRelation
 from localmath.frontend.errors import refusal
 from localmath.frontend.library.arithmetic import apply
@@ -17,6 +17,7 @@ from localmath.frontend.library.creation import as_value
 from localmath.frontend.library.folds import within
 from localmath.frontend.library.indexing import take
 from localmath.frontend.library.operators import augmented, overloads, single_condition
+from localmath.frontend.stages import keyed
 from localmath.frontend.stages.elements import from_scalars, is_one_element, read_element, scalars_of
 from localmath.frontend.stages.ports import combined, open_port, subtracts_by_scalar
 from localmath.frontend.stages.publications import Collect, Keep, Reduce, Resolve, Unique, Write
@@ -166,6 +167,9 @@ def _each_destination(field: Store, index: Any, value: Any, action: Callable[[No
 
 def assign(field: Any, index: Any, value: Any) -> None:
     """`f[index] = value`."""
+    if isinstance(field, KeyedCollection):
+        _note_write(field)
+        return keyed.write(field, index, value)
 
     def action(site: Node, element: Any) -> None:
         write_at(field, site, element if isinstance(element, Write) else Write(Unique(), element))
@@ -188,6 +192,8 @@ def contribute(field: Any, index: Any, op: str, value: Any) -> None:
     if op not in AUGMENTED and field not in current().state:
         hint = "write `f[i] = f[i] / x`, or give the operation to `lm.reduce(x, op=...)`"
         raise refusal("unsupported_syntax", "a field takes only +=, -=, *=, |=, &= and ^=", hint=hint)
+    if isinstance(field, KeyedCollection):
+        return assign(field, index, Write(Reduce(AUGMENTED[op]), value))
 
     def action(site: Node, element: Any) -> None:
         if field in current().state:

@@ -22,6 +22,8 @@ class _Table:
     all_records: Callable[..., Any]
     write_from_python: Callable[..., None]
     append: Callable[..., None]
+    find: Callable[..., Any]
+    look_up: Callable[..., Any]
     # Filled by the runtime's `calls`.
     function_of: Callable[..., Any]
 

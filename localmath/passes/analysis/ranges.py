@@ -204,6 +204,8 @@ class _Ranges:
         if site.is_own:
             return self.stage.domain is site.place
         block = site.coordinates[0].owner
+        if isinstance(block, law.FindOp):
+            return block.collection is site.place and self.at_most(0, self.of(block.position)[0])
         loop = block.parent_op() if isinstance(block, Block) else None
         if not isinstance(loop, law.LoopOp) or site.coordinates[0] is not loop.body.block.args[0]:
             return False
@@ -241,7 +243,8 @@ class _Ranges:
             case law.LanesOp():
                 return 0, op.relation.degree
             case law.CollectionRead():
-                return (-1, op.collection.size - 1) if isinstance(op, law.PositionOp) else (0, op.collection.size)
+                is_search = isinstance(op, law.PositionOp | law.FindOp)
+                return (-1, op.collection.size - 1) if is_search else (0, op.collection.size)
             case arith.SelectOp():
                 with self.assuming(op.cond):
                     chosen = self.of(op.lhs)

@@ -50,7 +50,8 @@ class Slice:
     def is_flat(self) -> bool:
         """Without loops or arrays of its own, which a vector of items would share."""
         return not any(
-            isinstance(op, law.LoopOp) or (isinstance(op, law.ArrayOp) and op.values is None) for op in self.ops
+            isinstance(op, law.LoopOp | law.FindOp) or (isinstance(op, law.ArrayOp) and op.values is None)
+            for op in self.ops
         )
 
     def _keep(self, op: Operation | None) -> None:

@@ -55,7 +55,7 @@ def usage(stage: law.StageOp, ops: Iterable[Operation] | None = None) -> Usage:
             used.add(op.source, site_of(op))
         elif isinstance(op, law.StateOp):
             used.add(op.initial)
-        elif isinstance(op, law.CollectOp) and op.keep:
+        elif isinstance(op, law.CollectionPort) and op.keep:
             used.add(op.destination)
         elif isinstance(op, law.AtOp | law.ValueOp | law.RelationRead | law.CollectionRead):
             used.add(op.operands[0])

@@ -96,7 +96,7 @@ def without_constant(value: SSAValue, offset: int) -> tuple[SSAValue, int]:
 
 def private_site(port: law.Port) -> StaticSite | None:
     """The site, if each item writes only to one of its own and cannot conflict with itself."""
-    site = None if isinstance(port, law.CollectOp | law.StateOp) else common_site(port)
+    site = None if isinstance(port, law.CollectionPort | law.StateOp) else common_site(port)
     if site is None or not site.is_injective:
         return None
     if isinstance(port, law.UniqueOp) and not all(map(is_own_write, port.publishes)) and most_writes(port) > 1:
@@ -109,7 +109,7 @@ def can_conflict(port: law.Port) -> bool:
 
 
 def can_overflow(port: law.Port) -> bool:
-    return isinstance(port, law.CollectOp) and not at_most(most_records(port), 0 if port.keep else port.store.size)
+    return isinstance(port, law.CollectionPort) and not at_most(most_records(port), 0 if port.keep else port.store.size)
 
 
 def most_records(port: law.Port) -> int:
@@ -118,7 +118,7 @@ def most_records(port: law.Port) -> int:
 
 
 def keeps_records(port: law.Port) -> bool:
-    return isinstance(port, law.CollectOp) and port.keep is not None
+    return isinstance(port, law.CollectionPort) and port.keep is not None
 
 
 def can_miss(port: law.Port) -> bool:
@@ -134,7 +134,9 @@ def whole(store: law.Store) -> Box:
 def certain_writes(port: law.Port) -> list[Box]:
     """Boxes of destinations that are written whenever the stage runs and succeeds."""
     stage = law.stage_of(port)
-    if not stage.runs_every_item or isinstance(port, law.CollectOp):  # an append's site is a group, not a destination
+    if not stage.runs_every_item or isinstance(
+        port, law.CollectionPort
+    ):  # an append's site is a group, not a destination
         return []
     by_site: dict[StaticSite | None, list[law.PublishOp]] = {}
     for publish in port.publishes:

@@ -19,6 +19,7 @@ from localmath.passes.analysis.sites import StaticSite, is_proved, static_site
 from localmath.passes.analysis.slices import Slice
 from localmath.passes.bufferize.storage import Storage
 from localmath.passes.emit.builder import Builder, Index, region
+from localmath.passes.emit.keys import find
 from localmath.passes.emit.memory import Site
 from localmath.sizes import (
     Extent,
@@ -160,6 +161,9 @@ class Body:
                 last = starts.shape[0] - 1  # which is 0 without groups, where the item has already failed
                 following = b.add(group, 1) if at_most(1, last) else b.min(b.add(group, 1), last)
                 return [starts.load_index(b, group), starts.load_index(b, following)]
+            case law.FindOp():
+                count, key = self.storage.control(b, op.source), [values[scalar] for scalar in op.key]
+                return [find(b, self.storage.source(op.collection), count, key)]
             case law.PositionOp():
                 item, lane = (b.value(b.index(values[value])) for value in (op.item, op.lane))
                 return [b.insert(plan.LookupOp("position", [op.source, [item], lane, []])).answer]

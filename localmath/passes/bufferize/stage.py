@@ -147,13 +147,14 @@ class Stage:
 
     def _port(self, body: Body, port: law.Port, schedule: PortSchedule) -> plan.PortOp:
         b, facts, parts, site = body.b, _publication(port, schedule), [], []
-        if isinstance(port, law.CollectOp):
+        if isinstance(port, law.CollectionPort):
             held = self.storage.parts_of(port.store)
             parts = [held.count.memory, held.starts.memory, *held.sources, *held.keys]
         elif facts.strategy in ("direct", "shadow", "tree") and (static := writes.common_site(port)):
             site = place_static(b, static, body.item).operands(b)
-        combine = port.combine.block if isinstance(port, law.ReduceOp) and not facts.kinds else None
-        regions = [port_region(self.storage, block) for block in (port.blank, combine)]
+        combine = port.combine.block if isinstance(port, law.ReduceOp | law.KeyedOp) and not facts.kinds else None
+        drop = port.drop.first_block if isinstance(port, law.KeyedOp) else None
+        regions = [port_region(self.storage, block) for block in (port.blank, combine, drop)]
         op = b.insert(plan.PortOp([self.destinations[port.store].memories, parts, site], facts, regions))
         op.location = op.location if isinstance(port.location, UnknownLoc) else port.location
         return op
@@ -193,6 +194,7 @@ def _publication(port: law.Port, schedule: PortSchedule) -> plan.Publication:
         "writes": plan.Writes(space.shape if space else (), 0 if stage.mask or stage.subset else fewest, most, stamp),
         "keys": tuple(dtype.name for dtype in port.key_dtypes),
         "descending": len(port.scores) if isinstance(port, law.ResolveOp) and port.highest else 0,
+        "key_scalars": len(port.store.key_scalars) if isinstance(port, law.KeyedOp) else 0,
         "kinds": tuple((isinstance(port, law.ReduceOp) and writes.fold_kinds(port)) or ()),
         "fails": tuple(contract for contract, can in cans.items() if can(port)),
         "keeps": writes.keeps_records(port),

@@ -162,7 +162,7 @@ def work_of(stage: law.StageOp, split: Collection[Shape], by_tables: bool) -> Wo
     for port in ports:
         if port not in shared:
             _require_splittable(port)
-        elif is_split and ((port.publishes and port.store.size) or isinstance(port, law.CollectOp)):
+        elif is_split and ((port.publishes and port.store.size) or isinstance(port, law.CollectionPort)):
             work.combined.append(_require_combinable(port))
     if is_split or (written and not shared and not can_fail(stage)):
         work.items = Items(stage.domain.shape, stage.box, tuple(written))
@@ -203,8 +203,8 @@ def _require_splittable(port: law.Port) -> None:
 
 def _require_combinable(port: law.Port) -> law.ReduceOp:
     name = port.store.label.data
-    if isinstance(port, law.CollectOp):
-        raise refusal(port, f"it appends to the collection {name!r}")
+    if isinstance(port, law.CollectionPort):
+        raise refusal(port, f"it writes to the collection {name!r}")
     if not isinstance(port, law.ReduceOp) or not (port.order == "tree" or writes.is_order_free(port)):
         hint = 'reduce with order="tree", or with an integer operation, min or max'
         raise refusal(port, f"every rank holds {name!r}, and these writes to it need all the items in order", hint)

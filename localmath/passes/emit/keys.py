@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ from xdsl.ir import SSAValue
 
 from localmath.dialects.scalars import INTEGER_TYPES, value_type
 from localmath.passes.emit.builder import Builder, Index
-from localmath.passes.emit.memory import U32, U64
+from localmath.passes.emit.memory import U32, U64, Elements
 
 
 def bits_for(count: int) -> int:
@@ -38,6 +39,31 @@ def encode(b: Builder, key: SSAValue, dtype: np.dtype, descending: bool = False)
     elif dtype.kind == "i":
         key = b.binary(arith.XOrIOp, key, sign)
     return b.binary(arith.XOrIOp, key, -1) if descending else key
+
+
+def encode_all(b: Builder, keys: Sequence[SSAValue], dtypes: Sequence[np.dtype]) -> list[SSAValue]:
+    return [encode(b, key, dtype) for key, dtype in zip(keys, dtypes, strict=True)]
+
+
+def normalized(b: Builder, key: SSAValue, dtype: np.dtype) -> SSAValue:
+    """One of the floats that are the same key: 0.0 for either zero, and one NaN."""
+    if dtype.kind != "f":
+        return key
+    word = encode(b, key, dtype)
+    number = b.select(b.compare("eq", word, -(1 << (bits_of(dtype) - 1))), b.constant(0, key.type), key)
+    return b.select(b.compare("eq", word, -1), b.constant(math.nan, key.type), number)
+
+
+def find(b: Builder, records: Elements, count: Index, key: Sequence[SSAValue]) -> Index:
+    """The position of a key among records that begin with theirs and ascend by them, or -1."""
+    dtypes = records.dtypes[: len(key)]
+    wanted = encode_all(b, key, dtypes)
+
+    def key_at(position: Index) -> list[SSAValue]:
+        return encode_all(b, [records.read(b, position, k) for k in range(len(key))], dtypes)
+
+    first = b.search(count, lambda position: b.select(is_less(b, key_at(position), wanted), 0, 1), 1)
+    return b.choose(b.compare("slt", first, count), lambda: b.select(is_less(b, wanted, key_at(first)), -1, first), -1)
 
 
 @dataclass(frozen=True)

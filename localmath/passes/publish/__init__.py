@@ -13,7 +13,7 @@ from localmath.passes.emit.items import Items
 from localmath.passes.emit.slices import Slice
 from localmath.passes.emit.steps import Plan, Steps
 from localmath.passes.lowering import PlanPass
-from localmath.passes.publish import claims, collect, direct, group, keyed
+from localmath.passes.publish import by_key, claims, collect, direct, group, keyed
 from localmath.passes.publish.ordered import Ordered
 from localmath.passes.publish.stage import Port, Stage
 from localmath.passes.schedule.strategies import STRATEGIES
@@ -27,6 +27,7 @@ _NOT_FOLDS: dict[str, Callable[[Stage, Port], None]] = {
     "compress": collect.append,
     "sort": collect.sort,
     "group": group.group,
+    "merge": by_key.merge,
 }
 
 

@@ -52,6 +52,8 @@ def best_strategy(port: law.Port, options: Options, workers: int) -> tuple[str, 
     can = partial(allows, port, options)
     if can("walk"):
         return "walk", "each item sees the writes of those before it"
+    if can("merge"):
+        return "merge", "the writes are sorted stably by key, after the held records, and each run is folded"
     if isinstance(port, law.CollectOp):
         return _collect(port, options)
     if can("tree"):

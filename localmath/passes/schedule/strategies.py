@@ -268,6 +268,7 @@ STRATEGIES = {
     "compress": Strategy("partition", _COLLECT, _CPU, _OWN, (UNSORTED, ONLY_PORT, ONE_WRITE, BATCHABLE)),
     "group": Strategy("partition", _COLLECT, _CPU, _LAST, (GROUPS_ONLY, REPLACES)),
     "sort": Strategy("partition", _COLLECT, _BOTH, _BEFORE, (SORTED,)),
+    "merge": Strategy("sort, then partition", ("keyed",), _BOTH, _BEFORE),
     "walk": Strategy("sweep", ("state",), _BOTH, _BEFORE),
 }
 

@@ -19,7 +19,7 @@ Conditions = frozenset[tuple[SSAValue, int]]
 
 @dataclass(frozen=True)
 class _Append:
-    port: law.CollectOp
+    port: law.CollectionPort
     conditions: Conditions
 
     def is_same_stage(self, other: "_Append") -> bool:
@@ -52,7 +52,8 @@ def _lost(earlier: _Append, later: _Append) -> LocalMathError:
     name, stage = later.port.store.label.data, law.stage_of(earlier.port).label.data
     place = f" at {origin}" if (origin := origin_of(earlier.port)) else ""
     message = f"this replaces the records of {name!r} that {stage!r} appends{place}, and nothing has read them"
-    return error_at(later.port, "lost_records", message)
+    hint = "leave out `seed=`, which starts from an empty collection" if later.port.store.keyed else None
+    return error_at(later.port, "lost_records", message, hint=hint)
 
 
 class _History:
@@ -99,7 +100,7 @@ class _History:
             self.unread.pop(store, None)
         for port in ports:
             self.versions[port.destination] += 1
-            if isinstance(port, law.CollectOp):
+            if isinstance(port, law.CollectionPort):
                 self.append(_Append(port, conditions))
 
     def append(self, new: _Append) -> None:

@@ -64,7 +64,7 @@ class _Flow:
             name = store.label.data
             if store in self.faults:
                 continue
-            if isinstance(store, law.CollectionOp) and store not in self.produced:
+            if isinstance(store, law.CollectionOp) and not store.keyed and store not in self.produced:
                 self.faults[store] = error_at(
                     step, "missing_producer", f"no earlier stage of the law appends to {name!r}"
                 )

@@ -76,7 +76,7 @@ class _Walk:
         for inner in op.walk():
             self.faulty.add(inner)
             port = inner.operands[0].owner if isinstance(inner, law.PublishOp) and inner.operands else inner
-            if isinstance(port, law.CollectOp):
+            if isinstance(port, law.CollectionPort):
                 self.faulty.update(value.owner for value in port.operands[:1] if isinstance(value.owner, Operation))
         around: Operation | None = op
         while around is not None:

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from localmath.dialects import law
-from localmath.frontend import Collection
+from localmath.frontend import Collection, KeyedCollection
 from localmath.frontend.errors import brief, refusal
 from localmath.runtime.binding.conversion import converted, host_array, member_values
+from localmath.runtime.binding.keyed import as_records, by_key
 from localmath.runtime.binding.kinds import Allocation, Binding, Part
 
 _PROVENANCE: dict[Part, np.dtype] = {"source_item": np.dtype(np.int64), "source_lane": np.dtype(np.int32)}
@@ -56,7 +57,8 @@ def bind_collection(collection: Collection, keys: law.StoredKeys, value: Any, na
 
 def collection_values(collection: Collection, keys: law.StoredKeys, value: Any, name: str) -> dict[Part, np.ndarray]:
     """The live part of each column. Generated code trusts the count and the starts, so they are checked here."""
-    given = _as_mapping(collection, value)
+    is_keyed = isinstance(collection, KeyedCollection)
+    given = _as_mapping(collection, as_records(value) if is_keyed else value)
     count = _length(given["records"], name)
     stated = count if given.get("count") is None else converted(given["count"], _WORD, f"{name}'s count").tolist()
     _require(stated in (count, [count]), f"the count of {name} is not the number of its records", count, stated)
@@ -65,7 +67,7 @@ def collection_values(collection: Collection, keys: law.StoredKeys, value: Any, 
     )
 
     members = member_values(given["records"], collection.dtype, (count,), name)
-    values: dict[Part, np.ndarray] = dict(enumerate(members))
+    values: dict[Part, np.ndarray] = dict(enumerate(by_key(members, collection.dtype, name) if is_keyed else members))
     values["count"] = np.array([count], _WORD)
     values["starts"] = _checked_starts(collection, given.get("starts"), count, name)
     for part, dtype in _PROVENANCE.items() if collection.provenance else ():
