@@ -14,6 +14,7 @@ from localmath.frontend.descriptors import Parameter
 from localmath.frontend.errors import refusal
 from localmath.frontend.trace.arrays import Array, from_numbers, require_length
 from localmath.frontend.trace.graph import Node, current, spend
+from localmath.frontend.trace.lazy import Lazy
 from localmath.frontend.trace.loops import entries
 from localmath.frontend.trace.merge import rebuilt
 from localmath.frontend.trace.scalars import (
@@ -70,6 +71,7 @@ def sample_in_array() -> LocalMathError:
 def spread(value: Any, depth: int = 0) -> tuple[list[Any], tuple[int, ...]]:
     """The numbers in nested sequences, in row-major order, and their shape."""
     spend()
+    value = value.spelled_out() if isinstance(value, Lazy) else value
     if isinstance(value, Array):
         return value.scalars(), value.shape
     if isinstance(value, np.ndarray):
@@ -93,7 +95,7 @@ def spread(value: Any, depth: int = 0) -> tuple[list[Any], tuple[int, ...]]:
 def make_array(object: Any, dtype: Any = None, *, copy: Any = True) -> Any:
     """`np.array`."""
     numbers, shape = spread(object)
-    dtype = object.dtype if dtype is None and isinstance(object, Array) else dtype
+    dtype = object.dtype if dtype is None and isinstance(object, Array | Lazy) else dtype
     return from_numbers(numbers, shape, None if dtype is None else scalar_dtype(dtype))
 
 

@@ -12,6 +12,7 @@ from localmath.frontend.library.creation import broadcast, make_array
 from localmath.frontend.trace.arrays import Array, List, Window, private_copy, shared_copy, slot
 from localmath.frontend.trace.dispatch import dispatched
 from localmath.frontend.trace.graph import current, in_stage
+from localmath.frontend.trace.lazy import Lazy
 from localmath.frontend.trace.loops import SHORT, entries, is_long_vector
 from localmath.frontend.trace.merge import either, merge_or_invalid, rebuilt, valid
 from localmath.frontend.trace.records import member_names
@@ -33,6 +34,7 @@ from localmath.frontend.trace.scalars import (
     stored,
 )
 from localmath.frontend.trace.series import Series, Sliced, Zipped, integer, series_of
+from localmath.frontend.trace.slicing import indexed
 
 MOST_SELECTS = 8
 """Up to this many entries, a computed position is a chain of selects."""
@@ -70,6 +72,8 @@ def _static_slice(index: slice) -> slice:
 @dispatched
 def take(values: Any, index: Any, *, safe: bool = False) -> Any:
     """`values[index]`, where the index may be symbolic. One out of range fails the stage."""
+    if isinstance(values, Lazy):
+        return indexed(values, index, safe)
     if isinstance(values, Array | np.ndarray):
         return _take_from_array(values if isinstance(values, Array) else make_array(values), index, safe)
     if isinstance(index, str) and hasattr(values, "_fields") and index in member_names(values):

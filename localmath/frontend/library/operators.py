@@ -16,7 +16,8 @@ from localmath.frontend.trace.arrays import Array, List, from_numbers, require_l
 from localmath.frontend.trace.branches import weak_truth
 from localmath.frontend.trace.dispatch import DISPATCH, dispatched
 from localmath.frontend.trace.graph import call, spend
-from localmath.frontend.trace.loops import entries
+from localmath.frontend.trace.lazy import Lazy, is_short, mapped
+from localmath.frontend.trace.loops import entries, is_long_vector
 from localmath.frontend.trace.merge import either
 from localmath.frontend.trace.records import special_method
 from localmath.frontend.trace.scalars import (
@@ -28,6 +29,7 @@ from localmath.frontend.trace.scalars import (
     is_number,
     is_union,
     kind_of,
+    same_number,
     static_integer,
 )
 from localmath.frontend.trace.series import Series, series_of
@@ -38,11 +40,18 @@ _SPECIAL_NAMES = {op: special for special, op in (BINARY | COMPARISONS | UNARY).
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
+def lazy_operand(value: Any) -> Any:
+    """An operand beside a lazy array."""
+    return value if is_number(value) or isinstance(value, Lazy) or is_long_vector(value) else as_array(value)
+
+
 def map_numbers(function: Callable[..., Any], *operands: Any) -> Any:
     """A function of numbers on arrays, with NumPy's broadcasting. Tuples and lists count as arrays."""
     operands = tuple(map(extent_value, operands))
     if not any(isinstance(operand, (Array, np.ndarray, range, *_SEQUENCES)) for operand in operands):
         return function(*operands)
+    if any(isinstance(operand, Lazy) and not is_short(operand.shape) for operand in operands):
+        return mapped(lambda *numbers: _as_entry(function(*numbers)), [*map(lazy_operand, operands)])
     spreads = [spread(operand if is_number(operand) else as_array(operand)) for operand in operands]
     try:
         shape = np.broadcast_shapes(*(own for _, own in spreads))
@@ -89,7 +98,7 @@ def operate(op: str, *operands: Any) -> Any:
         return operate("floor_divide", *operands), operate("remainder", *operands)
     if all(map(is_number, operands)):
         return apply(op, *operands)
-    if any(isinstance(operand, Array) for operand in operands):
+    if any(isinstance(operand, Array | Lazy) for operand in operands):
         if op in ("equal", "not_equal") and any(operand is None for operand in operands):
             return op == "not_equal"
         if op == "power" and (shortcut := _array_power(*operands)):
@@ -165,10 +174,10 @@ def condition(value: Any) -> Any:
     """Python's `bool` of any value."""
     if method := special_method(value, "bool"):
         value = call(method, value)
-    if isinstance(value, Array):
-        if value.size != 1:
+    if isinstance(value, Array | Lazy):
+        if not same_number(value.size, 1):
             raise refusal("type", "an array is not a condition", hint="use `.any()` or `.all()`")
-        value = value.scalars()[0]
+        value = spread(value)[0][0]
     if isinstance(value, Series) or hasattr(type(value), "as_series"):
         value = series_of(value).length()
     if hasattr(value, "adopt_name"):

@@ -25,6 +25,7 @@ from localmath.frontend.library import (
     functions,
     iterators,
     linalg,
+    long_arrays,
     lookups,
     rearrange,
     reductions,
@@ -35,6 +36,7 @@ from localmath.frontend.library.indexing import take
 from localmath.frontend.library.operators import condition, elementwise, operate
 from localmath.frontend.trace.arrays import Array, List
 from localmath.frontend.trace.dispatch import dispatched
+from localmath.frontend.trace.lazy import Lazy
 from localmath.frontend.trace.loops import entries
 from localmath.frontend.trace.scalars import (
     Scalar,
@@ -193,6 +195,8 @@ _METHODS: dict[str, Callable[..., Any]] = {
 @dispatched
 def attribute(value: Any, name: str) -> Any:
     """An attribute of a number or an array, or None."""
+    if isinstance(value, Lazy) and ((found := long_arrays.attribute(value, name)) is not None or name not in _METHODS):
+        return found
     shape = value.shape if isinstance(value, Array) else ()
     if name in _METHODS:
         return partial(_METHODS[name], value)
@@ -242,4 +246,5 @@ def call_known(function: Any, arguments: Sequence[Any], options: Mapping[str, An
     known = implementation(function)
     if known is None:
         raise unknown_function(function)
+    known, arguments = long_arrays.adapted(function, known, arguments)
     return call_checked(name_of(function), known, [*map(extent_value, arguments)], options)

@@ -13,7 +13,7 @@ from typing import Any
 
 from localmath.diagnostics import SourceOrigin
 from localmath.dialects import limits
-from localmath.frontend.descriptors import Collection, Descriptor
+from localmath.frontend.descriptors import Collection, Descriptor, Field
 from localmath.frontend.descriptors.base import Frozen
 from localmath.frontend.descriptors.relations import Relation
 from localmath.frontend.errors import refusal
@@ -25,8 +25,10 @@ from localmath.frontend.library.operators import condition, operate
 from localmath.frontend.notation.captures import freeze, is_frozen_dataclass
 from localmath.frontend.notation.frames import Closure, Frame
 from localmath.frontend.notation.source import bound_names, find_definition, holds, parameter_names
+from localmath.frontend.stages.sections import field_attribute
 from localmath.frontend.trace.arrays import Array, List
 from localmath.frontend.trace.graph import current
+from localmath.frontend.trace.lazy import Lazy
 from localmath.frontend.trace.loops import entries
 from localmath.frontend.trace.merge import Composite, either, rebuilt, valid
 from localmath.frontend.trace.records import is_record_class, member_names
@@ -66,8 +68,8 @@ class Calls:
         if function is getattr and len(arguments) == 2 and isinstance(arguments[1], str):
             return self.attribute(*arguments)
         name = registry.name_of(function)
-        if (known := registry.implementation(function)) is not None:
-            return registry.call_checked(name, known, arguments, options)
+        if registry.implementation(function) is not None:
+            return registry.call_known(function, arguments, options)
         if isinstance(function, functools.partial):
             ours = self._is_ours(function.func)
             fixed = [value if ours else _argument(value, name) for value in function.args]
@@ -154,8 +156,10 @@ class Calls:
     def attribute(self, value: Any, name: str) -> Any:
         if isinstance(value, enum.Enum) and name in ("name", "value"):
             return freeze(getattr(value, name), name)
-        if is_number(value) and not isinstance(value, enum.Enum) or isinstance(value, Array):
+        if is_number(value) and not isinstance(value, enum.Enum) or isinstance(value, Array | Lazy):
             found = registry.attribute(value, name)
+        elif isinstance(value, Field) and not hasattr(value, name):
+            found = field_attribute(value, name)
         elif isinstance(value, tuple | list | Series):
             found = self._sequence_attribute(value, name)
         elif isinstance(value, dict):

@@ -34,6 +34,8 @@ class StageBuilder(Builder):
         self.searched: set[Any] = set()
         self.assigned: set[Any] = set()
         """Keyed collections that are searched, and those that get a plain assignment."""
+        self.moments: dict[Any, list[Any]] = {}
+        self.lone_indices: dict[bool, Any] = {}
         self.binders = [Node("binder", (), INT64, axis, self.root) for axis in range(len(domain.extents))]
         self.item = self.binders[0] if len(self.binders) == 1 else Node("item", (), INT64, None, self.root)
 

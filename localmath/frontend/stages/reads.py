@@ -22,6 +22,7 @@ from localmath.frontend.library.iterators import length
 from localmath.frontend.stages import keyed
 from localmath.frontend.stages.domains import CollectionCount
 from localmath.frontend.stages.elements import read_element, zero_element
+from localmath.frontend.stages.sections import section, spread_index
 from localmath.frontend.stages.sites import (
     coordinates_in,
     endpoint_site,
@@ -57,6 +58,8 @@ def read(store: Store, index: Any) -> Any:
         return gather(store, index)
     if type(index) is tuple and len(index) == 2 and isinstance(index[0], Lanes):
         return gather(store, *index)
+    if (several := spread_index(store, index)) is not None:
+        return section(store, several)
     return read_element(store, locate(store.space, index))
 
 

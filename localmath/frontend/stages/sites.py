@@ -13,8 +13,19 @@ from localmath.frontend.library.creation import as_value
 from localmath.frontend.stages.domains import extents_of
 from localmath.frontend.trace.arrays import Array
 from localmath.frontend.trace.graph import Node, current
-from localmath.frontend.trace.scalars import INT64, Scalar, as_index, convert, kind_of, raw, static_range
+from localmath.frontend.trace.scalars import (
+    INT64,
+    WEAK_INT,
+    Scalar,
+    as_index,
+    convert,
+    extent_value,
+    kind_of,
+    raw,
+    static_range,
+)
 from localmath.frontend.trace.series import Series
+from localmath.frontend.trace.slicing import from_the_end
 from localmath.sizes import at_most, same
 
 
@@ -34,11 +45,16 @@ def _affine(argument: Any) -> tuple[Any, int]:
     return argument, 0
 
 
+def binder_of(index: Any) -> Any:
+    """The binder, if an index is one plus a static offset."""
+    return _affine(index.node)[0] if type(index) is Scalar and index.kind == WEAK_INT else None
+
+
 def coordinates_in(place: Space | Collection, index: Any) -> list[Any]:
     index = as_value(index)
     parts = list(index) if isinstance(index, tuple | list | Array | Series) else [index]
     if any(isinstance(part, slice | Lanes) or part is ... for part in parts):
-        hint = "index one item, as in `f[i]`, or gather through a relation, as in `f[rel(i)]`"
+        hint = "only a field takes slices; a relation's lanes are a whole index, as in `f[rel(i)]`"
         raise refusal("unsupported_syntax", "an index is one integer, one per axis, or a relation's lanes", hint=hint)
     if not parts and isinstance(place, Space) and not place.shape:
         return [0]
@@ -54,7 +70,7 @@ def locate(place: Space | Collection, index: Any) -> Node:
     """The site at an index. Unless it is plainly inside, it is checked even if nothing uses it."""
     builder, extents = current(), extents_of(place)
     parts = coordinates_in(place, index)
-    pairs = [_affine(raw(convert(as_index(part), INT64))) for part in parts]
+    pairs = [_affine(raw(convert(position, INT64))) for position in _positions(place, parts)]
     for part, (base, _) in zip(parts, pairs, strict=True):
         if type(base) is Node and base.op in ("binder", "item") and kind_of(part).weak:
             _check_binder(place, base, len(parts))
@@ -72,6 +88,16 @@ def locate(place: Space | Collection, index: Any) -> Node:
         safe = safe and (inside or (axis in wrap and not same(extent, 0)))
     bases, offsets = zip(*pairs, strict=True)
     return builder.share("at", bases, data=(place, offsets, wrap), kept=not safe)
+
+
+def _positions(place: Space | Collection, parts: list[Any]) -> list[Any]:
+    """Static negative indices count from the end."""
+    builder, positions = current(), [as_index(part) for part in parts]
+    if isinstance(place, Collection):
+        counted = type(positions[0]) is int and positions[0] < 0
+        return [from_the_end(positions[0], Scalar(builder.share("count", (), INT64, place)))] if counted else positions
+    extents = place.extents if len(parts) == len(place.extents) else [math.prod(place.extents)]
+    return [from_the_end(position, extent_value(n)) for position, n in zip(positions, extents, strict=True)]
 
 
 def _reach(argument: Any) -> tuple[int, int] | None:

@@ -55,6 +55,8 @@ def _note_write(store: Store) -> None:
         raise refusal("mixed_laws", f"an ordered stage writes only its state, and {store.label} is not", hint=hint)
     if builder.notation and store not in builder.state:
         builder.written |= {store}
+    if builder.notation or store in builder.state:
+        builder.written |= {*builder.moments.get(store, ())}
 
 
 def _keys(value: Any, what: str) -> list[Any]:

@@ -18,6 +18,7 @@ class _Table:
     iterate: Callable[..., Any]
     # Filled by `stages`.
     read: Callable[..., Any]
+    whole_field: Callable[..., Any]
     read_record: Callable[..., Any]
     all_records: Callable[..., Any]
     write_from_python: Callable[..., None]

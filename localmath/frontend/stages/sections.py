@@ -1,0 +1,128 @@
+"""Slices of a field. As in NumPy they are views: an entry is read where it is used, and can be assigned."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from localmath.frontend.descriptors import Field, Space
+from localmath.frontend.errors import refusal
+from localmath.frontend.library.creation import as_value
+from localmath.frontend.library.indexing import take
+from localmath.frontend.stages.elements import read_element
+from localmath.frontend.stages.sites import binder_of, locate, note_read
+from localmath.frontend.trace.dispatch import DISPATCH, dispatched
+from localmath.frontend.trace.graph import current
+from localmath.frontend.trace.lazy import Index, Lazy, Shape, View
+from localmath.frontend.trace.scalars import extent_value, is_number
+from localmath.frontend.trace.series import SingleUse
+from localmath.frontend.trace.slicing import indexed
+from localmath.sizes import same
+
+
+class Moment(SingleUse):
+    """When the values of a field that can change were taken. The field's next write uses it up."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Whole(Lazy):
+    """The axes of a field's space, and then those of its element. A frozen one has `then`."""
+
+    field: Field
+    then: Moment | str | None = None
+
+    @property
+    def shape(self) -> Shape:  # type: ignore[override]
+        return (*map(extent_value, self.field.space.extents), *self.field.dtype.shape)
+
+    @property
+    def dtype(self) -> np.dtype:  # type: ignore[override]
+        return self.field.dtype.base
+
+    @property
+    def rank(self) -> int:
+        return len(self.field.space.extents)
+
+    @property
+    def form(self) -> Hashable:
+        return self.field, self.then
+
+    def wraps(self, axis: int) -> bool:
+        domain = current().domain
+        return self.field.space is domain.over and axis in domain.wrap
+
+    def frozen(self) -> Lazy:
+        builder = current()
+        if self.then is not None:
+            return self
+        if self.field not in builder.written and self.field not in builder.state:
+            return Whole(self.field, "the snapshot")
+        builder.moments.setdefault(self.field, []).append(moment := Moment())
+        return Whole(self.field, moment)
+
+    def element(self, coordinates: Index) -> Any:
+        if isinstance(self.then, Moment) and self.then in current().written:
+            message = f"a long array was computed from {self.field.label}, which has been written since"
+            hint = "use it before the write, keep it in another field, or copy one of static length: `np.array(...)`"
+            raise refusal("read_after_write", message, hint=hint)
+        if not isinstance(self.then, str):
+            note_read(self.field)
+        return read_element(self.field, locate(self.field.space, tuple(coordinates)))
+
+    def entry(self, index: Index) -> Any:
+        value = self.element(index[: self.rank])
+        for position in index[self.rank :]:
+            value = take(value, position)
+        return value
+
+    def viewed(self, starts: Index, steps: Index, axes: Sequence[int | None], shape: Shape) -> Any:
+        return View(self, tuple(starts), tuple(steps), tuple(axes), shape) if shape else self.entry(starts)
+
+
+@dispatched
+def whole_field(field: Field) -> Any:
+    return indexed(Whole(field), ..., checks_itself=True)
+
+
+def field_attribute(field: Field, name: str) -> Any:
+    """Its shape is its space's. It has the methods of the array of all its elements."""
+    space = field.space
+    facts = {"shape": as_value(space.shape), "size": as_value(space.size), "ndim": len(space.shape)}
+    return facts[name] if name in facts else DISPATCH.attribute(whole_field(field), name)
+
+
+def spread_index(field: Field, index: Any) -> tuple[Any, ...] | None:
+    """An index that takes other than one element, as a tuple: with a slice, or with too few or too many integers."""
+    builder, rank = current(), len(field.space.extents)
+    parts = index if type(index) is tuple else (index,)
+    if any(isinstance(part, slice) or part is ... or part is None for part in parts):
+        return as_value(parts)
+    if not all(is_number(part) for part in parts):
+        return None
+    if len(parts) == 1 < rank and builder.notation:
+        return parts if _is_row(field, parts[0]) else None
+    return parts if 1 < len(parts) < rank or rank < len(parts) <= rank + len(field.dtype.shape) else None
+
+
+def _is_row(field: Field, index: Any) -> bool:
+    """`a[i]` is a row if `i` runs over the first axis. Any other lone integer is flat, and no stage may have both."""
+    builder, over = current(), current().domain.over
+    binder, extents = binder_of(index), field.space.extents
+    if binder is builder.item and same(math.prod(extents), math.prod(builder.domain.extents)):
+        return False
+    is_row = binder is builder.item and isinstance(over, Space) and same(over.extents, extents[:1])
+    other = builder.lone_indices.get(not is_row)
+    if other is not None:
+        row, flat = (field, other) if is_row else (other, field)
+        message = f"one index takes a row of {row.label}, but a single element of {flat.label}, by its flat position"
+        raise refusal("type", message, hint=f"write each row with a slice: `{flat.label}[k, :]`, `{row.label}[i, :]`")
+    builder.lone_indices[is_row] = field
+    return is_row
+
+
+def section(field: Field, index: tuple[Any, ...]) -> Any:
+    return indexed(Whole(field), index, checks_itself=True)

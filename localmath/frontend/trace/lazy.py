@@ -1,0 +1,277 @@
+"""Arrays whose entries are computed where they are used, so that a long one stays a loop."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from localmath.dialects import limits
+from localmath.frontend.errors import refusal
+from localmath.frontend.trace.arrays import Array, Window, from_numbers, require_length
+from localmath.frontend.trace.dispatch import DISPATCH
+from localmath.frontend.trace.graph import Node, current
+from localmath.frontend.trace.loops import SHORT
+from localmath.frontend.trace.merge import UNSET, merge
+from localmath.frontend.trace.scalars import (
+    INT64,
+    Scalar,
+    check,
+    convert,
+    is_number,
+    needs_static,
+    same_number,
+    size_of,
+    strengthen,
+)
+from localmath.frontend.trace.series import Range, Series, Span, integer
+from localmath.frontend.trace.symbolic import Symbolic
+from localmath.frontend.trace.unions import Pick, Scopes, within_scope
+
+Index = Sequence[Any]
+Shape = tuple[Any, ...]
+"""Each length is a weak integer, static or computed."""
+
+
+def is_short(shape: Shape) -> bool:
+    return Scalar not in map(type, shape) and math.prod(shape) <= SHORT
+
+
+def shown(shape: Shape) -> str:
+    lengths = ("?" if size_of(length) is None else str(size_of(length)) for length in shape)
+    return f"[{', '.join(lengths)}]"
+
+
+class Lazy(Symbolic, Series):
+    shape: Shape
+    dtype: np.dtype
+
+    def entry(self, index: Index) -> Any:
+        """At one position for each axis."""
+        raise NotImplementedError
+
+    def frozen(self) -> Lazy:
+        """The values that it has now. A slice of a field is a view until then, as in NumPy."""
+        return self
+
+    @property
+    def parts(self) -> Sequence[Any]:
+        """What it is made of."""
+        return ()
+
+    @property
+    def form(self) -> Hashable:
+        """Those of one form meet part by part."""
+        raise NotImplementedError
+
+    def wraps(self, axis: int) -> bool:
+        return False
+
+    def viewed(self, starts: Index, steps: Index, axes: Sequence[int | None], shape: Shape) -> Any:
+        """See `View`."""
+        return settled(View(self, tuple(starts), tuple(steps), tuple(axes), shape)) if shape else self.entry(starts)
+
+    @property
+    def size(self) -> Any:
+        return functools.reduce(functools.partial(integer, "multiply"), self.shape, 1)
+
+    def span(self) -> Span:
+        return Range(0, self.shape[0], 1).span()
+
+    def length(self) -> Any:
+        return self.shape[0]
+
+    def item(self, position: Any) -> Any:
+        rest = range(len(self.shape) - 1)
+        return self.viewed([position, *(0 for _ in rest)], [1] * len(self.shape), [None, *rest], self.shape[1:])
+
+    def transposed(self) -> Any:
+        rank = len(self.shape)
+        return self.viewed([0] * rank, [1] * rank, range(rank)[::-1], self.shape[::-1])
+
+    def spelled_out(self) -> Array:
+        for length in self.shape:
+            if type(length) is Scalar:
+                hint = "loop over the slice, combine it entry by entry, reduce it, or assign it to a slice of a field"
+                raise needs_static(length, "the length of an array that is kept in a stage", hint)
+        require_length(math.prod(self.shape))
+        if math.prod(self.shape) > limits.UNROLL:
+            hint = "combine the slice entry by entry, reduce it, or assign it to a slice of a field"
+            raise refusal("limit", f"an array made of a slice has at most {limits.UNROLL} entries", hint=hint)
+        return from_numbers([self.entry(index) for index in np.ndindex(self.shape)], self.shape, self.dtype)
+
+    def merge_whole(self, values: Sequence[Any], pick: Pick, scopes: Scopes) -> Any:
+        present = [value for value in values if value is not UNSET]
+        if all(isinstance(value, Lazy) and value.form == self.form for value in present):
+            return None
+        arrays = []
+        for position, value in enumerate(values):
+            with within_scope(scopes, position):
+                arrays.append(value.spelled_out() if isinstance(value, Lazy) else value)
+        return merge(arrays, pick, scopes)
+
+    def __repr__(self) -> str:
+        return f"<symbolic {self.dtype}{shown(self.shape)}>"
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class View(Lazy):
+    """Each axis of `base` is at its start, plus its step times the position on its one of `axes`, if it has one."""
+
+    base: Lazy
+    starts: tuple[Any, ...]
+    steps: tuple[Any, ...]
+    axes: tuple[int | None, ...]
+    shape: Shape
+
+    @property
+    def dtype(self) -> np.dtype:  # type: ignore[override]
+        return self.base.dtype
+
+    @property
+    def parts(self) -> Sequence[Any]:
+        return (self.base,)
+
+    @property
+    def form(self) -> Hashable:
+        return self.base.form, self.axes, len(self.shape)
+
+    def in_base(self, index: Index) -> list[Any]:
+        return [
+            start if axis is None else integer("add", start, integer("multiply", index[axis], step))
+            for start, step, axis in zip(self.starts, self.steps, self.axes, strict=True)
+        ]
+
+    def entry(self, index: Index) -> Any:
+        return self.base.entry(self.in_base(index))
+
+    def frozen(self) -> Lazy:
+        return dataclasses.replace(self, base=self.base.frozen())
+
+    def viewed(self, starts: Index, steps: Index, axes: Sequence[int | None], shape: Shape) -> Any:
+        strides = [
+            1 if axis is None else integer("multiply", step, steps[axis])
+            for step, axis in zip(self.steps, self.axes, strict=True)
+        ]
+        return self.base.viewed(
+            self.in_base(starts), strides, [None if a is None else axes[a] for a in self.axes], shape
+        )
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Computed(Lazy):
+    """Each entry is `compute(index, *operands)`."""
+
+    compute: Callable[..., Any]
+    operands: tuple[Any, ...]
+    shape: Shape
+    dtype: np.dtype
+
+    @property
+    def parts(self) -> Sequence[Any]:
+        return self.operands
+
+    @property
+    def form(self) -> Hashable:
+        return self.compute, tuple(each.form if isinstance(each, Lazy) else None for each in self.operands)
+
+    def entry(self, index: Index) -> Any:
+        return convert(self.compute(index, *self.operands), self.dtype)
+
+
+def lazies_in(value: Any) -> Iterator[Lazy]:
+    if isinstance(value, Lazy):
+        yield value
+        for part in value.parts:
+            yield from lazies_in(part)
+
+
+def settled(value: Lazy) -> Any:
+    """What is short and no view of a field is an ordinary array."""
+    is_computed = isinstance(value.base if isinstance(value, View) else value, Computed)
+    return value.spelled_out() if is_computed and is_short(value.shape) else value
+
+
+def _held(operand: Any) -> Any:
+    if isinstance(operand, Array) and (not isinstance(operand, Window) or operand.private):
+        return Array(operand.grid(), operand.dtype)
+    return operand.frozen() if isinstance(operand, Lazy) else operand
+
+
+def computed(compute: Callable[..., Any], operands: Sequence[Any], shape: Shape) -> Any:
+    """An array of `compute(index, *operands)`, or without axes a number."""
+    if not shape:
+        return strengthen(compute((), *operands))
+    builder, held = current(), tuple(map(_held, operands))
+    with builder.inside(scope := builder.new_scope()):
+        index = [Scalar(Node("counter", (), INT64, None, scope), weak=True) for _ in shape]
+        dtype = strengthen(compute(index, *held)).dtype
+    return settled(Computed(compute, held, shape, dtype))
+
+
+def shape_of(value: Any) -> Shape:
+    """Of a number, an array of either kind, or a gather of numbers."""
+    return () if is_number(value) else value.shape if isinstance(value, Array | Lazy) else (len(value),)
+
+
+def entry_of(value: Any, index: Index) -> Any:
+    """With NumPy's broadcasting."""
+    if not (shape := shape_of(value)):
+        return value
+    own = [0 if same_number(n, 1) else k for k, n in zip(index[len(index) - len(shape) :], shape, strict=True)]
+    if isinstance(value, Array):
+        return DISPATCH.take(value, tuple(own), safe=True)
+    return value.entry(own) if isinstance(value, Lazy) else value.item(own[0])
+
+
+def common_length(first: Any, second: Any) -> Any:
+    """Of two axes that must agree. Where only the running stage can tell, it is checked."""
+    if not same_number(first, second):
+        if Scalar not in (type(first), type(second)):
+            raise refusal("type", "the shapes do not match", expected=first, actual=second)
+        check(integer("equal", first, second), "invalid_value", "two arrays differ in length", actual=second)
+    return second if type(second) is int or size_of(first) is None else first
+
+
+def common_shape(shapes: Sequence[Shape]) -> Shape:
+    """Only a static length of 1 is stretched."""
+    rank, lengths = max(map(len, shapes)), []
+    for axis in range(-rank, 0):
+        own = [shape[axis] for shape in shapes if len(shape) >= -axis and not same_number(shape[axis], 1)]
+        lengths.append(functools.reduce(common_length, own) if own else 1)
+    return tuple(lengths)
+
+
+def mapped(function: Callable[..., Any], operands: Sequence[Any]) -> Any:
+    """A function of numbers, entry by entry. Beside an array of its own size there is no code to save."""
+
+    def compute(index: Index, *values: Any) -> Any:
+        return function(*(entry_of(value, index) for value in values))
+
+    result = computed(compute, operands, common_shape([*map(shape_of, operands)]))
+    spelled = (each for each in operands if type(each) is Array and Scalar in map(type, each.scalars()))
+    if isinstance(result, Lazy) and any(same_number(each.size, result.size) for each in spelled):
+        return result.spelled_out()
+    return result
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Flattened(Series):
+    """Every entry, in row-major order."""
+
+    array: Lazy
+
+    def span(self) -> Span:
+        return Range(0, self.array.size, 1).span()
+
+    def item(self, position: Any) -> Any:
+        index = []
+        for length in self.array.shape[:0:-1]:
+            outer = integer("floor_divide", position, length)
+            index.append(integer("subtract", position, integer("multiply", outer, length)))
+            position = outer
+        return self.array.entry([position, *reversed(index)])

@@ -1,0 +1,146 @@
+"""NumPy's basic indexing of lazy arrays, whose lengths and positions may be computed."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from localmath.frontend.errors import refusal
+from localmath.frontend.trace.dispatch import DISPATCH
+from localmath.frontend.trace.graph import Node
+from localmath.frontend.trace.lazy import Lazy
+from localmath.frontend.trace.merge import either
+from localmath.frontend.trace.scalars import (
+    INT64,
+    Scalar,
+    as_index,
+    check,
+    convert,
+    extent_value,
+    is_number,
+    raw,
+    size_of,
+    static_range,
+)
+from localmath.frontend.trace.series import integer
+from localmath.sizes import at_most, same
+
+
+def from_the_end(position: Any, length: Any) -> Any:
+    """A static negative position counts from the end. The counter of a constant loop is static, unrolled or not."""
+    if type(position) is not Scalar:
+        return integer("add", length, position) if -(2**62) < position < 0 else position
+    if position.node.static and (static_range(position.node) or (-1, 0))[0] < 0:
+        return either(integer("less", position, 0), integer("add", position, length), position)
+    return position
+
+
+def _terms(argument: Any, depth: int = 8) -> dict[Any, Any]:
+    """An integer as a sum of nodes times sizes. The constant term is under None."""
+    if (size := size_of(argument)) is not None:
+        return {None: size}
+    if argument.op == "convert" and depth and argument.args[0].dtype.name == "int32":
+        return _terms(argument.args[0], depth - 1)  # a sum that wrapped was no index
+    if argument.op not in ("add", "subtract", "multiply") or not depth:
+        return {argument: 1}
+    left, right = (_terms(each, depth - 1) for each in argument.args)
+    if argument.op != "multiply":
+        return _sum(left, right, 1 if argument.op == "add" else -1)
+    if set(left) == {None}:
+        left, right = right, left
+    return _sum({}, left, right[None]) if set(right) == {None} else {argument: 1}
+
+
+def _sum(left: dict[Any, Any], right: dict[Any, Any], factor: Any) -> dict[Any, Any]:
+    return {key: left.get(key, 0) + factor * right.get(key, 0) for key in left | right}
+
+
+def distance(start: Any, stop: Any) -> Any:
+    """`stop - start` if it is a constant or made of extents, and else None."""
+    terms = _sum(*(_terms(raw(convert(end, INT64))) for end in (stop, start)), -1)
+    return None if any(type(key) is Node and not same(n, 0) for key, n in terms.items()) else terms.get(None, 0)
+
+
+def _end(end: Any, length: Any, default: Any, lowest: int, highest: Any) -> Any:
+    if end is None:
+        return default
+    if type(end) is int:
+        end = max(-(2**62) + 1, min(end, 2**62))
+        return integer("maximum", from_the_end(end, length), lowest) if end < 0 else integer("minimum", end, highest)
+    message = "a computed end of a slice is negative"
+    check(integer("greater_equal", end, 0), "out_of_range", message, "0 or more", end)
+    return integer("minimum", end, highest)
+
+
+def _cut(index: slice, length: Any, wraps: bool, checks_itself: bool) -> tuple[Any, Any, Any]:
+    """The start, the step and the length of a slice.
+
+    A window, whose computed ends are a fixed distance apart, keeps that length and must lie inside the axis.
+    """
+    start, stop, step = (end if end is None else as_index(end, "an end of a slice") for end in _ends(index))
+    step = 1 if step is None else step
+    if type(step) is Scalar:
+        check(integer("greater", step, 0), "invalid_value", "a computed step of a slice is not positive", actual=step)
+    elif step == 0:
+        raise refusal("type", "the step of a slice is not zero")
+    backward, last = type(step) is int and step < 0, integer("subtract", length, 1)
+    moving = start is not None and stop is not None and (size_of(start) is None or size_of(stop) is None)
+    if moving and (fixed := distance(start, stop)) is not None:
+        reach = extent_value(fixed)
+        if not wraps and (not checks_itself or start.node.static):
+            low, high = (integer("add", stop, 1), integer("add", start, 1)) if backward else (start, stop)
+            inside = either(integer("greater_equal", low, 0), integer("less_equal", high, length), False)
+            check(inside, "out_of_range", "a slice of fixed length leaves its axis", actual=start)
+    elif moving and wraps:
+        reach = integer("subtract", stop, start)
+    else:
+        lowest, highest = (-1, last) if backward else (0, length)
+        first, end = (highest, lowest) if backward else (lowest, highest)
+        stop = _end(stop, length, end, lowest, highest)
+        is_plain = type(start) is int and start >= 0 and not backward  # past the end it leaves no entries anyway
+        start = min(start, 2**62) if is_plain else _end(start, length, first, lowest, highest)
+        reach = integer("subtract", stop, start)
+    reach, stride = (integer("subtract", 0, reach), -step) if backward else (reach, step)
+    if type(stride) is Scalar or stride > 1:
+        reach = integer("add", integer("floor_divide", integer("subtract", reach, 1), stride), 1)
+    is_size = (size := size_of(reach)) is not None and at_most(0, size)
+    return start, step, reach if is_size else integer("maximum", reach, 0)
+
+
+def _ends(index: slice) -> tuple[Any, Any, Any]:
+    return index.start, index.stop, index.step
+
+
+def _position(index: Any, length: Any, checked: bool) -> Any:
+    position = from_the_end(as_index(index), length)
+    if checked:
+        inside = either(integer("greater_equal", position, 0), integer("less", position, length), False)
+        check(inside, "out_of_range", "the index is outside the slice", actual=position)
+    return position
+
+
+def indexed(array: Lazy, index: Any, checks_itself: bool = False) -> Any:
+    """`array[index]`. A whole field `checks_itself`, as each entry is read."""
+    parts = [extent_value(part) for part in (index if type(index) is tuple else [index])]
+    if not all(part is None or part is ... or isinstance(part, slice) or is_number(part) for part in parts):
+        return DISPATCH.take(array.spelled_out(), index)
+    rank, used = len(array.shape), sum(part is not None and part is not ... for part in parts)
+    dots = [k for k, part in enumerate(parts) if part is ...] or [len(parts)]
+    if used > rank or len(dots) > 1:
+        raise refusal("type", "there are too many indices", expected=f"at most {rank}", actual=used)
+    parts[dots[0] : dots[0] + 1] = [slice(None)] * (rank - used)
+    starts, steps, axes, shape = [], [], list[int | None](), list[Any]()
+    for part in parts:
+        if part is None:
+            shape.append(1)
+            continue
+        axis = len(starts)
+        if isinstance(part, slice):
+            start, step, length = _cut(part, array.shape[axis], array.wraps(axis), checks_itself)
+            axes.append(len(shape))
+            shape.append(length)
+        else:
+            start, step = _position(part, array.shape[axis], not checks_itself), 1
+            axes.append(None)
+        starts.append(start)
+        steps.append(step)
+    return array.viewed(starts, steps, axes, tuple(shape))

@@ -1,0 +1,79 @@
+"""Slices of fields, against the same function run by Python on NumPy's arrays."""
+
+import types
+
+import numpy as np
+import pytest
+
+import localmath as lm
+
+ROWS, LONG = 5, 40
+n, m = lm.Extent("n"), lm.Extent("m")
+
+
+def in_python(function, shape, arrays):
+    """The plain loop, with each field that the function captures replaced by a copy of its array."""
+    arrays = {field: np.array(values, field.dtype.base) for field, values in arrays.items()}
+    cells = [types.CellType(arrays.get(cell.cell_contents, cell.cell_contents)) for cell in function.__closure__]
+    plain = types.FunctionType(function.__code__, function.__globals__, closure=tuple(cells))
+    for index in np.ndindex(shape):
+        plain(*index)
+    return arrays
+
+
+def whole_numbers(*shape):
+    """Their sums are exact in any order."""
+    return np.random.default_rng(shape).integers(-9, 10, shape).astype(float)
+
+
+@pytest.mark.parametrize(("shape", "backend"), [((ROWS, LONG), "reference"), ((n, m), "reference"), ((n, m), "cpu")])
+def test_reads(run, shape):
+    rows = lm.Space(shape[0])
+    a, x, edges = (lm.Field(lm.Space(each), np.float64) for each in (shape, shape[1], shape[1]))
+    v, out = lm.Field(rows, (np.float64, 3)), lm.Field(rows, (np.float64, 22))
+
+    def cases(i):
+        row = a[i, :]
+        out[i] = [
+            np.dot(a[i, :], x[:]) + a[i] @ x[:] + np.dot(row, x),
+            (row * x[:] + 1).sum() + np.sum(np.abs(row[1:] - row[:-1]) ** 2),
+            a[:, i].max() - row[::-1].argmin() + row[2:-3:3].mean(),
+            np.dot([1, -2, 1], x[i : i + 3]) + x[3 * i : 3 * (i + 1)][1],
+            a[-1, -2] + x[-1] + row[-3] + row[i] + a[i, -5:][1] + a[i, :1000].size,
+            a.shape[1] + 100 * len(a) + a.size * a.ndim + len(row[i : i + 2]),
+            np.linalg.norm(row) + np.linalg.norm(row - 1, np.inf),
+            (a[:, :] @ x[:])[i] + (a[:, :].T @ a[:, 0])[i] + np.outer(x[:], row)[i, 2],
+            a[1:, ::2].sum() + a.sum(axis=0)[i] + a[:, :].min(axis=1, keepdims=True)[i, 0],
+            sum(p * q for p, q in zip(row, x, strict=True)) + max(row) + (3 in row),
+            np.where(row > 0, row, x[:]).sum() + np.count_nonzero(row.clip(0, 4)) + (row < 0).sum(),
+            np.searchsorted(edges, x[i]) + np.searchsorted(edges[:], 3, side="right"),
+            np.interp(i + 0.5, edges, x),
+            v[i, 1] + v[:, 2].sum() + (v[:] - v[i]).max() + v[i, ::-1][0],
+            (row if i % 2 else a[0, :]).sum(),
+            np.diff(row)[i] + row.astype(np.int32).sum() + row.copy()[i],
+            x[i + 4 : i + 1 : -1][0] + x[5:2].size + x[:0].size,
+            (row[:, None] * x[None, :])[i, 1],
+            row.var() * 0 + row[:4].reshape(2, 2).T[0, 1] if shape_is_static else 0,
+            np.any(row > 8) + 2 * (row == x[:]).all(),
+            np.zeros_like(row).sum() + np.ones_like(row, a.dtype).sum(),
+            v[1:][i % 2] @ v[0],
+        ]
+
+    shape_is_static = shape[0] is ROWS
+    values = {a: whole_numbers(ROWS, LONG), x: whole_numbers(LONG), edges: np.arange(LONG) * 2.0 - 6}
+    values |= {v: whole_numbers(ROWS, 3), out: np.zeros((ROWS, 22))}
+    np.testing.assert_array_equal(run(lm.law(rows)(cases), values)(out), in_python(cases, ROWS, values)[out])
+
+
+def test_a_window_wraps_on_a_periodic_axis_and_fails_elsewhere(run, fails):
+    cells = lm.Space((4, 3))
+    u, v = lm.Field(cells, np.float64), lm.Field(cells, np.float64)
+
+    def smooth(i, j):
+        v[i, j] = u[i - 1 : i + 2, j].sum()
+
+    values = whole_numbers(4, 3)
+    got = run(lm.law(lm.periodic(cells))(smooth), {u: values, v: 0})(v)
+    assert np.array_equal(got, values + np.roll(values, 1, 0) + np.roll(values, -1, 0))
+    with fails("out_of_range"):
+        run(lm.law(cells)(smooth), {u: values, v: 0})
