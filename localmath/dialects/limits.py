@@ -11,7 +11,11 @@ COMPONENTS = 2**12
 LOCAL_ARRAY = 2**14
 """Scalars in the arrays that one stage writes: they live on the stack."""
 TRIPS = 2**31
-"""Rounds of one loop, and writes by one item."""
+"""The largest bound on the rounds of a loop, or on the writes of an item."""
+UNBOUNDED = 2**63 - 1
+"""Stands for no such bound."""
+BRIEF = 2**16
+"""Rounds within which a loop without a bound must be proved to end, for nothing to watch it."""
 NESTING = 64
 """Depth of regions, records and derived relations."""
 OPS = 500_000

@@ -25,6 +25,8 @@ ACTUAL = 3
 """After a failure: an int64, or the bits of a float64, as the failure's `actual` says."""
 REPORT_WORDS = 4
 INTERRUPTED = -1
+INTERRUPTION = "interrupted"
+"""The key of the check that reports INTERRUPTED."""
 
 UNALIGNED = 1
 """The memory space of a memref whose strides count bytes, and whose elements may lie at any address."""

@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from localmath.dialects import plan
-from localmath.passes.emit.builder import at_end, at_start, before, enclosing, erase, inserting, move
+from localmath.passes.emit.builder import Index, at_end, at_start, before, enclosing, erase, inserting, move
 from localmath.passes.emit.folds import Fold
 from localmath.passes.emit.memory import Site
 from localmath.passes.emit.steps import Plan
@@ -19,13 +19,15 @@ from localmath.passes.lowering import PlanPass
 
 @dataclass(frozen=True)
 class LowerEffects(PlanPass):
-    """Makes what is left in kernels of folds, cursors, checks and halts into loads, stores and loops."""
+    """Makes what is left in kernels of folds, cursors, checks, polls and halts into loads, stores and loops."""
 
     name = "lower-effects"
 
     def rewrite(self, whole: Plan, found: Sequence[Operation]) -> None:
         flags: dict[plan.BoxLoop, SSAValue] = {}
         halts: dict[plan.SweepOp, list[plan.HaltOp]] = {}
+        polling = {_part_of(op) for op in found if isinstance(op, plan.PollOp)}
+        allowances: dict[plan.KernelOp, SSAValue] = {}
         for op in found:
             match op:
                 case plan.FoldOp():
@@ -39,6 +41,12 @@ class LowerEffects(PlanPass):
                     with before(op) as b:
                         kept = b.select(op.holds, op.value, op.fallback)
                     erase(op, kept)
+                case plan.PollOp():
+                    _poll(whole, op, allowances)
+                case plan.NoticeOp() if _part_of(op) in polling:  # other parts' loops may be waiting to hear of it
+                    with before(op) as b, b.when(b.negate(op.holds)):
+                        whole.suspect(b, _first_item(_part_of(op)))
+                    erase(op)
                 case plan.NoticeOp():
                     _notice(whole, op, flags)
                 case plan.HaltOp():
@@ -59,18 +67,47 @@ def _fold(fold: Fold) -> None:
     erase(fold.op)
 
 
+def _part_of(op: plan.NoticeOp | plan.PollOp) -> plan.BoxLoop:
+    part = enclosing(op, plan.BoxLoop)
+    ranks = (0, 1) if isinstance(op, plan.PollOp) else (1,)
+    op.require(isinstance(part, plan.SweepOp) or (part and len(part.box) in ranks), "it stands in a map")
+    assert part is not None
+    return part
+
+
+def _first_item(part: plan.BoxLoop) -> Index:
+    return part.begin if isinstance(part, plan.SweepOp) else part.body.block.args[0] if part.box else 0
+
+
+def _poll(whole: Plan, op: plan.PollOp, allowances: dict[plan.KernelOp, SSAValue]) -> None:
+    """A thread looks only when its allowance of rounds is spent. Once it must stop, it gets no more."""
+    item, kernel = _first_item(_part_of(op)), enclosing(op, plan.KernelOp)
+    assert kernel is not None
+    if kernel not in allowances:
+        with at_start(kernel) as b:
+            allowances[kernel] = b.local(i32, plan.ROUNDS_A_POLL)
+    with before(op) as b:
+        left = b.sub(b.load(allowances[kernel]), op.rounds.value.data)
+
+        def look() -> list[Index]:
+            goes_on = b.insert(plan.WatchOp(whole.status, b.value(item))).goes_on
+            return [goes_on, b.select(goes_on, b.constant(plan.ROUNDS_A_POLL, i32), 0)]
+
+        goes_on, renewed = b.branch(b.compare("slt", left, 0), look, lambda: [b.truth(True), left])
+        b.store(renewed, allowances[kernel])
+    erase(op, goes_on)
+
+
 def _notice(whole: Plan, op: plan.NoticeOp, flags: dict[plan.BoxLoop, SSAValue]) -> None:
     """A part that has failed makes its first item a suspect."""
-    part = enclosing(op, plan.BoxLoop)
-    op.require(isinstance(part, plan.SweepOp) or (part and len(part.box) == 1), "it stands in a map")
-    assert part is not None
+    part = _part_of(op)
     if part not in flags:
         is_sweep = isinstance(part, plan.SweepOp)
         with before(part) if is_sweep else at_start(part) as b:
             flags[part] = b.local(i32, 0)  # not a bool, which C compilers do not vectorise as a reduction
         with inserting(InsertPoint.after(part), part.location) if is_sweep else at_end(part) as b:
             with b.when(b.compare("ne", b.load(flags[part]), 0)):
-                whole.suspect(b, part.operands[0] if is_sweep else part.body.block.args[0])
+                whole.suspect(b, _first_item(part))
     with before(op) as b:
         b.store(b.either(b.load(flags[part]), b.convert(b.negate(op.holds), i32)), flags[part])
     erase(op)

@@ -31,7 +31,7 @@ _REMOVERS: dict[type[Operation], str] = {
     plan.TilesOp: "cpu-tile",
     **dict.fromkeys([plan.PortOp, plan.OrderOp], "lower-publications"),
     plan.PartitionOp: "lower-partitions",
-    **dict.fromkeys([plan.TakeOp, plan.HaltOp, plan.AssumeOp, plan.NoticeOp], "lower-effects"),
+    **dict.fromkeys([plan.TakeOp, plan.HaltOp, plan.AssumeOp, plan.NoticeOp, plan.PollOp], "lower-effects"),
     plan.MemoryOp: "allocate",
 }
 

@@ -301,6 +301,8 @@ class _ForGpu(_Outliner):
     def lower_primitive(self, b: Builder, op: Operation) -> Sequence[SSAValue]:
         if isinstance(op, plan.SweepOp):
             raise too_early(op, NAME, "gpu-grid")
+        if isinstance(op, plan.WatchOp):
+            return self.primitive(b, self.device, "watch", op.operands).results
         if not isinstance(op, plan.ExchangeOp):
             raise error_at(op, "invalid_ir", f"{op.name} is not for a GPU")
         value = b.load(op.local)

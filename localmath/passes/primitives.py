@@ -10,7 +10,7 @@ from xdsl.dialects import arith, memref
 from xdsl.dialects.builtin import IntegerAttr, MemRefType, NoneAttr, StridedLayoutAttr, i64
 from xdsl.ir import Attribute, SSAValue
 
-from localmath.dialects import plan
+from localmath.dialects import manifest, plan
 from localmath.dialects.scalars import known_strides, width
 from localmath.passes.emit.builder import Builder, Index
 
@@ -105,6 +105,11 @@ def skew(b: Builder, memory: SSAValue, *indices: SSAValue) -> Results:
     return [b.rem(b.add(b.div(address, size), offset), plan.LINE_BYTES // size)]
 
 
+def watch(b: Builder, status: SSAValue, item: SSAValue) -> Results:
+    suspect = b.index(b.load(status, plan.PENDING))
+    return [b.all(b.compare("ne", b.load(status, manifest.OK), 0), b.compare("sgt", suspect, item))]
+
+
 def workgroup_type(scalar: Attribute) -> MemRefType:
     return MemRefType(scalar, [plan.GROUP], memory_space=_WORKGROUP)
 
@@ -128,7 +133,7 @@ def _nothing(b: Builder, *arguments: SSAValue, **facts: Any) -> Results:
 DEFINITIONS: dict[str, Callable[..., Results]] = {
     **{
         define.__name__: define
-        for define in (scan, sort, compress, gather, shifted, stream, stream_part, skew, exchange)
+        for define in (scan, sort, compress, gather, shifted, stream, stream_part, skew, watch, exchange)
     },
     # These matter only to a profile, or to the tuned code of the others.
     **dict.fromkeys(("mark", "slide", "fence"), _nothing),

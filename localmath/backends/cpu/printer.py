@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,7 +17,7 @@ from localmath.backends.cpu.stacks import own_stacks
 from localmath.backends.printer import CPrinter
 from localmath.backends.printer.expressions import c_type
 from localmath.backends.printer.statements import ENTRIES
-from localmath.dialects import manifest
+from localmath.dialects import manifest, plan
 from localmath.dialects.facts import fact
 from localmath.dialects.locations import error_at
 from localmath.dialects.scalars import width
@@ -38,6 +39,10 @@ def _bounds_of(loop: affine.ParallelOp) -> tuple[int, int]:
     return begin, end
 
 
+def _calls(op: Operation, names: Collection[str]) -> bool:
+    return any(isinstance(inner, func.CallOp) and inner.callee.string_value() in names for inner in op.walk())
+
+
 class CpuPrinter(CPrinter):
     def __init__(self, module: ModuleOp) -> None:
         super().__init__(module)
@@ -50,6 +55,9 @@ class CpuPrinter(CPrinter):
         self.stacks = own_stacks(self.functions)
         self.stack_bytes = max(self.stacks.values(), default=0)
         self.part_functions: dict[Operation, str] = {}
+        watches = {name for name, op in self.functions.items() if fact(op, "plan.primitive") == "watch"}
+        self.watched = {name for name, op in self.functions.items() if watches and _calls(op, watches)}
+        """The kernels with loops that may be endless."""
         self.interleaved = interleaved_loads(op for name, op in self.functions.items() if name not in ENTRIES)
 
     def headers(self) -> tuple[str, str]:
@@ -91,13 +99,10 @@ class CpuPrinter(CPrinter):
                 name = self.name(value, "b")
                 self.line(f"{self.pointer_type(value.type)}const {name} = arguments->buffers[{position}];")
 
-    def needs_stack(self, op: Operation) -> bool:
-        return isinstance(op, func.CallOp) and op.callee.string_value() in self.stacks
-
     def steps_in_parts(self, block: Block) -> Iterator[Operation]:
-        """The steps that become functions of a part's number: parallel loops, and calls that need their own stack."""
+        """The steps that become functions of a part's number: parallel loops, and calls with a stack or a watch."""
         for op in block.ops:
-            if isinstance(op, affine.ParallelOp) or self.needs_stack(op):
+            if isinstance(op, affine.ParallelOp) or (not op.regions and _calls(op, {*self.stacks, *self.watched})):
                 yield op
                 continue
             for inner in (inner for region in op.regions for inner in region.blocks):
@@ -116,7 +121,7 @@ class CpuPrinter(CPrinter):
                     raise error_at(step, "invalid_ir", "a step of an entry takes only buffers and constants")
             self.part_functions[step] = name
             self.print_parallel(step) if isinstance(step, affine.ParallelOp) else super().print_statement(step)
-        if any(map(self.needs_stack, step.walk())):
+        if _calls(step, self.stacks):
             self.part_functions[step] = f"{name}_on_stack"
             self.line(f"LM_ON_OWN_STACK({name}_on_stack, {name})")
         self.line("")
@@ -132,8 +137,12 @@ class CpuPrinter(CPrinter):
             return super().print_statement(op)
         self.uses_threads |= self.parts_of(op) > 1
         function, parts, work = self.part_functions[op], self.parts_of(op), fact(op, "plan.work")
-        if work is not None and parts > 1:
-            self.line(f"if ({self.size(work)} < {2 * (self.manifest.grain or 0)}ll)")
+        is_small = work is not None and parts > 1 and f"{self.size(work)} < {2 * (self.manifest.grain or 0)}ll"
+        if _calls(op, self.watched):
+            threads = f"{is_small} ? 1 : {parts}" if is_small else parts
+            return self.line(f"lm_watched(execution, {self.status}, {function}, {parts}, {threads});")
+        if is_small:
+            self.line(f"if ({is_small})")
             self.line(f"  for (int part = 0; part < {parts}; ++part) {function}(arguments, part);")
             self.line("else")
         self.line(f"lm_parallel(arguments, {function}, arguments, {parts});")
@@ -211,6 +220,11 @@ class CpuPrinter(CPrinter):
                 assert isinstance(line := call.arguments[0].type, MemRefType)
                 bits, stride = width(line.element_type), fact(declaration, "plan.stride")
                 self.line(f"LM_GATHER({bits}, {texts[0]}, {self.address(*call.arguments[1:])}, {stride})")
+            case "watch":
+                words = {"OK": manifest.OK, "FAILURE": manifest.FAILURE, "PENDING": plan.PENDING}
+                text = _header("watch").replace("LM_INTERRUPTED", str(manifest.INTERRUPTED))
+                self.primitives.setdefault("watch", re.sub(r"\[LM_(\w+)\]", lambda word: f"[{words[word[1]]}]", text))
+                self.declare(call.results[0], f"lm_goes_on({', '.join(texts)})")
             case "fence":
                 self.line("lm_stream_fence();")
             case _:

@@ -12,6 +12,7 @@ from localmath.backends.cuda.launches import block_size_of, gpu_module_of
 from localmath.backends.cuda.primitives import source_of
 from localmath.backends.printer import CPrinter
 from localmath.backends.printer.expressions import literal
+from localmath.dialects import manifest, plan
 from localmath.dialects.facts import fact
 from localmath.dialects.locations import origin_of
 from localmath.dialects.scalars import constant_value
@@ -59,6 +60,9 @@ class CudaPrinter(CPrinter):
         return super().expression(op, [left, right])
 
     def print_primitive(self, call: func.CallOp, declaration: func.FuncOp | gpu.FuncOp) -> None:
+        if fact(declaration, "plan.primitive") == "watch":
+            words, item = f"((volatile i64 *){self.bare(call.arguments[0])})", self.texts[call.arguments[1]]
+            return self.declare(call.results[0], f"{words}[{manifest.OK}] && {words}[{plan.PENDING}] > {item}")
         if fact(declaration, "plan.primitive") != "exchange":
             return super().print_primitive(call, declaration)
         self.exchanges = True

@@ -52,6 +52,7 @@ class Interpreter:
         """Executes the law, given a scalar of each parameter's type. Raises LocalMathError if a stage fails.
 
         `poll` is called between the rounds of a repeat. If it returns true the law stops there, and this returns False.
+        In a loop without a bound it raises KeyboardInterrupt instead.
         """
         self._snapshot.parameters = {
             name: np.array(parameters[name], op.dtype).astype(held_as(op.dtype)).item()
@@ -64,6 +65,7 @@ class Interpreter:
         for op in parent.body.ops:
             if isinstance(op, law.StageOp):
                 start = time.perf_counter()
+                self._stages[op].body.poll = poll or bool
                 self._stages[op].run()
                 self.seconds[op] += time.perf_counter() - start
             elif isinstance(op, law.RepeatOp) and not self._repeat(op, poll):

@@ -25,7 +25,7 @@ from localmath.dialects.law.base import SizeAttr, size_attribute, size_of
 from localmath.dialects.law.reads import BodyOperation
 from localmath.dialects.law.structure import stage_of
 from localmath.dialects.law.syntax import OneSize
-from localmath.sizes import may_be_at_most
+from localmath.sizes import may_be_at_most, same
 
 CHECK_CONTRACTS = (
     "assertion",
@@ -42,18 +42,19 @@ CHECK_CONTRACTS = (
 class LoopOp(BodyOperation):
     """Counts from `begin` up to `end`, carrying values. More than `maximum` rounds fail the stage before the first.
 
-    Unlike `scf.for` it has a bound, which only extents may change, and can end early: see `law.next`.
+    Unlike `scf.for` it can end early: see `law.next`. Only extents may change a `maximum`. A loop without one may be
+    endless, so it runs before anything is published, and can be interrupted.
     """
 
     name = "law.loop"
     begin = operand_def(i64)
     end = operand_def(i64)
     initial = var_operand_def()
-    most = prop_def(SizeAttr)
+    most = opt_prop_def(SizeAttr)
     final = var_result_def()
     body = region_def("single_block")
     assembly_format = (
-        "$begin `to` $end `maximum` custom<OneSize>($most)"
+        "$begin `to` $end (`maximum` custom<OneSize>($most)^)?"
         " (`carry` $initial^ `:` type($initial) `->` type($final))?"
         " attr-dict-with-keyword $body"
     )
@@ -66,13 +67,13 @@ class LoopOp(BodyOperation):
         super().__init__(
             operands=[begin, end, initial],
             result_types=[types],
-            properties={"most": size_attribute(maximum)},
+            properties={"most": None if same(maximum, limits.UNBOUNDED) else size_attribute(maximum)},
             regions=[Region(Block(arg_types=[i64, *types]) if body is None else body)],
         )
 
     @property
     def maximum(self) -> int:
-        return size_of(self.most)
+        return limits.UNBOUNDED if self.most is None else size_of(self.most)
 
     @property
     def next(self) -> NextOp:
@@ -83,9 +84,10 @@ class LoopOp(BodyOperation):
 
     def verify_(self) -> None:
         types = list(self.initial.types)
-        self.require_sizes(self.most)
-        fits = may_be_at_most(0, self.maximum) and may_be_at_most(self.maximum, limits.TRIPS)
-        self.require(fits, f"a maximum lies in 0..{limits.TRIPS}")
+        if self.most is not None:
+            self.require_sizes(self.most)
+            fits = may_be_at_most(0, self.maximum) and may_be_at_most(self.maximum, limits.TRIPS)
+            self.require(fits, f"a maximum lies in 0..{limits.TRIPS}")
         self.require(list(self.body.block.arg_types) == [i64, *types], "the body takes the counter and what is carried")
         self.require(list(self.final.types) == list(self.next.carried.types) == types, "the carried types differ")
 

@@ -18,7 +18,13 @@ def sizes_in(op: Operation) -> tuple[int, ...]:
     """Those of the op itself, apart from its `storage`."""
     if isinstance(op, SpaceOp | CollectionOp):
         return op.shape
-    return (op.size,) if isinstance(op, ExtentOp) else (op.maximum,) if isinstance(op, LoopOp) else ()
+    return (
+        (op.size,)
+        if isinstance(op, ExtentOp)
+        else (op.maximum,)
+        if isinstance(op, LoopOp) and op.most is not None
+        else ()
+    )
 
 
 def extents_in(module: ModuleOp) -> list[str]:

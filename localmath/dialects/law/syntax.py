@@ -90,6 +90,15 @@ class OneSize(CustomDirective):
         state.print_whitespace(printer)
         _print_size(printer, size_of(op.properties[self.variable.name]))  # type: ignore[arg-type]
 
+    def is_anchorable(self) -> bool:
+        return True
+
+    def is_present(self, op: IRDLOperation) -> bool:
+        return self.variable.name in op.properties
+
+    def set_empty(self, state: ParsingState) -> None:
+        pass
+
 
 @irdl_custom_directive
 class SizeList(CustomDirective):

@@ -3,7 +3,7 @@
 from xdsl.ir import Dialect
 
 from localmath.dialects.plan.base import GUARDED_COUNT, INDEX, MARKS, PENDING, BoxLoop, Container
-from localmath.dialects.plan.checks import AssumeOp, CheckOp, NoticeOp, Reason, ReasonAttr
+from localmath.dialects.plan.checks import ROUNDS_A_POLL, AssumeOp, CheckOp, NoticeOp, PollOp, Reason, ReasonAttr
 from localmath.dialects.plan.forms import (
     TREE_BLOCK,
     Accumulator,
@@ -43,6 +43,7 @@ from localmath.dialects.plan.kernels import (
     SlidesOp,
     StreamOp,
     SweepOp,
+    WatchOp,
 )
 from localmath.dialects.plan.memory import MemoryOp, Storage, StorageAttr
 from localmath.dialects.plan.stages import (
@@ -92,6 +93,7 @@ PLAN = Dialect(
         StreamOp,
         SkewOp,
         FenceOp,
+        WatchOp,
         ScanOp,
         SortOp,
         CallOp,
@@ -110,6 +112,7 @@ PLAN = Dialect(
         CheckOp,
         AssumeOp,
         NoticeOp,
+        PollOp,
         PortOp,
         OrderOp,
         LookupOp,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import IndexType, f32, f64, i1, i64
+from xdsl.dialects.builtin import I64, IndexType, IntegerAttr, f32, f64, i1, i64
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
@@ -21,6 +21,9 @@ from xdsl.traits import MemoryWriteEffect, Pure
 from localmath.dialects.attributes import Record
 from localmath.dialects.law.base import LawOperation
 from localmath.dialects.plan.base import INDEX
+
+ROUNDS_A_POLL = 4096
+"""How often a loop that may be endless looks whether it should go on."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,26 @@ class AssumeOp(LawOperation):
 
     def __init__(self, holds: SSAValue, value: SSAValue, fallback: SSAValue) -> None:
         super().__init__(operands=[holds, value, fallback], result_types=[INDEX])
+
+
+@irdl_op_definition
+class PollOp(LawOperation):
+    """Ends a round of a loop that may be endless, and counts as some `rounds`. It is true once the checks have passed.
+
+    Until then it turns false soon after this item or an earlier one has failed, or the caller has interrupted the law.
+    """
+
+    name = "plan.poll"
+    rounds = prop_def(IntegerAttr[I64])
+    goes_on = result_def(i1)
+    traits = traits_def(MemoryWriteEffect())
+    assembly_format = "$rounds attr-dict"
+
+    def __init__(self, rounds: int) -> None:
+        super().__init__(result_types=[i1], properties={"rounds": IntegerAttr(rounds, i64)})
+
+    def verify_(self) -> None:
+        self.require(1 <= self.rounds.value.data <= ROUNDS_A_POLL, f"it counts as 1 to {ROUNDS_A_POLL} rounds")
 
 
 @irdl_op_definition

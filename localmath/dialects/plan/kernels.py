@@ -242,6 +242,21 @@ class ExchangeOp(LawOperation):
         self.require(isinstance(self.local.type, MemRefType) and not self.local.type.get_shape(), "it takes a scalar")
 
 
+@irdl_op_definition
+class WatchOp(LawOperation):
+    """Whether the law is still running, and no item up to `item` is a suspect. The caller may interrupt it here."""
+
+    name = "plan.watch"
+    status = operand_def(MemRefType)
+    item = operand_def(IndexType)
+    goes_on = result_def(i1)
+    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
+    assembly_format = "$status `at` $item attr-dict `:` type($status)"
+
+    def __init__(self, status: SSAValue, item: SSAValue) -> None:
+        super().__init__(operands=[status, item], result_types=[i1])
+
+
 class Transfer(LawOperation):
     """A copy between a local array, `line`, and the elements that start at a place in `memory`."""
 

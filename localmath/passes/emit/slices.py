@@ -25,7 +25,7 @@ def effects_in(block: Block) -> list[Operation]:
         if isinstance(op, memref.StoreOp):
             return not isinstance(op.memref.owner, memref.AllocaOp)
         acts = op.dialect_name() == "plan" and not isinstance(
-            op, plan.AssumeOp | plan.SizeOp | plan.StartOp | plan.YieldOp
+            op, plan.AssumeOp | plan.PollOp | plan.SizeOp | plan.StartOp | plan.YieldOp
         )
         return acts or isinstance(op, memref.AtomicRMWOp)
 
@@ -188,6 +188,8 @@ class _Copy:
             self.open_loop(op)
         elif isinstance(op, plan.AssumeOp) and self.part.has_passed:
             results = self.of([op.value])
+        elif isinstance(op, plan.PollOp) and self.part.has_passed:
+            results = [self.b.truth(True)]
         else:
             results = copy_op(self.b, op, self.of(op.operands))
             if self.part.has_passed and "plan.indexes" in op.attributes:

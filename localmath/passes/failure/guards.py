@@ -34,6 +34,9 @@ class LowerFailure(PlanPass):
         failures: dict[str, tuple[int, dict[str, Any]]] = {}
         for check in found:
             assert isinstance(check, plan.CheckOp)
+            if check.reason.data.key == manifest.INTERRUPTION:
+                _report(whole, check, manifest.INTERRUPTED)
+                continue
             failure = _describe(whole, check)
             _report(whole, check, failures.setdefault(repr(failure), (len(failures), failure))[0])
         for entry in whole.module.ops:

@@ -8,7 +8,6 @@ from contextlib import nullcontext
 from xdsl.ir import SSAValue
 
 from localmath.dialects import limits, plan
-from localmath.passes.emit.builder import Index
 from localmath.passes.emit.folds import Fold
 from localmath.passes.emit.items import ALL, NONE, Offsets
 from localmath.passes.emit.keys import Packing, bits_for
@@ -21,6 +20,7 @@ from localmath.sizes import (
     greatest,
     least,
     most_items,
+    same,
 )
 
 _BUFFERED_PER_ITEM = 8
@@ -32,50 +32,49 @@ def by_segments(feed: Feed, steps: Steps) -> None:
     fold, most, chunk = feed.fold, feed.fold.writes.most, steps.options.chunk
     buffered = greatest(chunk * _THREADS_PER_CHUNK, feed.size * min(_BUFFERED_PER_ITEM, chunk))
     step = least(buffered, limits.TABLE_ROWS // 2)
-    fits = at_most(feed.size * most, buffered) and most_items(feed.size) * most <= limits.TABLE_ROWS
-    capacity, epochs = (feed.size * most, feed.epochs(feed.writes)) if fits else (step + most, None)
+    total = None if same(most, limits.UNBOUNDED) else feed.size * most
+    fits = total is not None and at_most(total, buffered) and at_most(most_items(feed.size) * most, limits.TABLE_ROWS)
+    capacity, epochs = (feed.size * most, feed.epochs(feed.writes)) if fits else (step, None)
     offsets = Offsets(steps.array("offsets", I64, feed.size + 1, kept=epochs is not None))
     sorter = Sorter(steps, Packing((bits_for(most_items(fold.size)),)), capacity, kept=epochs is not None)
     staged = steps.cells("staged", fold.dtypes, capacity)
-    count, first, last = (steps.word() for _ in range(3))
+    count = steps.word()
 
-    def stage(site: slice, values: slice) -> None:
-        """The items of the round."""
+    def stage(done: int | None, site: slice, values: slice) -> None:
+        """The emits of the round. An item whose emits lie in several rounds is evaluated in each."""
         with feed.each(steps, "stage") as (b, item):
-            flat, begin = item.flat(b), steps.get(b, first)
-            with b.when(b.below(b.sub(flat, begin), b.sub(steps.get(b, last), begin))):
-                cursor = b.local(plan.INDEX, b.sub(offsets.before(b, flat), offsets.before(b, begin)))
+            flat, skipped = item.flat(b), 0 if done is None else steps.get(b, done)
+            begin, end = (b.sub(offsets.before(b, b.add(flat, side)), skipped) for side in (0, 1))
+            with b.when(None if fits else b.compare("slt", b.max(begin, 0), b.min(end, capacity))):
+                cursor = b.local(plan.INDEX, begin)
 
                 def put(_: plan.EmitOp, where: Site, given: Sequence[SSAValue]) -> None:
                     position = b.advance(cursor)
-                    if where.held:
-                        sorter.put(b, position, [where.flat(b)])
-                    if given:
-                        staged.store(b, given, position)
+                    with b.when(None if fits else b.below(position, capacity)):
+                        if where.held:
+                            sorter.put(b, position, [where.flat(b)])
+                        if given:
+                            staged.store(b, given, position)
 
                 feed.visit(b, item, feed.writes, put, site, values)
 
     def sort_round(done: int | None, values: slice) -> None:
         with steps.serial("round") as b:
-            ends: list[Index] = [0, feed.size]
-            if done is not None:
-                ends = [offsets.first_reaching(b, b.add(steps.get(b, done), ahead)) for ahead in (0, step)]
-            steps.set(b, first, ends[0])
-            steps.set(b, last, ends[1])
-            steps.set(b, count, b.sub(offsets.before(b, ends[1]), offsets.before(b, ends[0])))
-        stage(ALL, values)
+            left = offsets.total(b)
+            steps.set(b, count, left if done is None else b.min(b.sub(left, steps.get(b, done)), capacity))
+        stage(done, ALL, values)
         sorter.sort(steps, count)
 
     if epochs is None:
         feed.offsets(steps, feed.writes, offsets.array)
-        with nullcontext() if fits else steps.rounds(offsets.total, step, feed.size * most) as done:
+        with nullcontext() if fits else steps.rounds(offsets.total, step, total) as done:
             sort_round(done, ALL)
             _fold_runs(steps, fold, sorter, staged, count)
     else:
         with steps.when_stale(epochs):
             feed.offsets(steps, feed.writes, offsets.array)
             sort_round(None, NONE)
-        stage(NONE, ALL)
+        stage(None, NONE, ALL)
         _fold_runs(steps, fold, sorter, staged, count)
 
 

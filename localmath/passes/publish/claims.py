@@ -13,15 +13,17 @@ from localmath.passes.emit.memory import I64, Array, Site
 from localmath.passes.emit.steps import NOTHING, Steps
 from localmath.passes.publish.rules import Resolve
 from localmath.passes.publish.stage import Effects, Port, Stage
+from localmath.sizes import at_most, greatest, most_items
 
 
 def _ordinals(stage: Stage, ports: Sequence[Port]) -> dict[plan.EmitOp, Index]:
     """Each write's place in canonical order. An item's writes to its own site share the first one's."""
     ordinals: dict[plan.EmitOp, Index] = {}
+    most, room = sum(port.facts.writes.most for port in ports), 2**62 // max(most_items(stage.size), 1)
+    fits = at_most(most, room)
     with ports[0].at_start() as b:
-        following = b.local(
-            plan.INDEX, b.mul(stage.item.flat(b), max(1, sum(port.facts.writes.most for port in ports)))
-        )
+        start = b.mul(stage.item.flat(b), greatest(1, most) if fits else room)
+        following = b.local(plan.INDEX, start)
         firsts = [b.local(plan.INDEX, NOTHING) for _ in ports]
     for port, first in zip(ports, firsts, strict=True):
         for b, emit in port.writes([]):
@@ -29,6 +31,11 @@ def _ordinals(stage: Stage, ports: Sequence[Port]) -> dict[plan.EmitOp, Index]:
             if emit.own:
                 ordinals[emit] = b.min(ordinals[emit], b.load(first))
                 b.store(ordinals[emit], first)
+    if not fits:
+        with stage.at_end(stage.checks) as b:
+            made = b.sub(b.load(following), start)
+            reason = plan.Reason("limit", "an item makes more writes than can be put in order", f"at most {room}")
+            b.check(b.compare("sle", made, room), reason, made)
     return ordinals
 
 

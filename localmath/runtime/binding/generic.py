@@ -77,7 +77,7 @@ def served_sizes(module: ModuleOp) -> Iterator[tuple[int, int]]:
     for op in module.walk():
         own = law.sizes_in(op)
         yield from ((sizes.symbol(name), sizes.LARGEST) for name in sizes.symbols_in(own))
-        if isinstance(op, law.LoopOp):
+        if isinstance(op, law.LoopOp) and own:
             yield op.maximum, limits.TRIPS
         elif isinstance(op, law.SpaceOp | law.CollectionOp) and not sizes.is_static(own):
             yield math.prod(sizes.greatest(size, 1) for size in own), sizes.LARGEST
