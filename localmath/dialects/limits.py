@@ -27,6 +27,8 @@ CALLS = 32
 """Depth of calls of helpers inside a stage."""
 LENGTH = 2**16
 """Entries of a tuple, a list or an array inside a stage."""
+TABLE = 2**20
+"""Entries of a NumPy array that a stage captures."""
 TRACE_STEPS = 1_000_000
 """Expressions and ops that building one stage may visit."""
 WORKSPACE = 2**42

@@ -29,6 +29,7 @@ from localmath.frontend.descriptors.extents import Extent, plain
 from localmath.frontend.descriptors.parameters import join_parameters
 from localmath.frontend.errors import brief, caller_origin, refusal, require, require_instance, whole_number
 from localmath.frontend.trace.dispatch import DISPATCH
+from localmath.frontend.trace.watches import Watch, distinct, require_unchanged
 from localmath.passes.legalize import legalize
 from localmath.passes.manager import apply_pass
 from localmath.passes.stencil import StencilToLaw, is_stencil_program
@@ -52,6 +53,7 @@ class _Piece:
     descriptors: dict[str, Descriptor]
     extents: dict[str, Extent]
     lowered: ModuleOp | None = None
+    watches: tuple[Watch, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,7 @@ class Law:
         module: ModuleOp,
         descriptors: dict[str, Descriptor] | None = None,
         extents: dict[str, Extent] | None = None,
+        watches: Iterable[Watch] = (),
     ) -> Law:
         """Verify a module and take it over."""
         if descriptors is None and is_stencil_program(module):
@@ -103,7 +106,7 @@ class Law:
         if descriptors is None:
             verify_whole(module)
             descriptors = descriptors_of(module, extents := extents_of(module))
-        return cls._of(_Piece(module, descriptors, extents or {}))
+        return cls._of(_Piece(module, descriptors, extents or {}, watches=tuple(watches)))
 
     @classmethod
     def from_module(cls, module: ModuleOp) -> Law:
@@ -149,7 +152,15 @@ class Law:
             return leaves[0]
         scope, steps = Declarations(), Block()
         self._copy_steps(scope, steps)
-        return _Piece(*scope.finish([steps.detach_op(op) for op in list(steps.ops)]))
+        return _Piece(*scope.finish([steps.detach_op(op) for op in list(steps.ops)]), watches=self.watches)
+
+    @cached_property
+    def watches(self) -> tuple[Watch, ...]:
+        """One for each container that it has captured, and each state that it has captured it in."""
+        found = (
+            watch for part in self._leaves() for watch in (part.body if isinstance(part, _Repeat) else part).watches
+        )
+        return distinct(found)
 
     def _copy_steps(self, scope: Declarations, block: Block) -> None:
         for part in self._leaves():
@@ -225,6 +236,7 @@ class Law:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """As text. Its descriptors go along, so that they stay shared with other laws in the same pickle."""
+        require_unchanged(self.watches)  # a copy cannot see the containers
         if "_text" not in vars(self):
             from localmath.dialects.text import to_text
 

@@ -15,6 +15,7 @@ from localmath.dialects.manifest import Manifest
 from localmath.float_mode import in_default_float_mode
 from localmath.frontend import Collection, Field
 from localmath.frontend.errors import brief, refusal
+from localmath.frontend.trace.watches import require_unchanged, watching
 from localmath.runtime.binding.bind import Bound
 from localmath.runtime.binding.contents import collection_values
 from localmath.runtime.binding.fields import field_values
@@ -103,7 +104,8 @@ class Prepared:
         self._shortcut: Callable[[bytes, dict[str, Any]], int] = decline
         self._pattern = NO_PATTERN
         if type(program) is CpuProgram:  # a rank's must first agree with the others
-            self._shortcut, self._pattern = shortcut().run, program.pattern(self._signature.rules.values())
+            self._shortcut = watching(self.law.watches, shortcut().run)
+            self._pattern = program.pattern(self._signature.rules.values())
 
     def run(self, /, **parameters: Any) -> None:
         """Execute the law and wait for it."""
@@ -156,6 +158,7 @@ class Prepared:
 
     def _admit(self, dependencies: Sequence[Receipt], parameters: Mapping[str, Any]) -> Values:
         require_receipts(dependencies)
+        require_unchanged(self.law.watches)
         values = dict(self._signature.convert(parameters))
         if not self.submission_capacity:
             message = "every lease of this plan is held by a receipt that has not been waited for"

@@ -12,8 +12,8 @@ from localmath.dialects import limits
 from localmath.dialects.scalars import DTYPE_NAMES
 from localmath.frontend.descriptors import Parameter
 from localmath.frontend.errors import refusal
-from localmath.frontend.trace.arrays import Array, from_numbers, require_length
-from localmath.frontend.trace.graph import Node, current, spend
+from localmath.frontend.trace.arrays import Array, Owners, from_numbers, require_length, table_of
+from localmath.frontend.trace.graph import Node, current, in_stage, spend
 from localmath.frontend.trace.lazy import Lazy
 from localmath.frontend.trace.loops import entries
 from localmath.frontend.trace.merge import rebuilt
@@ -40,7 +40,7 @@ def as_value(value: Any) -> Any:
     """What a user's Python gave, with NumPy arrays, parameters and extents made symbolic."""
     spend()
     if isinstance(value, np.ndarray):
-        return make_array(value)
+        return from_numpy(value)
     if isinstance(value, Parameter):
         return parameter_value(value)
     if isinstance(value, dict):
@@ -49,6 +49,12 @@ def as_value(value: Any) -> Any:
         parts = [as_value(part) for part in value]
         return value if all(new is old for new, old in zip(parts, value, strict=True)) else rebuilt([value], parts)
     return extent_value(value)
+
+
+def from_numpy(values: np.ndarray, owners: Owners | None = None) -> Any:
+    if values.dtype.kind == "O" or not values.ndim or not in_stage():
+        return make_array(values)
+    return table_of(np.asarray(values, scalar_dtype(values.dtype.newbyteorder("="))), owners)
 
 
 def scalar_dtype(spec: Any) -> np.dtype:
@@ -101,6 +107,7 @@ def make_array(object: Any, dtype: Any = None, *, copy: Any = True) -> Any:
 
 def as_array(a: Any, dtype: Any = None) -> Any:
     """`np.asarray`."""
+    a = from_numpy(a) if isinstance(a, np.ndarray) else a
     return a if isinstance(a, Array) and (dtype is None or scalar_dtype(dtype) == a.dtype) else make_array(a, dtype)
 
 

@@ -246,7 +246,7 @@ def contains(values: Any, value: Any) -> Any:
         inside = either(apply("greater_equal", value, lowest), apply("less_equal", value, highest), False)
         on_step = apply("equal", apply("remainder", value, abs(values.step)), lowest % abs(values.step))
         return weak_truth(either(inside, on_step, False))
-    if isinstance(values, frozenset | dict):
+    if isinstance(values, frozenset):
         values = sorted(values, key=repr)
     if isinstance(values, Series | Stream) or hasattr(type(values), "as_series"):
         return _find(True, values, lambda entry: operate("equal", value, entry))

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from localmath.frontend.errors import refusal
-from localmath.frontend.library.creation import broadcast, make_array
-from localmath.frontend.trace.arrays import Array, List, Window, private_copy, shared_copy, slot
-from localmath.frontend.trace.dispatch import dispatched
+from localmath.frontend.library.creation import broadcast, from_numpy, make_array
+from localmath.frontend.trace.arrays import Array, List, RecordTable, Window, private_copy, shared_copy, slot
+from localmath.frontend.trace.dispatch import DISPATCH, dispatched
 from localmath.frontend.trace.graph import current, in_stage
 from localmath.frontend.trace.lazy import Lazy
 from localmath.frontend.trace.loops import SHORT, entries, is_long_vector
@@ -75,11 +75,13 @@ def take(values: Any, index: Any, *, safe: bool = False) -> Any:
     if isinstance(values, Lazy):
         return indexed(values, index, safe)
     if isinstance(values, Array | np.ndarray):
-        return _take_from_array(values if isinstance(values, Array) else make_array(values), index, safe)
+        return _take_from_array(values if isinstance(values, Array) else from_numpy(values), index, safe)
     if isinstance(index, str) and hasattr(values, "_fields") and index in member_names(values):
         return tuple(values)[member_names(values).index(index)]
-    if isinstance(values, dict) and isinstance(index, str) and index in values:
-        return values[index]
+    if isinstance(values, dict):
+        return DISPATCH.value_for(values, index)
+    if isinstance(values, RecordTable) and isinstance(index, str) and index in values.columns:
+        return values.columns[index]
     if not isinstance(values, tuple | list | range | Series) or isinstance(values, Zipped):
         raise refusal("type", f"{describe(values)} cannot be indexed")
     if isinstance(index, slice):

@@ -8,7 +8,7 @@ from typing import Any
 from localmath.frontend.errors import refusal
 from localmath.frontend.library import folds
 from localmath.frontend.library.arithmetic import apply
-from localmath.frontend.library.creation import as_array, full_like, make_array, require_array, static_extents
+from localmath.frontend.library.creation import as_array, full_like, require_array, static_extents
 from localmath.frontend.library.indexing import take
 from localmath.frontend.library.operators import elementwise, map_numbers
 from localmath.frontend.trace.loops import entries
@@ -51,7 +51,7 @@ def searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
 
 
 def interp(x: Any, xp: Any, fp: Any) -> Any:
-    knots, values = make_array(_vector(xp), FLOAT64), make_array(_vector(fp), FLOAT64)
+    knots, values = as_array(_vector(xp), FLOAT64), as_array(_vector(fp), FLOAT64)
     if len(knots) != len(values) or len(knots) < 2:
         raise refusal("type", "np.interp takes two or more points, and a value for each")
 

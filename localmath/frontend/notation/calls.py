@@ -17,7 +17,7 @@ from localmath.frontend.descriptors import Collection, Descriptor, Field
 from localmath.frontend.descriptors.base import Frozen
 from localmath.frontend.descriptors.relations import Relation
 from localmath.frontend.errors import refusal
-from localmath.frontend.library import registry
+from localmath.frontend.library import dictionaries, registry
 from localmath.frontend.library.arithmetic import apply
 from localmath.frontend.library.functions import on_constants
 from localmath.frontend.library.iterators import loop
@@ -163,8 +163,7 @@ class Calls:
         elif isinstance(value, tuple | list | Series):
             found = self._sequence_attribute(value, name)
         elif isinstance(value, dict):
-            known = name in ("keys", "values", "items", "get")
-            found = functools.partial(_dictionary_part, name, value) if known else None
+            found = dictionaries.method(value, name)
         elif isinstance(value, Composite | Closure | str) or hasattr(value, "drive"):
             found = None
         else:
@@ -266,9 +265,3 @@ def _as_dictionary(record: Any, /) -> Any:
 
 def _copy(values: Any, /) -> Any:
     return List(values)
-
-
-def _dictionary_part(name: str, values: dict[str, Any], key: Any = None, default: Any = None, /) -> Any:
-    if name == "get":
-        return values.get(key, default) if isinstance(key, str) else default
-    return tuple(getattr(values, name)())

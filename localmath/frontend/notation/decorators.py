@@ -23,6 +23,7 @@ from localmath.frontend.stages.builder import StageBuilder
 from localmath.frontend.stages.domains import Control, Domain, Order, domain_of, order_of
 from localmath.frontend.stages.emit import build_stage
 from localmath.frontend.trace.graph import blamed
+from localmath.frontend.trace.merge import UNSET
 from localmath.frontend.trace.scalars import describe
 
 Decorator = Callable[[Callable[..., Any]], Law]
@@ -108,7 +109,7 @@ def _attempt(builder: StageBuilder, walker: Walker, function: Any, plain: Functi
             if argument.kind is argument.KEYWORD_ONLY and _is_parameter(argument, function)
         }
         result = walker.call(function, _binders(builder, list(signature)), options)
-        if result is not None and closure.label != "lambda":
+        if result is not None and result is not UNSET and closure.label != "lambda":
             returns = [node for node in own_nodes(closure.node) if isinstance(node, ast.Return) and node.value]
             builder.origin = closure.file.origin(max(returns, key=lambda node: node.lineno), closure.label, None)
             hint = "a stage's results are its writes: assign the value to a field, as in `out[i] = value`"

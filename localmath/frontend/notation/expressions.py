@@ -12,6 +12,7 @@ from localmath.frontend.descriptors import Store
 from localmath.frontend.descriptors.stores import Records
 from localmath.frontend.errors import refusal
 from localmath.frontend.library.arithmetic import apply
+from localmath.frontend.library.dictionaries import has_key, static_key
 from localmath.frontend.library.folds import contains
 from localmath.frontend.library.indexing import take
 from localmath.frontend.library.operators import condition, operate
@@ -208,6 +209,14 @@ class Expressions(Calls):
     def visit_List(self, node: ast.List, frame: Frame) -> Any:
         return List(self.values(node.elts, frame))
 
+    def visit_Dict(self, node: ast.Dict, frame: Frame) -> Any:
+        if None in node.keys:
+            frame.at(node)
+            raise refusal("unsupported_syntax", "a dict in a stage cannot hold `**`", hint="name each key")
+        parts = self.values([part for pair in zip(node.keys, node.values, strict=True) for part in pair if part], frame)
+        frame.at(node)
+        return dict(zip(map(static_key, parts[::2]), parts[1::2], strict=True))
+
     def visit_GeneratorExp(self, node: ast.GeneratorExp, frame: Frame) -> Any:
         return Comprehension(self, node, frame)
 
@@ -267,7 +276,7 @@ class Expressions(Calls):
             return self.operator(node, op, frame, left, right)
         frame.at(node)
         if isinstance(op, ast.In | ast.NotIn):
-            result = contains(right, left)
+            result = has_key(right, left) if isinstance(right, dict) else contains(right, left)
         elif (
             left is not None
             and right is not None

@@ -17,6 +17,7 @@ from localmath.frontend.trace.loops import entries
 from localmath.frontend.trace.merge import parts_of, rebuilt
 from localmath.frontend.trace.records import is_record_class
 from localmath.frontend.trace.scalars import Scalar, describe, is_number, static_integer
+from localmath.frontend.trace.watches import Watch
 
 
 def _containers(values: Iterable[Any], skipped: set[int]) -> Iterator[Array | List]:
@@ -51,6 +52,9 @@ def require_sole_name(frames: Sequence[Frame], name: str, value: Any, nested: bo
     """`value` is the variable `name` of the last frame, or with `nested` lies inside it."""
     if not isinstance(value, Array | List):
         return
+    if watch := next((owner for owner in value.owners if isinstance(owner, Watch)), None):
+        message = f"{name} is changed, and it refers to {watch.name}, which is captured"
+        raise refusal("shared_value", message, hint="change a `.copy()`")
     skipped = {id(frame) for frame in frames}
 
     def references(values: Iterable[Any]) -> int:

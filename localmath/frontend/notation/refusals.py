@@ -6,24 +6,19 @@ from typing import Any
 from localmath.diagnostics import LocalMathError
 from localmath.frontend.errors import refusal
 
-_RECORDS = "use a tuple or a NamedTuple"
 _CONSTANTS = "pass the value in and return the new one; results leave a stage through its fields"
-_FAILURE = 'fail the stage with `assert condition, "message"`'
 
 _ALTERNATIVES: dict[str, tuple[str, str | None]] = {
     "While": ("`while`", "every loop has a static bound: write `for _ in range(limit):` and `break`"),
     "Try": ("`try`", "test the condition with `if` first"),
     "TryStar": ("`try`", "test the condition with `if` first"),
-    "Raise": ("`raise`", _FAILURE),
     "With": ("`with`", "a stage has no effects to manage: remove it"),
     "Global": ("`global`", _CONSTANTS),
     "Nonlocal": ("`nonlocal`", _CONSTANTS),
     "ClassDef": ("class definitions", "define the class before the law"),
     "Import": ("`import`", "import before the law"),
     "ImportFrom": ("`import`", "import before the law"),
-    "Match": ("`match`", "write `if` and `elif`"),
-    "Dict": ("dicts", _RECORDS),
-    "DictComp": ("dicts", _RECORDS),
+    "DictComp": ("a comprehension of a dict", "make the dict before the law, or use a list"),
     "Set": ("sets", "use a tuple"),
     "SetComp": ("sets", "use a tuple"),
     "JoinedStr": ("f-strings, except as an assertion's message", "remove it, or move it into an `assert`"),

@@ -188,6 +188,8 @@ def bound_names(node: Any) -> tuple[str, ...]:
             names.add(part.id)
         elif isinstance(part, ast.FunctionDef | ast.ClassDef):
             names.add(part.name)
+        elif isinstance(part, ast.pattern) and (name := getattr(part, "name", None) or getattr(part, "rest", None)):
+            names.add(name)
         elif isinstance(part, ast.alias):
             names.add(part.asname or part.name.partition(".")[0])
     return tuple(sorted(names))

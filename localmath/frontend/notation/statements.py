@@ -18,6 +18,7 @@ from localmath.frontend.notation import mutation
 from localmath.frontend.notation.expressions import OPERATORS, SPECIAL_NAMES, Expressions, Place, only_present
 from localmath.frontend.notation.frames import Closure, Frame
 from localmath.frontend.notation.liveness import last_uses
+from localmath.frontend.notation.patterns import Matcher
 from localmath.frontend.notation.refusals import unsupported
 from localmath.frontend.notation.source import bound_names, holds
 from localmath.frontend.stages import writes
@@ -40,7 +41,7 @@ from localmath.frontend.trace.branches import (
 )
 from localmath.frontend.trace.graph import current
 from localmath.frontend.trace.loops import Style, entries, loop
-from localmath.frontend.trace.merge import Invalid
+from localmath.frontend.trace.merge import UNSET, Invalid
 from localmath.frontend.trace.scalars import Scalar, describe
 
 _FUNCTIONS = (ast.Lambda, ast.FunctionDef)
@@ -70,6 +71,8 @@ class Walker(Expressions):
             return self.evaluate_or_invalid(node.body, frame)
         frame.dead = last_uses(node)
         outcomes = self.run(node.body, frame, frame.variables)
+        if not outcomes:  # it raises on every path
+            return UNSET
         if NEXT in outcomes:
             ended = outcomes[NEXT]
             outcomes = outcomes | {NEXT: ended._replace(variables=self._returned(ended.variables, None))}
@@ -143,6 +146,35 @@ class Walker(Expressions):
             outcomes = resume(outcomes, functools.partial(arm, link))
         return rejoin(resume(outcomes, lambda now: self.run(chain[-1].orelse, frame, now)), taken)
 
+    def visit_Match(self, node: ast.Match, frame: Frame) -> Outcomes:
+        subject, taken = self.evaluate(node.subject, frame), object()
+
+        def attempt(case: ast.match_case, otherwise: Callable[[Variables], Outcomes], before: Variables) -> Outcomes:
+            frame.enter(dict(before))
+            holds, names = Matcher(self, frame).match(case.pattern, subject)
+
+            def guarded() -> Outcomes:
+                frame.enter(before | names)
+                test, now = case.guard is None or self.test(case.guard, frame), frame.variables
+                return branch(
+                    test, lambda: rejoin(self.run(case.body, frame, now), NEXT, taken), lambda: leave(NEXT, now)
+                )
+
+            frame.at(case.pattern)
+            return branch(holds, guarded, lambda: otherwise(before))
+
+        def among(cases: deque[ast.match_case], variables: Variables) -> Outcomes:
+            """Cases nest as `elif` does. After a guard, and deep down, they follow each other instead."""
+            outcomes = leave(NEXT, variables)
+            while cases and NEXT in outcomes:
+                nests = (case := cases.popleft()).guard is None and current().scope.depth < _DEEPEST_NESTED_EXIT
+                if nests and len(outcomes) == 1 and len(node.cases) <= _DEEPEST_NESTED_EXIT:
+                    return attempt(case, functools.partial(among, cases), arrive(outcomes[NEXT]))
+                outcomes = resume(outcomes, functools.partial(attempt, case, functools.partial(leave, NEXT)))
+            return outcomes
+
+        return rejoin(among(deque(node.cases), frame.variables), taken)
+
     def visit_For(self, node: ast.For, frame: Frame) -> Outcomes:
         values, broke = self.evaluate(node.iter, frame), object()
         if len(node.body) == 1 and isinstance(node.body[0], ast.If) and not node.body[0].orelse:
@@ -194,6 +226,19 @@ class Walker(Expressions):
             fail(test)
         else:
             choose(test, lambda: None, fail)
+
+    def visit_Raise(self, node: ast.Raise, frame: Frame) -> Outcomes:
+        """No path leaves it, so what follows sees only the variables of the others."""
+        call = node.exc if isinstance(node.exc, ast.Call) else None
+        kind = node.exc and self.evaluate(call.func if call else node.exc, frame)
+        if not (isinstance(kind, type) and issubclass(kind, BaseException)):
+            frame.at(node)
+            raise refusal("type", "a stage raises a class of exception", hint='write `raise ValueError("message")`')
+        parts = [self.message(part, frame) for part in call.args] if call else []
+        frame.at(node)
+        actual = next((actual for _, actual in parts if actual is not None), None)
+        writes.check(False, ", ".join(text for text, _ in parts) or kind.__name__, actual)
+        return {}
 
     def visit_FunctionDef(self, node: ast.FunctionDef, frame: Frame) -> None:
         function = self.visit_Lambda(node, frame)

@@ -21,7 +21,7 @@ from localmath.frontend.errors import refusal, relocate
 from localmath.frontend.laws import Law
 from localmath.frontend.stages.builder import StageBuilder
 from localmath.frontend.stages.ports import Port, Program
-from localmath.frontend.stages.pure_ops import constant, pure_op
+from localmath.frontend.stages.pure_ops import constant, literals, pure_op
 from localmath.frontend.trace.graph import Node, Scope, building, identity
 from localmath.frontend.trace.scalars import INT64, Scalar, convert, fits, kind_of, promote
 
@@ -206,7 +206,7 @@ class _Emitter:
         return None
 
     def _array(self, node: Node, ops: list[Operation]) -> Operation:
-        values = [constant(number).properties["value"] for number in node.args]
+        values = literals(node.args, node.dtype)
         return law.ArrayOp(node.data, value_type(node.dtype), values or None)
 
     def _publish(self, node: Node, ops: list[Operation]) -> Operation:
@@ -267,7 +267,7 @@ def build_stage(builder: StageBuilder, body: Callable[[], None]) -> Law:
         emitter = _Emitter(builder)
         stage = emitter.stage()
         builder.before_emitting(list(emitter.declarations.ops))
-        return Law.assembled(*emitter.declarations.finish([stage]))
+        return Law.assembled(*emitter.declarations.finish([stage]), watches=builder.watches)
     except LocalMathError as error:
         raise relocate(error, builder.origin).with_traceback(None) from error.__cause__
     except RecursionError:

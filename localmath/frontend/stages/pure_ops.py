@@ -50,11 +50,15 @@ def _op_class(name: str) -> Any:
     return next(op for op in dialect.operations if op.name == name)
 
 
+def literals(numbers: Sequence[Any], dtype: np.dtype) -> list[Any]:
+    type_: Any = value_type(dtype)
+    if dtype.kind == "f":
+        return [FloatAttr(number, type_) for number in np.array(numbers, dtype).tolist()]
+    return [IntegerAttr(number, type_) for number in np.array(numbers, dtype).view(f"i{dtype.itemsize}").tolist()]
+
+
 def constant(number: Any) -> Operation:
-    type_: Any = value_type(number.dtype)
-    if number.dtype.kind == "f":
-        return arith.ConstantOp(FloatAttr(float(number), type_))
-    return arith.ConstantOp(IntegerAttr(int(number.view(f"i{number.itemsize}")), type_))
+    return arith.ConstantOp(*literals([number], number.dtype))
 
 
 def _conversion(source: np.dtype, target: np.dtype) -> str | None:

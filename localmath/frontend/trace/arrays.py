@@ -33,6 +33,8 @@ from localmath.frontend.trace.symbolic import Symbolic
 
 Owners = frozenset[object]
 
+_LONGEST_SPELLED_OUT = 256
+
 
 def new_owner() -> Owners:
     return frozenset([object()])
@@ -51,6 +53,12 @@ class List(list):
     def __init__(self, entries: Iterable[Any] = (), owners: Owners | None = None) -> None:
         super().__init__(entries)
         self.owners = owners or new_owner()
+
+
+class RecordTable(List):
+    """A structured array that is captured: a list of records, which a member's name also indexes."""
+
+    columns: dict[str, Any]
 
 
 class Array(Symbolic):
@@ -176,9 +184,10 @@ class Window(Array):
         if self.store is not None:
             plus = None if self.shift is None else slot(self.shift, self.reach, safe=True)
             return read(self.store, self.anchor, position, self.dtype, plus)
+        if (values := self.anchor.args) and self.shift is None:
+            return values[position]
         node = current().add("get", (self.anchor, self._slot(position)), self.dtype)
-        values = self.anchor.args
-        if values and (self.shift is None or self.shift.node.static):
+        if values and self.shift.node.static:
             node.static, node.data = True, (int(min(values)), int(max(values))) if self.dtype == INT64 else None
         return Scalar(node)
 
@@ -218,6 +227,20 @@ def _allocate(array: Array, values: Sequence[Any], private: bool) -> Window:
 
 def _window_on(anchor: Node, array: Array, private: bool) -> Window:
     return Window(anchor, None, np.arange(array.size).reshape(array.shape), array.dtype, array.owners, private=private)
+
+
+def table_of(values: np.ndarray, owners: Owners | None = None) -> Array:
+    """A NumPy array of a stage's type. A long one is a window on constant memory, and is not spelled out."""
+    if values.size <= _LONGEST_SPELLED_OUT:
+        return Array.of(values.flat, values.shape, values.dtype, owners)
+    if values.size > limits.TABLE:
+        hint = "keep large data in a field"
+        raise refusal("limit", f"a constant table has at most {limits.TABLE} entries", actual=values.size, hint=hint)
+    builder, key = current(), ("table", values.dtype, values.tobytes())
+    if key not in builder.root.known:
+        with builder.inside(builder.root):
+            builder.root.known[key] = builder.add("array", list(values.flat), values.dtype, values.size)
+    return Window(builder.root.known[key], None, np.arange(values.size).reshape(values.shape), values.dtype, owners)
 
 
 def shared_copy(array: Array) -> Window:

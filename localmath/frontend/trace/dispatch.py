@@ -15,6 +15,7 @@ class _Table:
     call_known: Callable[..., Any]
     attribute: Callable[..., Any]
     take: Callable[..., Any]
+    value_for: Callable[..., Any]
     iterate: Callable[..., Any]
     # Filled by `stages`.
     read: Callable[..., Any]

@@ -14,6 +14,7 @@ from typing import Any
 from localmath.diagnostics import LocalMathError, SourceOrigin
 from localmath.dialects import limits
 from localmath.frontend.errors import caller_origin, refusal, relocate
+from localmath.frontend.trace.watches import Watch
 
 _STEPS_OF_A_NODE = 3
 
@@ -76,6 +77,7 @@ class Builder:
         self.ports: dict[Any, Any] = {}
         self.unrolled: frozenset[SourceOrigin | None] = frozenset()
         self.constants: dict[int, Any] = {}
+        self.watches: list[Watch] = []
         self.copies = 1
         self.steps = 0
 

@@ -65,7 +65,7 @@ def rebuilt(values: Sequence[Any], parts: Sequence[Any]) -> Any:
     if isinstance(model, list):
         return List(parts, frozenset().union(*(getattr(value, "owners", ()) for value in values)))
     if isinstance(model, dict):
-        return dict(zip(sorted(model, key=str), parts, strict=True))
+        return model | dict(zip(sorted(model, key=str), parts, strict=True))
     return dataclasses.replace(model, **dict(zip(_compared(model), parts, strict=True)))
 
 

@@ -409,7 +409,7 @@ def series_of(value: Any) -> Any:
         raise refusal("unsupported_syntax", f"a stage cannot use {method.__qualname__}", hint="name the members")
     if isinstance(value, tuple | list | Array):
         return Entries(tuple(value) if hasattr(value, "_fields") else value)
-    if isinstance(value, str | enum.EnumType):
+    if isinstance(value, str | dict | enum.EnumType):
         return Entries(tuple(value))
     hint = "loop over a range, a tuple, a gather such as `f[rel(i)]`, or `lm.bounded(c[g], maximum=K)`"
     if type(value).__name__ == "Lanes":

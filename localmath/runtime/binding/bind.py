@@ -16,6 +16,7 @@ from localmath.dialects.levels import is_scheduled
 from localmath.float_mode import in_default_float_mode
 from localmath.frontend import Collection, Descriptor, Field, Law, Relation
 from localmath.frontend.errors import brief, refusal
+from localmath.frontend.trace.watches import require_unchanged
 from localmath.passes.analysis.usage import is_temporary
 from localmath.passes.specialize import specialize
 from localmath.passes.verify import verify_law, verify_structure
@@ -103,6 +104,7 @@ class Bound:
 
     def require_intact(self) -> None:
         """Refuse what has been freed or moved since it was bound, be it borrowed or still to be copied."""
+        require_unchanged(self.law.watches)
         for descriptor, binding in self.bindings.items():
             for loan in binding.loans:
                 loan.renew(LEGACY_STREAM)
@@ -136,6 +138,7 @@ def bind_unverified(law: Law, bindings: Mapping[Any, Any], extents: Mapping[Any,
         raise refusal("option", "this is not a law", actual=brief(law), hint=hint)
     if not isinstance(bindings, Mapping):
         raise refusal("option", "the bindings are not a mapping", expected="{field: storage}", actual=brief(bindings))
+    require_unchanged(law.watches)
     given = {descriptor_for(law, key): value for key, value in bindings.items()}
     declared = {law.descriptors.get(name): op for name, op in ops.declarations(law.interface).items()}
     checked = {}

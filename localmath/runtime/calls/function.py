@@ -10,6 +10,7 @@ from localmath.float_mode import in_default_float_mode
 from localmath.frontend import Law
 from localmath.frontend.errors import refusal
 from localmath.frontend.trace.dispatch import dispatched
+from localmath.frontend.trace.watches import watching
 from localmath.runtime.binding.bind import bind_unverified
 from localmath.runtime.binding.kinds import Binding
 from localmath.runtime.calls.codes import Codes
@@ -28,7 +29,7 @@ Results = dict[str, Any] | None
 
 @dispatched
 def function_of(law: Law) -> Callable[[tuple[Any, ...], dict[str, Any]], Results]:
-    return Function(law).call
+    return watching(law.watches, Function(law).call)
 
 
 class Function:

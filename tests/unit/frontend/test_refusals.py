@@ -14,8 +14,9 @@ import localmath as lm
 cells = lm.Space(8)
 x, y, n, v = (lm.Field(cells, dtype) for dtype in (np.float32, np.float32, np.int32, (np.float32, 3)))
 near, bag = lm.FixedRelation(cells, cells, 2), lm.Collection(np.float32, 8, groups=cells)
-ARRAY, LIST, DICT, GENERATOR = np.ones(3), [1, 2], {"a": 1}, np.random.default_rng(0)
-NESTED, MUTABLE = (1, LIST), dataclasses.make_dataclass("Settings", ["rate"])(1)
+ARRAY, DICT, GENERATOR = np.ones(3), {"a": 1}, np.random.default_rng(0)
+MUTABLE = dataclasses.make_dataclass("Settings", ["rate"])(1)
+NESTED = (1, [MUTABLE])
 HOLDER = dataclasses.make_dataclass("Holder", ["table"], frozen=True)(ARRAY)
 MISTAKES = []
 
@@ -60,28 +61,36 @@ def read_after_write__of_a_collection(i):
 
 
 @mistake
-def capture__of_an_array(i):
-    y[i] = ARRAY[0]  # refused: lm.Field
+def unsupported_syntax__changing_a_capture(i):
+    row = HOLDER.table[1:]
+    row[0] = x[i]  # refused: table, which is captured
 
 
 @mistake
-def capture__of_a_list(i):
-    y[i] = LIST[0]  # refused: tuple
+def out_of_range__of_a_dict(i):
+    y[i] = DICT["b"]  # refused: no such key
 
 
 @mistake
-def capture__of_a_dict(i):
-    y[i] = DICT["a"]  # refused: NamedTuple
+def type__of_a_computed_key(i):
+    y[i] = DICT[n[i]]  # refused: IntEnum
 
 
 @mistake
-def capture__inside_a_tuple(i):
-    y[i] = NESTED[0]  # refused: list
+def type__of_what_is_raised(i):
+    raise n[i]  # refused: ValueError
 
 
 @mistake
-def capture__inside_a_frozen_dataclass(i):
-    y[i] = HOLDER.table[0]  # refused: ndarray
+def type__of_a_pattern(i):
+    match v[i]:
+        case (0, 0, 0):  # refused: tuple
+            pass
+
+
+@mistake
+def capture__inside_a_list(i):
+    y[i] = NESTED[0]  # refused: frozen dataclass
 
 
 @mistake
