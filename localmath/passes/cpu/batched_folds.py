@@ -17,11 +17,13 @@ from localmath.passes.emit.memory import I32, Array, Site, index_dtype
 from localmath.passes.emit.slices import inline
 from localmath.passes.emit.steps import Plan
 from localmath.sizes import (
-    typical,
+    may_be_at_most,
 )
 
 _AHEAD = 96
 """Items between a prefetch and its use."""
+_SHORT_BATCH, _LONG_BATCH = 3 << 10, 48 << 10
+"""In bytes. Prefetches run dry at the end of a batch, so they need a long one."""
 _PIECE = 64
 _LONGEST_RUN = 4
 
@@ -30,14 +32,18 @@ class BatchedFold:
     """If an item's emits make a stamp, only the first one's site is computed. Between margins it is applied whole."""
 
     _anchor: SSAValue
+    is_large: SSAValue | None
+    """Whether it prefetches, if the extents decide that."""
 
     def __init__(self, whole: Plan, sweep: plan.SweepOp, rule: Fold) -> None:
         self.rule, self.cells, self.is_shared = rule, rule.cells, rule.op.first is not None
         emits = [op for op in sweep.body.walk() if isinstance(op, plan.EmitOp) and op.to is rule.op.handle]
-        self.prefetches = (
-            typical(rule.facts.owned if self.is_shared else rule.size) * rule.cells.itemsize > whole.options.cache // 32
-        )
-        room = (48 if self.prefetches else 3) << 10  # prefetches run dry at the end of a batch
+        self.excess = (
+            rule.facts.owned if self.is_shared else rule.size
+        ) * rule.cells.itemsize - whole.options.cache // 32
+        """The bytes of its cells that lie beyond a core's cache. If there are any, it prefetches them."""
+        self.may_prefetch, self.may_fit = may_be_at_most(1, self.excess), may_be_at_most(self.excess, 0)
+        room = _LONG_BATCH if self.may_prefetch else _SHORT_BATCH
         self.batch = Batch(whole, sweep, emits, [index_dtype(rule.size), *rule.dtypes], room)
         self.is_dense = not self.batch.skips and rule.writes.least == len(emits)
         self.stamp = rule.writes.stamp if len(rule.writes.stamp) == len(emits) else ()
@@ -54,13 +60,17 @@ class BatchedFold:
 
     def build(self, b: Builder) -> None:
         batch, sifts = self.batch, self.is_shared or not self.is_dense
+        self.is_large = b.compare("sgt", self.excess, 0) if self.may_prefetch and self.may_fit else None
+        if self.is_large:
+            batch.step = b.select(self.is_large, batch.length, batch.fitting(_SHORT_BATCH))
         if sifts:
             every, listed = (Array.on_stack(b, I32, batch.length + plan.COMPRESS_SLACK) for _ in range(2))
             with b.loop(0, batch.length, independent=True) as position:
                 every.store(b, position, position)
         with batch.each(b, self._entry) as count:
-            if not self.prefetches:
-                batch.fetch_next(b)
+            if self.may_fit:
+                with b.when(self.is_large and b.negate(self.is_large)):
+                    batch.fetch_next(b)
             chosen = batch.compress(b, every, listed) if sifts else count
 
             def in_turn() -> Sequence[Index]:
@@ -95,8 +105,9 @@ class BatchedFold:
             with b.when(self.rule.is_owned(b, destination)):
                 b.assign(total, self.cells.load(b, destination))
         with b.loop(0, count, step=_PIECE) as first:
-            if self.prefetches:
-                self.batch.fetch_next(b, first, _PIECE)
+            if self.may_prefetch:
+                with b.when(self.is_large):
+                    self.batch.fetch_next(b, first, _PIECE)
             piece = first, b.min(b.add(first, _PIECE), count)
             with b.when(self._may_change(b, totals, *piece)), b.loop(*piece) as position:
                 for write, total in enumerate(totals):
@@ -124,12 +135,13 @@ class BatchedFold:
                 if not self.stamp or _beside(self.stamp[number], -1) not in self.stamp:
                     self.cells.prefetch(b, site)
 
-        if self.prefetches:
-            with b.loop(0, b.min(count, _AHEAD)) as k:
+        if self.may_prefetch:
+            with b.when(self.is_large), b.loop(0, b.min(count, _AHEAD)) as k:
                 prefetch(k)
         with b.loop(0, count) as k:
-            if self.prefetches:
-                prefetch(b.min(b.add(k, _AHEAD), b.sub(count, 1)))
+            if self.may_prefetch:
+                with b.when(self.is_large):
+                    prefetch(b.min(b.add(k, _AHEAD), b.sub(count, 1)))
             yield at(k)
 
     def _destinations(self, b: Builder, position: Index) -> list[Index]:

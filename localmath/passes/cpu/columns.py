@@ -36,15 +36,17 @@ class Batch:
         self, whole: Plan, sweep: plan.SweepOp, sources: Sequence[Operation], dtypes: Sequence[np.dtype], room: int
     ) -> None:
         self.plan, self.sweep, self.sources, self.dtypes = whole, sweep, sources, dtypes
-        self.shape, item_bytes = (
-            sweep.shape,
-            8 + len(sources) * sum(dtype.itemsize for dtype in dtypes),
-        )
-        self.length = max(_GRANULE, min(room // item_bytes, whole.options.chunk) // _GRANULE * _GRANULE)
+        self.shape, self.length = sweep.shape, self.fitting(room)
+        self.step: Index = self.length
+        """The items of a batch, which may be fewer than the columns hold."""
         self.skips = not is_whole(sweep.box, self.shape)
         self.streams = dict.fromkeys(access.elements for access in own_reads(sweep).values())
         self.runs = [1] * len(sources)
         """Numbers of consecutive sources whose entries, but for the first, lie side by side."""
+
+    def fitting(self, room: int) -> int:
+        item_bytes = 8 + len(self.sources) * sum(dtype.itemsize for dtype in self.dtypes)
+        return max(_GRANULE, min(room // item_bytes, self.plan.options.chunk) // _GRANULE * _GRANULE)
 
     @contextmanager
     def each(self, b: Builder, entry: Entry) -> Iterator[Index]:
@@ -57,10 +59,10 @@ class Batch:
                 first = Array.on_stack(b, self.dtypes[0], self.length)
                 self.columns.append([(first, 0), *((array, member) for array in shared)])
         self.chosen = Array.on_stack(b, I32, self.length)
-        with b.loop(self.sweep.begin, self.sweep.end, step=self.length) as self.first:
-            count = b.min(b.sub(self.sweep.end, self.first), self.length)
-            with b.when(None if self.skips else b.compare("slt", count, self.length)):
-                with b.loop(0, self.length, independent=True) as position:
+        with b.loop(self.sweep.begin, self.sweep.end, step=self.step) as self.first:
+            count = b.min(b.sub(self.sweep.end, self.first), self.step)
+            with b.when(None if self.skips else b.compare("slt", count, self.step)):
+                with b.loop(0, self.step, independent=True) as position:
                     self.chosen.store(b, 0, position)
             inner = plan.SweepOp(self.first, b.value(b.add(self.first, count)), self.shape, self.sweep.box)
             Rewriter.inline_block(self.sweep.body.block, InsertPoint.at_end(inner.body.block), inner.body.block.args)
@@ -95,9 +97,9 @@ class Batch:
 
     def fetch_next(self, b: Builder, first: Index = 0, count: int | None = None) -> None:
         """A later batch's own reads, so that memory is busy while this one is taken."""
-        later = b.add(b.add(self.first, first), max(self.length, _AHEAD))
+        later = b.add(b.add(self.first, first), b.max(self.step, _AHEAD))
         for source in self.streams:
-            with b.loop(0, count or self.length, step=source.per_line) as position:
+            with b.loop(0, count or self.step, step=source.per_line) as position:
                 source.prefetch(b, b.add(later, position))
 
     def load(self, b: Builder, source: int, position: Index) -> list[SSAValue]:
@@ -105,7 +107,7 @@ class Batch:
 
     def compress(self, b: Builder, source: Array, target: Array, at: Index = 0) -> Index:
         """Copies the chosen items' entries to consecutive places. Gives the place after them."""
-        operands = [self.chosen.memory, b.value(self.length), source.memory, target.memory, b.value(at)]
+        operands = [self.chosen.memory, b.value(self.step), source.memory, target.memory, b.value(at)]
         return b.insert(plan.CompressOp(operands)).end
 
 

@@ -291,7 +291,7 @@ class Builder:
         return then() if condition is None else self.branch(condition, lambda: [then()], lambda: [otherwise])[0]
 
     @contextmanager
-    def loop(self, begin: Index, end: Index, independent: bool = False, step: int = 1) -> Iterator[SSAValue]:
+    def loop(self, begin: Index, end: Index, independent: bool = False, step: Index = 1) -> Iterator[SSAValue]:
         bounds = self.value(begin), self.value(end), self.value(step)
         with self.inside(Block(arg_types=[INDEX])) as block:
             yield block.args[0]
