@@ -22,6 +22,7 @@ from localmath.passes.pipelines import FORMS_TO_KERNELS
 _FAMILIES = {
     **dict.fromkeys(["serial", "owner", "sift", "sift-copies"], "fold-by-owner"),
     **dict.fromkeys(["buckets", "route-items", "route-writes", "sorted"], "fold-by-partition"),
+    "logged": "fold-by-logs",
     "tree": "fold-by-tree",
     "atomic": "fold-by-atomics",
     "private": "fold-by-copies",

@@ -21,6 +21,7 @@ _FORMS_TO_KERNELS = {
     "cpu-tile": "cpu.tile.CpuTile",  # while a map still means a whole stage, with its snapshot
     "lower-publications": "publish.LowerPublications",
     "lower-checks": "failure.checks.LowerChecks",  # while each map's body is whole, for its report to copy
+    "fold-by-logs": "folds.logs.FoldByLogs",  # it copies the emits to other folds
     "fold-by-owner": "folds.owner.FoldByOwner",
     "fold-by-partition": "folds.partition.FoldByPartition",
     "fold-by-tree": "folds.tree.FoldByTree",

@@ -25,6 +25,8 @@ class Body(Evaluator):
         super().__init__()
         self.snapshot, self.topology = snapshot, topology
         self.halted = False
+        self.poll: Callable[[], object] = bool
+        """Is asked in each round of a loop without a bound, which a true answer interrupts."""
         self.publications: dict[law.Port, Publication] = {
             port: publication_of(port, snapshot, self.function) for port in law.ports_of(stage)
         }
@@ -125,12 +127,15 @@ class Body(Evaluator):
 
     def _loop(self, op: law.LoopOp) -> Callable[..., tuple[Any, ...]]:
         run_round, can_break = self.function(op.body.block), op.next.proceed is not None
+        is_bounded = op.most is not None
 
         def loop(begin: int, end: int, *carried: Any) -> tuple[Any, ...]:
-            if end - begin > op.maximum:
+            if is_bounded and end - begin > op.maximum:
                 facts = {"expected": f"at most {op.maximum}", "actual": end - begin}
                 raise error_at(op, "bound_exceeded", "a loop has more rounds than its maximum", **facts)
             for counter in range(begin, end):
+                if not is_bounded and self.poll():
+                    raise KeyboardInterrupt
                 carried = run_round(counter, *carried)
                 if can_break and not carried[-1]:
                     break

@@ -23,6 +23,7 @@ from xdsl.irdl import (
 )
 from xdsl.traits import IsTerminator, MemoryReadEffect, MemoryWriteEffect, NoTerminator, RecursiveMemoryEffect
 
+from localmath.dialects import limits
 from localmath.dialects.attributes import Record
 from localmath.dialects.law.base import (
     HANDLE,
@@ -33,7 +34,7 @@ from localmath.dialects.law.base import (
     sizes_of,
 )
 from localmath.dialects.plan.base import INDEX, BoxLoop, word_attribute
-from localmath.sizes import Extent, Shape, at_most, greatest, product
+from localmath.sizes import Extent, Shape, at_most, greatest, product, same
 
 TREE_BLOCK = 1024
 """The items whose nodes the tree order combines by halves."""
@@ -103,6 +104,10 @@ class Writes:
         if any(len(offsets) != len(self.shape) for offsets in self.stamp):
             raise ValueError("a `stamp` has an offset for each axis")
 
+    def most_by(self, items: Extent) -> Extent:
+        """The emits of some items together, which may be UNBOUNDED."""
+        return limits.UNBOUNDED if same(self.most, limits.UNBOUNDED) else items * self.most
+
     def distance(self, offsets: Sequence[int]) -> Extent:
         return sum(step * product(self.shape[axis + 1 :]) for axis, step in enumerate(offsets))
 
@@ -121,6 +126,7 @@ class Writes:
 Method = Literal[
     "serial",
     "private",
+    "logged",
     "owner",
     "sift",
     "sift-copies",

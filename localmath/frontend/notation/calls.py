@@ -136,7 +136,9 @@ class Calls:
             raise refusal("unsupported_syntax", f"{closure.label} is a generator or a coroutine", hint=hint)
         if any(_is_same(closure, running) for running, _ in self.stack):
             raise refusal(
-                "unsupported_syntax", f"{closure.label} calls itself", hint="write it as a bounded `for` loop"
+                "unsupported_syntax",
+                f"{closure.label} calls itself",
+                hint="write it as a loop, with a local array for a stack",
             )
         if len(self.stack) >= limits.CALLS:
             raise refusal("limit", f"calls nest at most {limits.CALLS} deep")

@@ -9,7 +9,6 @@ from localmath.frontend.errors import refusal
 _CONSTANTS = "pass the value in and return the new one; results leave a stage through its fields"
 
 _ALTERNATIVES: dict[str, tuple[str, str | None]] = {
-    "While": ("`while`", "every loop has a static bound: write `for _ in range(limit):` and `break`"),
     "Try": ("`try`", "test the condition with `if` first"),
     "TryStar": ("`try`", "test the condition with `if` first"),
     "With": ("`with`", "a stage has no effects to manage: remove it"),

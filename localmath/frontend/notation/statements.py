@@ -40,7 +40,7 @@ from localmath.frontend.trace.branches import (
     resume,
 )
 from localmath.frontend.trace.graph import current
-from localmath.frontend.trace.loops import Style, entries, loop
+from localmath.frontend.trace.loops import Style, endless, entries, loop
 from localmath.frontend.trace.merge import UNSET, Invalid
 from localmath.frontend.trace.scalars import Scalar, describe
 
@@ -189,6 +189,20 @@ class Walker(Expressions):
         frame.at(node.iter)
         with frame.holding(values):
             outcomes = loop(values, frame.variables, body, style)
+        return self._after_loop(node, frame, outcomes, broke)
+
+    def visit_While(self, node: ast.While, frame: Frame) -> Outcomes:
+        ended = object()
+
+        def body(variables: Variables) -> Outcomes:
+            frame.enter(dict(variables))
+            test, now = self.test(node.test, frame), frame.variables
+            return branch(test, lambda: self.run(node.body, frame, now), lambda: leave(ended, now))
+
+        outcomes, broke = endless(frame.variables, body, Style(bound_names(node))), object()
+        return self._after_loop(node, frame, rejoin(rejoin(outcomes, BREAK, broke), ended), broke)
+
+    def _after_loop(self, node: ast.For | ast.While, frame: Frame, outcomes: Outcomes, broke: object) -> Outcomes:
         if node.orelse:
             outcomes = resume(outcomes, lambda now: self.run(node.orelse, frame, now))
         return rejoin(outcomes, broke)

@@ -242,7 +242,6 @@ class Group(Range):
 
     noun = "a group"
     skips = True
-    bounded_form = "lm.bounded(c[g], maximum=K)"
     collection: Any = None
 
     def item(self, position: Any) -> Any:
@@ -255,7 +254,7 @@ def _group(collection: Collection, index: Any) -> Group:
     builder = current()
     node = builder.share("group", (locate(collection.groups, index),), data=collection)
     begin, end = (Scalar(builder.share("end", (node,), INT64, which), weak=True) for which in (0, 1))
-    return Group(begin, end, 1, collection=collection)
+    return Group(begin, end, 1, held_bound(plain(collection.capacity)), collection=collection)
 
 
 @dispatched

@@ -25,7 +25,10 @@ SHORT = 32
 SHORT_WITH_EXITS = 8
 MOST_COPIES = 1024
 """The most copies of a body that nested loops make by choice."""
+MOST_PEELED = 64
+"""The most rounds of a `while` that are unrolled."""
 _MOST_PASSES = 64
+_FOREVER = Span(0, limits.UNBOUNDED, limits.UNBOUNDED)
 
 Body = Callable[[Any, Variables], Outcomes]
 
@@ -67,6 +70,35 @@ def loop(iterable: Any, variables: Variables, body: Body, style: Style = Style()
         return rejoin(body(series.item(position), variables), CONTINUE)
 
     return rejoin(_run(series, variables, round_, style), BREAK)
+
+
+def endless(variables: Variables, body: Callable[[Variables], Outcomes], style: Style) -> Outcomes:
+    """`while True`, but a `break` is left to the caller.
+
+    Only where something needs its values to be static are its first rounds unrolled, until one may leave.
+    """
+    builder = current()
+    origin, written, ports = builder.origin, builder.written, dict(builder.ports)
+
+    def round_(position: Any, variables: Variables) -> Outcomes:
+        return rejoin(body(variables), CONTINUE)
+
+    def rolled(variables: Variables) -> Outcomes:
+        builder.origin = origin
+        return _Rolled(_FOREVER, variables, round_, style).trace()
+
+    if origin not in builder.unrolled:
+        try:
+            return rolled(variables)
+        except LocalMathError as error:
+            if relocate(error, builder.origin).key == "limit":
+                raise
+        builder.written, builder.ports = written, ports
+    outcomes = leave(NEXT, variables)
+    for position in range(MOST_PEELED):
+        if list(outcomes) == [NEXT]:
+            outcomes = resume(outcomes, functools.partial(round_, position))
+    return resume(outcomes, rolled)
 
 
 def _run(series: Series, variables: Variables, round_: Body, style: Style) -> Outcomes:
@@ -128,8 +160,8 @@ class _Rolled:
     """Traces a body again and again, widening what it carries, until a round ends with the types that it began with."""
 
     def __init__(self, span: Span, variables: Variables, round_: Body, style: Style) -> None:
-        if at_most(limits.TRIPS + 1, span.maximum):
-            raise refusal("limit", f"a loop has at most {limits.TRIPS} rounds")
+        if span is not _FOREVER and at_most(limits.TRIPS + 1, span.maximum):
+            span = span._replace(maximum=limits.UNBOUNDED)
         self.builder = builder = current()
         self.span, self.round = span, round_
         self.scope = builder.new_scope()
@@ -170,7 +202,7 @@ class _Rolled:
     def _take_over_check(self) -> None:
         """`law.loop` checks its own bound, so a check of it that has just been made is not needed."""
         check = self.span.check
-        self.op.kept = check is not None
+        self.op.kept = check is not None or self.span is _FOREVER
         for node in reversed(self.builder.scope.nodes[-8:]):
             if check is not None and node is check:
                 node.kept = False
@@ -231,7 +263,8 @@ class _Rolled:
     def _finish(self, outcomes: Outcomes, written: frozenset[Any]) -> Outcomes:
         last, after = outcomes.get(NEXT), {}
         scopes = (None, self.scope)
-        if last is not None or not self.span.constant:
+        runs_out = self.span is not _FOREVER or list(outcomes) == [NEXT]
+        if runs_out and (last is not None or not self.span.constant):
             variables = {name: merge_or_invalid([now], self._result) for name, now in self.variables.items()}
             for name, end in last.variables.items() if last else ():
                 if isinstance(variables.get(name, UNBOUND), Invalid):

@@ -47,7 +47,7 @@ def integer(op: str, left: Any, right: Any) -> Any:
 
 
 class Span(NamedTuple):
-    """Positions from `begin` up to `end`. `check` is the node that fails the stage if there are too many."""
+    """Positions from `begin` up to `end`. `check` is the node that fails the stage if there are over `maximum`."""
 
     begin: Any
     end: Any
@@ -60,7 +60,9 @@ class Span(NamedTuple):
 
     @property
     def length(self) -> Any:
-        return self.maximum if self.constant else integer("maximum", integer("subtract", self.end, self.begin), 0)
+        return (
+            self.end - self.begin if self.constant else integer("maximum", integer("subtract", self.end, self.begin), 0)
+        )
 
 
 def fixed_span(length: int) -> Span:
@@ -175,7 +177,6 @@ class Range(Series):
     """`range`, whose ends may be computed. `maximum` is the bound that `lm.bounded` gave it."""
 
     noun = "a range"
-    bounded_form = "lm.bounded(range(n), maximum=K)"
     start: Any
     stop: Any
     step: Any
@@ -198,8 +199,7 @@ class Range(Series):
         if self.maximum is None and size_of(begin) is not None and size_of(end) is not None:
             return Span(begin, end, greatest(0, size_of(end) - size_of(begin)))
         if self.maximum is None:
-            hint = f"give the loop a static bound: `{self.bounded_form}`"
-            raise needs_static(end if type(end) is Scalar else begin, "the length of a loop", hint)
+            return Span(begin, end, limits.UNBOUNDED)
         return Span(begin, end, len(self.maximum) if isinstance(self.maximum, range) else self.maximum, self.check)
 
     def item(self, position: Any) -> Any:
@@ -229,7 +229,7 @@ def held_bound(maximum: int) -> range | Size:
 
 
 def span(*ends: Any) -> Any:
-    """Like `range`, but its ends may be symbolic. Give it a bound with `lm.bounded`."""
+    """Like `range`, but its ends may be symbolic."""
     if not 1 <= len(ends) <= 3:
         raise refusal("type", "a range takes one to three integers")
     numbers = [as_index(end, "an end of a range") for end in ends]
@@ -242,7 +242,7 @@ def span(*ends: Any) -> Any:
 
 
 def bounded(values: Any, maximum: int) -> Any:
-    """A group or a computed range with a static bound, to loop over. More than `maximum` entries fail the stage."""
+    """A group or a range, which fails the stage if it has more than `maximum` entries."""
     size = size_of(maximum := as_integer(maximum))
     maximum = greatest(0, size) if isinstance(size, Size) else static_integer(maximum, "a maximum")
     if type(maximum) is int and not 0 <= maximum <= limits.TRIPS:
@@ -400,7 +400,7 @@ def series_of(value: Any) -> Any:
         return value
     if isinstance(value, range):
         if not all(fits(end, INT64) for end in (value.start, value.stop, value.step, value.stop - value.start)):
-            raise refusal("limit", f"a loop has at most {limits.TRIPS} rounds")
+            raise refusal("limit", "the ends of a range, and their distance, have at most 64 bits")
         return Range(value.start, value.stop, value.step)
     if isinstance(value, np.ndarray) and value.ndim:
         require_length(value.size)
@@ -411,7 +411,7 @@ def series_of(value: Any) -> Any:
         return Entries(tuple(value) if hasattr(value, "_fields") else value)
     if isinstance(value, str | dict | enum.EnumType):
         return Entries(tuple(value))
-    hint = "loop over a range, a tuple, a gather such as `f[rel(i)]`, or `lm.bounded(c[g], maximum=K)`"
+    hint = "loop over a range, a tuple, a gather such as `f[rel(i)]`, or a group `c[g]`"
     if type(value).__name__ == "Lanes":
         hint = "gather a field through the lanes, as in `f[rel(i)]`; each of its `lm.samples` has an `.endpoint`"
     raise refusal("type", f"{describe(value)} cannot be looped over or unpacked", hint=hint)

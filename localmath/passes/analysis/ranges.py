@@ -14,7 +14,7 @@ from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import IntegerType, i1
 from xdsl.ir import Block, Operation, SSAValue
 
-from localmath.dialects import law
+from localmath.dialects import law, limits
 from localmath.dialects.scalars import constant_value, width
 from localmath.passes.analysis import topology
 from localmath.passes.analysis.sites import premises
@@ -162,9 +162,10 @@ class _Ranges:
                     self.visit_if(op)
                 case law.LoopOp():
                     (first, _), (_, end) = self.of(op.begin), self.of(op.end)
-                    self.prove(op, self.at_most(end - first, op.maximum))
+                    self.prove(op, self.at_most(end - first, limits.BRIEF if op.most is None else op.maximum))
+                    end = end if op.most is None else least(end, self.of(op.begin)[1] + op.maximum)
                     with self.assuming(None):
-                        self.known[op.body.block.args[0]] = first, least(end, self.of(op.begin)[1] + op.maximum) - 1
+                        self.known[op.body.block.args[0]] = first, end - 1
                         self.visit(op.body.block)
                 case law.AtOp() if isinstance(op.place, law.CollectionOp):
                     self.prove(op, self.is_live_record(op))

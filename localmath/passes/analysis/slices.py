@@ -6,7 +6,7 @@ from xdsl.dialects import scf
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 
 from localmath.dialects import law
-from localmath.passes.analysis.usage import Usage, checked_operands, usage
+from localmath.passes.analysis.usage import Usage, checked_operands, may_be_endless, usage
 
 
 class Slice:
@@ -30,7 +30,7 @@ class Slice:
         for check in checks:
             self.checks[check] = None
             if check is not self.stage:
-                self._keep(check.parent_op())
+                self._keep(check if may_be_endless(check) else check.parent_op())
                 self._pending += (
                     check.operands if details and isinstance(check, law.CheckOp) else checked_operands(check)
                 )

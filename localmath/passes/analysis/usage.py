@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from xdsl.ir import Operation, SSAValue
 
-from localmath.dialects import law
+from localmath.dialects import law, manifest
 from localmath.dialects.facts import fact
 from localmath.dialects.scalars import is_float
 from localmath.passes.analysis import topology
@@ -87,9 +87,16 @@ def checks(stage: law.StageOp) -> list[Operation]:
     return own + [op for op in stage.body.walk() if checked_operands(op)]
 
 
+def may_be_endless(op: Operation) -> bool:
+    """Such a loop counts as a check: it must have ended before anything is published."""
+    return isinstance(op, law.LoopOp) and op.most is None and not is_proved(op)
+
+
 def contract_of(check: Operation) -> str:
     if isinstance(check, law.CheckOp):
         return check.contract.data
+    if may_be_endless(check):
+        return manifest.INTERRUPTION
     return {law.LoopOp.name: "bound_exceeded", law.PublishOp.name: "invalid_score"}.get(check.name, "out_of_range")
 
 

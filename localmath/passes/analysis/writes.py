@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from xdsl.dialects import arith, scf
 from xdsl.ir import Block, Operation, SSAValue
 
-from localmath.dialects import law
+from localmath.dialects import law, limits
 from localmath.dialects.scalars import constant_value, width
 from localmath.passes.analysis.sites import Box, StaticSite, is_empty, is_whole, site_of, volume
 from localmath.sizes import (
@@ -24,7 +24,7 @@ _WIDEST_STAMP = 16
 
 
 def write_counts(publishes: Collection[law.PublishOp]) -> tuple[int, int]:
-    """The least and the most of these writes that one item runs."""
+    """The least and the most of these writes that one item runs. The most may be UNBOUNDED."""
     holding: dict[Block, dict[Operation, None]] = {}
     for publish in publishes:
         op: Operation | None = publish
@@ -47,7 +47,8 @@ def write_counts(publishes: Collection[law.PublishOp]) -> tuple[int, int]:
             return least * (rounds if op.next.proceed is None else min(rounds, 1)), most * op.maximum
         return 1, 1
 
-    return next((in_block(law.stage_of(publish).body.block) for publish in publishes), (0, 0))
+    fewest, most = next((in_block(law.stage_of(publish).body.block) for publish in publishes), (0, 0))
+    return min(fewest, limits.TRIPS), most if at_most(most, limits.TRIPS) else limits.UNBOUNDED
 
 
 def in_order(port: law.Port) -> list[law.PublishOp]:

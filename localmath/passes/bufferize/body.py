@@ -10,13 +10,14 @@ from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import UnknownLoc, i64
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from localmath.dialects import law, plan
+from localmath.dialects import law, limits, manifest, plan
 from localmath.dialects.facts import set_fact
 from localmath.dialects.scalars import constant_value, exposed_float, is_float, width
 from localmath.passes.analysis import writes
 from localmath.passes.analysis.gaps import idle_lane
 from localmath.passes.analysis.sites import StaticSite, is_proved, static_site
 from localmath.passes.analysis.slices import Slice
+from localmath.passes.analysis.usage import may_be_endless
 from localmath.passes.bufferize.storage import Storage
 from localmath.passes.emit.builder import Builder, Index, region
 from localmath.passes.emit.keys import find
@@ -58,6 +59,18 @@ def _is_checked_index(value: SSAValue) -> bool:
             if axis not in op.wrapped and abs(op.offsets[axis]) < 2**29 and not is_proved(op):
                 return True
     return False
+
+
+def _rounds_in(block: Block) -> int:
+    """One, and at most how many the loops in it may make without a poll."""
+    total = 1
+    for op in block.ops:
+        inner = [_rounds_in(each) for region in op.regions for each in region.blocks]
+        if not isinstance(op, law.LoopOp):
+            total += max(inner, default=1) - 1
+        elif not may_be_endless(op):
+            total += most_items(op.maximum) * inner[0]
+    return min(total, plan.ROUNDS_A_POLL)
 
 
 class Body:
@@ -246,11 +259,12 @@ class Body:
     def loop(self, op: law.LoopOp) -> None:
         b, begin, end = self.b, self.values[op.begin], self.values[op.end]
         first, last = b.convert(begin, plan.INDEX), b.convert(end, plan.INDEX)
-        if self.part.checks:
-            rounds = b.sub(end, begin)
-            bounded = b.either(b.compare("sle", end, begin), b.compare("ule", rounds, op.maximum))
+        is_watched = may_be_endless(op)
+        if self.part.checks and not is_watched:
+            rounds, most = b.sub(end, begin), limits.BRIEF if op.most is None else op.maximum
+            bounded = b.either(b.compare("sle", end, begin), b.compare("ule", rounds, most))
             message = "there are more values than the maximum"
-            self.check(op, bounded, "bound_exceeded", message, f"at most {op.maximum}", rounds)
+            self.check(op, bounded, "bound_exceeded", message, f"at most {most}", rounds)
             last = self.assume(bounded, last, first)
         if op not in self.part.ops:
             return
@@ -266,7 +280,7 @@ class Body:
 
         results: Sequence[SSAValue]
         idle = idle_lane(op, self.part)
-        if op.next.proceed is None and idle is None:
+        if op.next.proceed is None and idle is None and not is_watched:
             step = b.constant(1)
             with b.inside(Block(arg_types=[plan.INDEX, *(value.type for value in initial)])) as body:
                 b.insert(scf.YieldOp(*round_(body.args[0], body.args[1:])))
@@ -275,11 +289,17 @@ class Body:
             state = [first, b.truth(True), *initial]
             types = [value.type for value in state]
             with b.inside(Block(arg_types=types)) as test:
-                b.insert(scf.ConditionOp(b.all(test.args[1], b.compare("slt", test.args[0], last)), *test.args))
+                is_counted = constant_value(op.end) != limits.UNBOUNDED or constant_value(op.begin) != 0
+                within = b.compare("slt", test.args[0], last) if is_counted else None
+                b.insert(scf.ConditionOp(b.all(test.args[1], within), *test.args))
             with b.inside(Block(arg_types=types)) as body:
                 carried = round_(body.args[0], body.args[2:])
                 following = self.leap(idle, body.args[0]) if idle else b.add(body.args[0], 1)
                 proceed = self.values[op.next.proceed] if op.next.proceed else body.args[1]
+                if is_watched:
+                    goes_on = b.insert(plan.PollOp(_rounds_in(op.body.block))).goes_on
+                    self.check(op, goes_on, manifest.INTERRUPTION, "the loop was stopped", None, None)
+                    proceed = b.all(proceed, goes_on)
                 b.insert(scf.YieldOp(b.value(following), proceed, *carried))
             results = b.insert(scf.WhileOp(state, types, Region(test), Region(body))).results[2:]
         self.values.update(zip((op.final[k] for k in kept), results, strict=True))

@@ -14,7 +14,7 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, DenseArrayBase, Loca
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from localmath.dialects import law, manifest, plan
+from localmath.dialects import law, limits, manifest, plan
 from localmath.dialects.facts import fact, set_fact
 from localmath.passes.analysis.sites import Box, is_empty, volume
 from localmath.passes.emit.builder import Builder, Index, Op, enclosing, steps_in
@@ -289,7 +289,7 @@ class Steps:
                 yield
 
     @contextmanager
-    def rounds(self, total: Callable[[Builder], Index], step: int, most: int | None = None) -> Iterator[int]:
+    def rounds(self, total: Callable[[Builder], Index], step: int, most: int = limits.UNBOUNDED) -> Iterator[int]:
         """Repeats steps while a status word, which is given, counts by `step` up to a total of at most `most`."""
         done, going = self.word(), self.word()
 
@@ -299,7 +299,7 @@ class Steps:
 
         with self.always(), self.serial("first_round") as b:
             count_to(b, 0)
-        bound = -(-most // step) if most is not None and is_static((most, step)) else None
+        bound = -(-most // step) if is_static((most, step)) and most < limits.UNBOUNDED else None
         repeat = plan.RepeatOp(going, bound)
         set_fact(repeat, "plan.early", True if bound else None)
         set_fact(repeat, "plan.whole", True)

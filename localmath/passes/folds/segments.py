@@ -20,7 +20,6 @@ from localmath.sizes import (
     greatest,
     least,
     most_items,
-    same,
 )
 
 _BUFFERED_PER_ITEM = 8
@@ -32,9 +31,9 @@ def by_segments(feed: Feed, steps: Steps) -> None:
     fold, most, chunk = feed.fold, feed.fold.writes.most, steps.options.chunk
     buffered = greatest(chunk * _THREADS_PER_CHUNK, feed.size * min(_BUFFERED_PER_ITEM, chunk))
     step = least(buffered, limits.TABLE_ROWS // 2)
-    total = None if same(most, limits.UNBOUNDED) else feed.size * most
-    fits = total is not None and at_most(total, buffered) and at_most(most_items(feed.size) * most, limits.TABLE_ROWS)
-    capacity, epochs = (feed.size * most, feed.epochs(feed.writes)) if fits else (step, None)
+    total = fold.writes.most_by(feed.size)
+    fits = at_most(total, buffered) and at_most(most_items(feed.size) * most, limits.TABLE_ROWS)
+    capacity, epochs = (total, feed.epochs(feed.writes)) if fits else (step, None)
     offsets = Offsets(steps.array("offsets", I64, feed.size + 1, kept=epochs is not None))
     sorter = Sorter(steps, Packing((bits_for(most_items(fold.size)),)), capacity, kept=epochs is not None)
     staged = steps.cells("staged", fold.dtypes, capacity)

@@ -15,7 +15,7 @@ from localmath.passes.emit.steps import Plan, Steps
 from localmath.passes.lowering import PlanPass
 from localmath.passes.publish import by_key, claims, collect, direct, group, keyed
 from localmath.passes.publish.ordered import Ordered
-from localmath.passes.publish.stage import Port, Stage
+from localmath.passes.publish.stage import Effects, Port, Stage
 from localmath.passes.schedule.strategies import STRATEGIES
 
 _NOT_FOLDS: dict[str, Callable[[Stage, Port], None]] = {
@@ -70,16 +70,34 @@ def _decide(stage: Stage, steps: Steps) -> None:
     """All that can fail the stage, but for checks that a port has taken. Topology needs to pass only once."""
     claimed, epochs = claims.Claims(stage), None
     deciding = stage.checks + claimed.effects
-    if (deciding or claimed.ports) and stage.count is None and stage.judge.block.is_empty:
+    rides_open_loop = stage.riders and any(isinstance(op, plan.PollOp) for op in stage.body.walk())
+    if (deciding or claimed.ports) and stage.count is None and stage.judge.block.is_empty and not rides_open_loop:
         epochs = Slice(stage.body, deciding).epochs
+    riders = stage.riders if epochs is None else []
+    apart = _not_in_rounds(stage, riders)
     with steps.when_stale(epochs):
         steps.extend(claimed.opening)
-        stage.run(steps, "check" if stage.checks else "survey", deciding + (stage.riders if epochs is None else []))
+        stage.run(steps, "check" if stage.checks else "survey", deciding + [op for op in riders if op not in apart])
+        stage.run(steps, "survey", apart)
         claimed.find_conflicts(steps)
         steps.extend(stage.judge)
         claimed.find_gaps(steps)
     if epochs is not None:
-        stage.run(steps, "survey", stage.riders)
+        apart = _not_in_rounds(stage, stage.riders)
+        stage.run(steps, "survey", [op for op in stage.riders if op not in apart])
+        stage.run(steps, "survey", apart)
+
+
+def _not_in_rounds(stage: Stage, riders: Effects) -> Effects:
+    """Those that need each thread to have one run of items, if a logged fold deals them out round by round."""
+
+    def method_of(op: Operation) -> str | None:
+        fold = op.to.owner if isinstance(op, plan.EmitOp) else None
+        return fold.facts.method if isinstance(fold, plan.FoldOp) else None
+
+    if stage.workers == 1 or "logged" not in map(method_of, riders):
+        return []
+    return [op for op in riders if isinstance(op, plan.TallyOp) or method_of(op) == "private"]
 
 
 @contextmanager

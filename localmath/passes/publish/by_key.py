@@ -62,7 +62,7 @@ class _Table:
 
     def __init__(self, stage: Stage, port: Port) -> None:
         self.stage, self.port, self.steps, self.capacity = stage, port, stage.judge, port.into.size
-        self.writes, self.most = _Writes(stage, port), stage.size * port.facts.writes.most
+        self.writes, self.most = _Writes(stage, port), port.facts.writes.most_by(stage.size)
         # A window as long as the table pays for sorting the table again with it.
         longest = least(greatest(stage.plan.options.chunk * _CHUNKS_PER_WINDOW, self.capacity), limits.TABLE_ROWS // 2)
         self.is_one_window, self.window = at_most(self.most, longest), least(self.most, longest)

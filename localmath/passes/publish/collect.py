@@ -10,7 +10,7 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import f32, i32, i64
 from xdsl.ir import SSAValue
 
-from localmath.dialects import limits, plan
+from localmath.dialects import plan
 from localmath.dialects.facts import set_fact
 from localmath.dialects.scalars import value_type
 from localmath.passes.emit.builder import Builder, Index
@@ -21,7 +21,6 @@ from localmath.passes.publish.stage import Effects, Port, Stage
 from localmath.sizes import (
     least,
     most_items,
-    same,
 )
 
 
@@ -34,8 +33,8 @@ class Collection:
         sources = [array for array in others if str(array.memory.owner.facts.parts[0]).startswith("source")]  # type: ignore[union-attr]
         self.columns, self.keys = Elements((*port.into.arrays, *sources)), Elements(tuple(others[len(sources) :]))
         self.groups, self.total = math.prod(shape) if shape else None, stage.judge.word()
-        may_fill = port.facts.keeps or same(port.facts.writes.most, limits.UNBOUNDED)
-        self.capacity = port.into.size if may_fill else least(port.into.size, stage.size * port.facts.writes.most)
+        most = port.facts.writes.most_by(stage.size)
+        self.capacity = port.into.size if port.facts.keeps else least(port.into.size, most)
 
     def in_order(self) -> SSAValue:
         """A partition of one bucket, which is tallied and judged."""

@@ -15,7 +15,7 @@ def fold(stage: Stage, port: Port) -> None:
     own: Effects = []
     if method == "atomic":
         opening, effects, closing = stage.prefill, stage.writes, stage.finish
-    elif method == "private" and not facts.batches:
+    elif method == "logged" or (method == "private" and not facts.batches):
         opening, effects, closing = stage.prepare, stage.riders, stage.finish
     elif method in ("private", "sift-copies", "tree"):
         opening, effects, closing = stage.gather, own, stage.finish
@@ -24,6 +24,10 @@ def fold(stage: Stage, port: Port) -> None:
     closing = stage.change if recalls else closing  # it evaluates the stage again, so it takes that turn
 
     cells = opening.cells("cells", rule.dtypes, port.into.size, packed=True) if facts.law == "resolve" else port.into
+    if method == "logged" and cells is port.into:
+        cells = opening.like("shadow", port.into)
+        if not port.has_blank:
+            opening.copy("shadow", port.into, cells)
     root = tuple(x for x in port.site.held if isinstance(x, int))
     folding = plan.Folding(method, facts.writes, facts.kinds, facts.batches or "sift" in method, root)  # type: ignore[arg-type]
     handle = opening.add(plan.FoldOp(cells.memories, folding, rule.regions())).handle
@@ -33,7 +37,9 @@ def fold(stage: Stage, port: Port) -> None:
         own, stage.checks = own + stage.checks, []
     stage.run(opening, "fold", own)
     closing.add(plan.CommitOp(handle))
-    if cells is not port.into:
+    if facts.law == "resolve":
         settling = closing if recalls else stage.finish
         with settling.each("settle", port.into.size, cost=16 if recalls else 4, prefetches=recalls) as (b, site):
             rule.settle(b, cells.load(b, site), port.into, Site(port.into.shape, (site,)))
+    elif cells is not port.into:
+        closing.copy("commit", cells, port.into)

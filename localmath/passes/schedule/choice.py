@@ -7,8 +7,16 @@ from localmath.dialects.law import Options, decide, pin_of
 from localmath.passes.analysis import topology, writes
 from localmath.passes.analysis.sites import volume
 from localmath.passes.analysis.slices import Slice
-from localmath.passes.analysis.usage import checks, usage
-from localmath.passes.schedule.strategies import WITH_COPIES, allows, cost, key_slice, room_for_copies
+from localmath.passes.analysis.usage import checks, may_be_endless, usage
+from localmath.passes.schedule.strategies import (
+    TYPICAL_ROUNDS,
+    WITH_COPIES,
+    allows,
+    cost,
+    has_loose_bound,
+    key_slice,
+    room_for_copies,
+)
 from localmath.sizes import (
     at_most,
     most_items,
@@ -18,6 +26,8 @@ from localmath.sizes import (
 ASKED_FOR = "it was asked for"
 _MOST_SIFTERS = 4
 """Threads that each evaluate every item. With more, routing the writes costs less."""
+_COSTLY_WRITE = 24
+"""Operations for each write, from which a second evaluation costs more than a log."""
 
 
 def workers_for(stage: law.StageOp, options: Options) -> int:
@@ -99,6 +109,13 @@ def _cpu_fold(port: law.Port, options: Options, workers: int, with_copies: bool 
         return room >= 0 if isinstance(room, int) else not at_most(room, 0)
 
     stage, keys = law.stage_of(port), key_slice(port).usage
+    if _writes_in_open_loop(port):
+        folds = [other for other in law.ports_of(stage) if allows(other, options, "logged") and not _is_own(other)]
+        if workers > 1 and can("private") and all(allows(other, options, "private") for other in folds):
+            return "private", "copies merged in the order of the threads give the same result, and they are small"
+        if _pays_for_logs(port):
+            return "logged", "an item is costly, so the evaluation that checks it also logs its writes for a copy"
+        return "serial", "an item's writes are many and cheap, so moving them would cost more than folding them"
     batches = _work(stage) >= options.grain and can("sift")
     if batches and can("winners") and _pays_for_numbers(port):
         return "winners", "copies hold a write's leading keys and its number, and the winners are evaluated again"
@@ -134,6 +151,27 @@ def _work(stage: law.StageOp) -> int:
     return _items(stage) * cost(stage.body.block)
 
 
+def _is_own(port: law.Port) -> bool:
+    return writes.private_site(port) is not None
+
+
+def _has_open_loop(part: Slice) -> bool:
+    return any(map(may_be_endless, part.ops))
+
+
+def _writes_in_open_loop(port: law.Port) -> bool:
+    """Whether the data decide how long it takes to find the port's writes."""
+    part = Slice(law.stage_of(port)).add_writes(port)
+    return _has_open_loop(part) or (has_loose_bound(port) and not key_slice(port).usage.is_topological)
+
+
+def _pays_for_logs(port: law.Port) -> bool:
+    stage = law.stage_of(port)
+    work = cost(stage.body.block, Slice(stage).add_writes(port))
+    is_costly = work >= _COSTLY_WRITE * min(most_items(writes.most_writes(port)), TYPICAL_ROUNDS)
+    return is_costly and work * _items(stage) > 2 * typical(port.store.size) * port.store.dtype.itemsize
+
+
 def _pays_for_numbers(port: law.Port) -> bool:
     """Whether one word is less than the keys and the payload, and is likely to decide between two writes."""
     first, size = port.key_dtypes[0], sum(dtype.itemsize for dtype in (*port.key_dtypes, port.store.dtype))
@@ -156,4 +194,5 @@ def _checks_are_costly(stage: law.StageOp) -> bool:
     """Against copying what the stage writes."""
     part = Slice(stage).add_checks(checks(stage))
     copied = sum(typical(port.store.size) * port.store.dtype.itemsize for port in law.ports_of(stage))
-    return not part.usage.is_topological and cost(stage.body.block, part) * _items(stage) > 8 * copied
+    is_made_once = part.usage.is_topological and not _has_open_loop(part)
+    return not is_made_once and cost(stage.body.block, part) * _items(stage) > 8 * copied

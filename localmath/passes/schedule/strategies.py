@@ -252,6 +252,7 @@ STRATEGIES = {
     "shadow": Strategy("map", ("unique", *_FOLDS), _BOTH, _BEFORE, (NO_TREE, INSIDE, NO_GAPS)),
     "private": Strategy(_COPIES, _FOLDS, _CPU, _BEFORE, (NO_TREE, ANY_ORDER)),
     "winners": Strategy(_COPIES, ("resolve",), _CPU, _OWN, (BATCHABLE, NUMBERED)),
+    "logged": Strategy("fold by key: logs", _FOLDS, _CPU, _BEFORE, (NO_TREE,)),
     "serial": Strategy(_OWNERS, _FOLDS, _CPU, _OWN, (NO_TREE,)),
     "sift": Strategy(_OWNERS, _FOLDS, _CPU, _OWN, (NO_TREE, BATCHABLE)),
     "sift-copies": Strategy(_OWNERS, _FOLDS, _CPU, _BEFORE, (NO_TREE, BATCHABLE, STAMP)),

@@ -1,7 +1,7 @@
 """The rules of a stage's publication laws that can be decided from its text."""
 
 from localmath.diagnostics import Collector
-from localmath.dialects import law, limits
+from localmath.dialects import law
 from localmath.dialects.locations import error_at
 from localmath.passes.analysis import writes
 from localmath.passes.analysis.ranges import proved_ops
@@ -20,14 +20,7 @@ def verify_publications(stage: law.StageOp, errors: Collector) -> None:
             owned.add(port.store)
             if isinstance(port, law.ReduceOp):
                 _verify_order(port)
-    most = sum(map(writes.most_writes, law.ports_of(stage)))
-    if at_most(limits.TRIPS + 1, most) or at_most(2**62, most * stage.domain.size):
-        message = f"an item makes at most {limits.TRIPS} writes, and a stage 2**62"
-        errors.add(error_at(stage, "limit", message, actual=most))
-    elif not at_most(most, limits.TRIPS):
-        raise Undecided(f"{most} <= {limits.TRIPS}")
-    else:
-        _refuse_certain_conflict(stage, errors)
+    _refuse_certain_conflict(stage, errors)
 
 
 def _verify_order(port: law.ReduceOp) -> None:

@@ -106,26 +106,3 @@ builtin.module attributes {law.version = 1} {
     law.publish %port at %here = %x : f32
   }
 }
-
-// -----
-
-builtin.module attributes {law.version = 1} {
-  %cells = law.space "cells" [8]
-  %list = law.collection "list" capacity 8 : f32
-  // expected-error @+1 {{[limit] an item makes at most 2147483648 writes}}
-  law.stage "s" over %cells {
-  ^bb0(%item: i64, %i: i64):
-    %zero = arith.constant 0 : i64
-    %x = arith.constant 1.0 : f32
-    %port = law.collect %list
-    law.loop %zero to %i maximum 100000 {
-    ^bb1(%outer: i64):
-      law.loop %zero to %i maximum 100000 {
-      ^bb2(%inner: i64):
-        law.publish %port = %x : f32
-        law.next
-      }
-      law.next
-    }
-  }
-}

@@ -131,25 +131,13 @@ def unsupported_syntax__random(i):
 
 
 @mistake
-def unsupported_syntax__while(i):
-    while x[i] > 0:  # refused: break
-        pass
-
-
-@mistake
 def unsupported_syntax__recursion(i):
     unsupported_syntax__recursion(i - 1)  # refused: calls itself
 
 
 @mistake
-def unsupported_syntax__unbounded_range(i):
-    for k in range(n[i]):  # refused: lm.bounded(range(n), maximum=K)
-        y[i] += k
-
-
-@mistake
-def unsupported_syntax__unbounded_group(i):
-    y[i] = sum(bag[i])  # refused: lm.bounded(c[g], maximum=K)
+def unsupported_syntax__list_of_a_computed_range(i):
+    y[i] = [2 * k for k in range(n[i])][0]  # refused: static length
 
 
 @mistake

@@ -74,7 +74,7 @@ def test_a_jupyter_kernel(kernel):
     assert kernel("helper = lambda value: value + 1") == ""
     assert kernel("%%time\n" + LAW).startswith("[2.0, 5.0, 10.0]\n")
     assert kernel("import asyncio\nawait asyncio.sleep(0)\n" + LAW) == "[2.0, 5.0, 10.0]\n"
-    assert "while i:\n        |     ^" in kernel("@lm.law(cells)\ndef spin(i):\n    while i:\n        pass")
+    assert "with i:\n        |     ^" in kernel("@lm.law(cells)\ndef spin(i):\n    with i:\n        pass")
 
 
 def python(*arguments, cwd):
