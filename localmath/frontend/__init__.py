@@ -31,7 +31,7 @@ from localmath.frontend.laws import Law, parse, repeat, sequence
 from localmath.frontend.library.folds import fold, geometric_mean, mean
 from localmath.frontend.library.functions import fma, where
 from localmath.frontend.library.indexing import put, take
-from localmath.frontend.library.iterators import cond, loop
+from localmath.frontend.library.iterators import cond, loop, while_loop
 from localmath.frontend.notation.decorators import law, ordered
 from localmath.frontend.stages.domains import CollectionCount, Control, interior, periodic
 from localmath.frontend.stages.publications import (
@@ -122,4 +122,5 @@ __all__ = [
     "take",
     "unique",
     "where",
+    "while_loop",
 ]

@@ -24,6 +24,7 @@ from localmath.frontend.trace.branches import (
     branch,
     choose,
     leave,
+    rejoin,
     resume,
 )
 from localmath.frontend.trace.dispatch import dispatched
@@ -32,7 +33,7 @@ from localmath.frontend.trace.loops import Body, Stream, Style, entries
 from localmath.frontend.trace.merge import UNSET, either, valid
 from localmath.frontend.trace.records import special_method
 from localmath.frontend.trace.scalars import Scalar, as_index, check, describe, static_integer
-from localmath.frontend.trace.series import Reversed, Series, Zipped, series_of
+from localmath.frontend.trace.series import Counter, Reversed, Series, Zipped, series_of
 
 
 def length(values: Any, /) -> Any:
@@ -151,6 +152,23 @@ def loop(values: Any, body: Any, init: Any = None, *, until: Any = None) -> Any:
 
     style = Style(changing=[RESULT], exits=until is not None)
     return valid(arrive(loops.loop(values, {RESULT: as_value(init)}, step, style)[NEXT])[RESULT], "the loop's state")
+
+
+def while_loop(test: Any, body: Any, init: Any) -> Any:
+    """A `while` loop: `state = body(state)` for as long as `test(state)` is true, from `init`."""
+
+    def step(now: Variables) -> Outcomes:
+        state = valid(now[RESULT], "the loop's state")
+        holds = single_condition(call(test, state))
+        return branch(holds, lambda: leave(NEXT, {RESULT: call(body, state)}), lambda: leave(BREAK, now))
+
+    outcomes = loops.endless({RESULT: as_value(init)}, step, Style(changing=[RESULT]))
+    return valid(arrive(rejoin(outcomes, BREAK)[NEXT])[RESULT], "the loop's state")
+
+
+def count(start: Any = 0, step: Any = 1) -> Any:
+    """`itertools.count`."""
+    return Counter(as_index(start, "the start of a count"), as_index(step, "the step of a count"))
 
 
 def reduce(function: Any, values: Any, initial: Any = UNSET, /) -> Any:

@@ -110,6 +110,7 @@ KNOWN: dict[Any, Callable[..., Any]] = {
     functools.reduce: iterators.reduce,
     functools.partial: functions.partial_,
     itertools.product: iterators.product,
+    itertools.count: iterators.count,
     itertools.chain: iterators.chain,
     itertools.accumulate: iterators.accumulate,
     itertools.pairwise: lambda values: tuple(itertools.pairwise(entries(values))),

@@ -17,7 +17,7 @@ from localmath.frontend.trace.branches import BREAK, CONTINUE, NEXT, Outcomes, P
 from localmath.frontend.trace.graph import Node, current, in_stage
 from localmath.frontend.trace.merge import UNBOUND, UNSET, Invalid, merge, merge_or_invalid
 from localmath.frontend.trace.scalars import BOOL, INT64, Kind, Scalar, convert, needs_static, raw, weaken
-from localmath.frontend.trace.series import Series, SingleUse, Span, series_of
+from localmath.frontend.trace.series import FOREVER, Series, SingleUse, Span, series_of
 from localmath.sizes import at_most
 
 SHORT = 32
@@ -28,7 +28,6 @@ MOST_COPIES = 1024
 MOST_PEELED = 64
 """The most rounds of a `while` that are unrolled."""
 _MOST_PASSES = 64
-_FOREVER = Span(0, limits.UNBOUNDED, limits.UNBOUNDED)
 
 Body = Callable[[Any, Variables], Outcomes]
 
@@ -85,7 +84,7 @@ def endless(variables: Variables, body: Callable[[Variables], Outcomes], style: 
 
     def rolled(variables: Variables) -> Outcomes:
         builder.origin = origin
-        return _Rolled(_FOREVER, variables, round_, style).trace()
+        return _Rolled(FOREVER, variables, round_, style).trace()
 
     if origin not in builder.unrolled:
         try:
@@ -160,7 +159,7 @@ class _Rolled:
     """Traces a body again and again, widening what it carries, until a round ends with the types that it began with."""
 
     def __init__(self, span: Span, variables: Variables, round_: Body, style: Style) -> None:
-        if span is not _FOREVER and at_most(limits.TRIPS + 1, span.maximum):
+        if span is not FOREVER and at_most(limits.TRIPS + 1, span.maximum):
             span = span._replace(maximum=limits.UNBOUNDED)
         self.builder = builder = current()
         self.span, self.round = span, round_
@@ -202,7 +201,7 @@ class _Rolled:
     def _take_over_check(self) -> None:
         """`law.loop` checks its own bound, so a check of it that has just been made is not needed."""
         check = self.span.check
-        self.op.kept = check is not None or self.span is _FOREVER
+        self.op.kept = check is not None or self.span is FOREVER
         for node in reversed(self.builder.scope.nodes[-8:]):
             if check is not None and node is check:
                 node.kept = False
@@ -263,7 +262,7 @@ class _Rolled:
     def _finish(self, outcomes: Outcomes, written: frozenset[Any]) -> Outcomes:
         last, after = outcomes.get(NEXT), {}
         scopes = (None, self.scope)
-        runs_out = self.span is not _FOREVER or list(outcomes) == [NEXT]
+        runs_out = self.span is not FOREVER or list(outcomes) == [NEXT]
         if runs_out and (last is not None or not self.span.constant):
             variables = {name: merge_or_invalid([now], self._result) for name, now in self.variables.items()}
             for name, end in last.variables.items() if last else ():
@@ -274,6 +273,8 @@ class _Rolled:
         for way, path in outcomes.items():
             if way != NEXT:
                 variables = {name: self._exported(value) for name, value in path.variables.items()}
+                if not runs_out and last is not None:  # an earlier round may have set them
+                    variables = dict.fromkeys(last.variables, UNBOUND) | variables
                 after[way] = Path(merge([False, path.flag], self._last, scopes), variables, path.written)
         if len(outcomes) > 1 or last is None:
             self.op.args = [*self.op.args, raw(convert(last.flag, BOOL)) if last else np.False_]

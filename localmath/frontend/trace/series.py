@@ -65,6 +65,9 @@ class Span(NamedTuple):
         )
 
 
+FOREVER = Span(0, limits.UNBOUNDED, limits.UNBOUNDED)
+
+
 def fixed_span(length: int) -> Span:
     return Span(0, length, length)
 
@@ -221,6 +224,22 @@ class Range(Series):
         if type(length) is int and type(maximum) is int and length > maximum:
             return dataclasses.replace(self, stop=self.item(begin + maximum))
         return dataclasses.replace(self, maximum=held_bound(maximum), check=node)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Counter(Series):
+    """`itertools.count`."""
+
+    noun = "a count without end"
+    start: Any
+    step: Any
+    once: SingleUse = dataclasses.field(default_factory=SingleUse, compare=False)
+
+    def span(self) -> Span:
+        return FOREVER
+
+    def item(self, position: Any) -> Any:
+        return integer("add", integer("multiply", position, self.step), self.start)
 
 
 def held_bound(maximum: int) -> range | Size:
@@ -394,7 +413,7 @@ def _chosen_among(values: Sequence[Any], pick: Pick, scopes: Scopes) -> Chosen |
 def series_of(value: Any) -> Any:
     if hasattr(type(value), "as_series"):
         return value.as_series()
-    if isinstance(value, Zipped):
+    if isinstance(value, Zipped | Counter):
         value.once.use_up()
     if isinstance(value, Series):
         return value

@@ -15,7 +15,7 @@ from localmath.float_mode import in_default_float_mode
 class LawLegalize(ModulePass):
     """Rewrites the ordinary ops of `arith`, `math`, `scf` and `func` into the core ops that later passes know.
 
-    Calls are inlined, `index` becomes `i64`, and `scf.for` becomes a `law.loop` with a derived bound.
+    Calls are inlined, `index` becomes `i64`, and `scf.for` and `scf.while` become `law.loop`.
     """
 
     name = "law-legalize"

@@ -1,4 +1,4 @@
-"""`scf.for` as `law.loop`, with a bound from interval analysis. In a port, which has no loops, it is unrolled."""
+"""`scf.for` and `scf.while` as `law.loop`. In a port, which has no loops, an `scf.for` is unrolled."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,16 +6,17 @@ from functools import partial, reduce
 
 from xdsl.builder import ImplicitBuilder
 from xdsl.dialects import arith, scf
-from xdsl.dialects.builtin import ModuleOp, i64
+from xdsl.dialects.builtin import FloatAttr, IntegerAttr, ModuleOp, i64
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from localmath.dialects import law, limits
 from localmath.dialects.locations import error_at
+from localmath.dialects.scalars import is_float
 from localmath.passes.analysis.ranges import most_rounds
 from localmath.passes.elementary.terms import Term, where
 from localmath.passes.legalize.control import branch
-from localmath.passes.legalize.rewriting import binary, less, replace, resized, rewrite_once, splice
+from localmath.passes.legalize.rewriting import Expand, binary, less, replace, resized, rewrite_once, splice
 
 
 @dataclass
@@ -29,7 +30,8 @@ class BoundLoop(RewritePattern):
         if _is_in_port(op):
             replace(rewriter, op, partial(_unroll, [op.body.clone().block for _ in range(self.bounds[op])]))
         else:
-            replace(rewriter, op, partial(_count, self.bounds[op]))
+            most = self.bounds[op] if self.bounds[op] <= limits.BRIEF else limits.UNBOUNDED
+            replace(rewriter, op, partial(_count, most))
 
 
 def bound_loops(module: ModuleOp) -> None:
@@ -37,10 +39,6 @@ def bound_loops(module: ModuleOp) -> None:
     for stage in module.walk():
         if isinstance(stage, law.StageOp) and any(isinstance(op, scf.ForOp) for op in stage.walk()):
             bounds |= most_rounds(stage)
-    for loop, most in bounds.items():
-        if most > limits.TRIPS:
-            hint = "clamp its ends with arith.minsi and arith.maxsi, bound its parameter, or write a law.loop"
-            raise error_at(loop, "limit", "no bound is known on the rounds of this scf.for", hint=hint)
     room = limits.OPS
     for loop in filter(_is_in_port, bounds):
         room -= _size(loop, bounds)
@@ -48,6 +46,10 @@ def bound_loops(module: ModuleOp) -> None:
             message = f"a loop in a port is unrolled, to at most {limits.UNROLL} rounds and {limits.OPS} ops"
             raise error_at(loop, "limit", message, actual=bounds[loop], hint="compute it in the stage's body")
     rewrite_once(module, BoundLoop(bounds))
+    for op in module.walk():
+        if isinstance(op, scf.WhileOp) and _is_in_port(op):
+            raise error_at(op, "invalid_ir", "a port has no scf.while", hint="compute it in the stage's body")
+    rewrite_once(module, Expand({scf.WhileOp: _repeat}))
 
 
 def _is_in_port(op: Operation | None) -> bool:
@@ -76,6 +78,20 @@ def _count(most: int, op: scf.ForOp, block: Block) -> Sequence[SSAValue]:
         position = resized(Term(counter) if direct else begin + Term(counter) * step, op.lb.type)
         law.NextOp(splice(op.body.block, body, [position.value, *carried]))
     return loop.results
+
+
+def _repeat(op: scf.WhileOp, block: Block) -> Sequence[SSAValue]:
+    """It carries the arguments of both regions, since the second one's are the results."""
+    test, count = op.before_region.block, len(op.arguments)
+    zeros = [(FloatAttr if is_float(type_) else IntegerAttr)(0, type_) for type_ in op.result_types]  # type: ignore[call-overload]
+    begin, end = (arith.ConstantOp(IntegerAttr(number, i64)).result for number in (0, limits.UNBOUNDED))
+    loop = law.LoopOp(begin, end, limits.UNBOUNDED, [*op.arguments, *(arith.ConstantOp(zero).result for zero in zeros)])
+    with ImplicitBuilder(body := loop.body.block):
+        carried = body.args[1 : 1 + count]
+        holds, *passed = splice(test, body, carried)
+        rest = partial(splice, op.after_region.block, arguments=passed)
+        law.NextOp([*branch(Term(holds), op.arguments.types, rest, lambda block: carried), *passed], holds)
+    return loop.results[count:]
 
 
 def _unroll(bodies: list[Block], op: scf.ForOp, block: Block) -> Sequence[SSAValue]:

@@ -77,9 +77,8 @@ def require_expressible(module: ModuleOp) -> None:
 
 
 def _require_expressible(op: Operation) -> None:
-    if isinstance(op, scf.WhileOp):
-        hint = "give it a bound: write a law.loop that ends with `law.next while`"
-        raise error_at(op, "invalid_ir", "scf.while has no bound on its rounds, which a stage needs", hint=hint)
+    if isinstance(op, scf.WhileOp) and not _passes_values(op):
+        raise error_at(op, "invalid_ir", f"{op.name}: its operands, results or regions do not fit together")
     if isinstance(op.parent_op(), ModuleOp | law.RepeatOp):
         hint = "only stages compute; steps run again with law.repeat"
         raise error_at(op, "invalid_ir", f"{op.name} may not stand in a module", hint=hint)
@@ -95,6 +94,14 @@ def _require_expressible(op: Operation) -> None:
     steps = [op.step] if isinstance(op, scf.ForOp) else op.step if isinstance(op, scf.ParallelOp) else []
     if any((number := constant_value(step)) is not None and number <= 0 for step in steps):
         raise error_at(op, "invalid_ir", f"{op.name}: a step is positive", hint="count up, and subtract")
+
+
+def _passes_values(op: scf.WhileOp) -> bool:
+    test, body = (region.first_block for region in op.regions)
+    if not (test and body and isinstance(test.last_op, scf.ConditionOp) and isinstance(body.last_op, scf.YieldOp)):
+        return False
+    enters = op.operand_types == test.arg_types == body.last_op.operand_types
+    return enters and test.last_op.operand_types[1:] == body.arg_types == op.result_types
 
 
 def _yields_results(op: Operation) -> bool:

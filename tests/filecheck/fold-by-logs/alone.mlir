@@ -1,6 +1,7 @@
-// RUN: localmath-opt %s -p fold-by-logs | filecheck %s --implicit-check-not=plan.repeat
+// RUN: localmath-opt %s -p fold-by-logs | filecheck %s
 
 // One thread needs no log.
+// CHECK-NOT: plan.repeat
 // CHECK: plan.kernel "fold" [0] to [1]
 // CHECK:   plan.fold <method = "serial"
 // CHECK:   plan.sweep

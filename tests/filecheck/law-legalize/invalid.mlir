@@ -5,21 +5,6 @@ builtin.module attributes {law.version = 1} {
   %n = law.parameter "n" : i64
   law.stage "stage" over %cells {
   ^bb0(%item: i64, %i: i64):
-    %end = law.value %n : i64
-    %one = arith.constant 1 : i64
-    // expected-error @+1 {{[limit] no bound is known on the rounds of this scf.for}}
-    scf.for %k = %i to %end step %one : i64 {
-    }
-  }
-}
-
-// -----
-
-builtin.module attributes {law.version = 1} {
-  %cells = law.space "cells" [8]
-  %n = law.parameter "n" : i64
-  law.stage "stage" over %cells {
-  ^bb0(%item: i64, %i: i64):
     %zero = arith.constant 0 : i64
     // expected-error @+1 {{a step is positive}}
     scf.for %k = %zero to %i step %zero : i64 {
@@ -35,9 +20,9 @@ builtin.module attributes {law.version = 1} {
   law.stage "stage" over %cells {
   ^bb0(%item: i64, %i: i64):
     %yes = arith.constant true
-    // expected-error @+1 {{scf.while has no bound}}
+    // expected-error @+1 {{do not fit together}}
     scf.while () : () -> () {
-      scf.condition(%yes)
+      scf.condition(%yes) %i : i64
     } do {
       scf.yield
     }

@@ -48,6 +48,15 @@ def test_the_sample_of_keep_is_frozen_and_keeps_its_meaning(run):
     assert [got(name).records.tolist() for name in held] == [[7, 0, 1, 2], [7, 0, 2, 8, 1], [2, 7, 1, 0, 8]]
 
 
+def test_the_sample_of_loops_without_a_bound_is_frozen_and_keeps_its_meaning(run):
+    text = (Path(__file__).parent / "version1-loops.mlir").read_text()
+    assert hashlib.sha256(text.encode()).hexdigest()[:16] == "59e11b9857a658b3"
+    law = lm.parse(text)
+    assert lm.parse(law.to_mlir()).module.is_structurally_equivalent(law.module)
+    starts = [-3, 2, 5, 300]
+    assert run(law, {"n": starts})("n").tolist() == [sum(range(n)).bit_length() + 100 * max(n, 0) for n in starts]
+
+
 def test_the_sample_of_extents_keeps_its_meaning(backend):
     left = np.zeros(4, np.int64)
     law = lm.parse(WITH_EXTENTS)
