@@ -1,24 +1,22 @@
 """Rows whose stores go past the cache, a whole line at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Block, SSAValue
 
 from localmath.dialects import plan
 from localmath.dialects.plan import LINE_BYTES
-from localmath.dialects.scalars import known_strides, width
+from localmath.dialects.scalars import width
 from localmath.passes.cpu.chunks import Buffers, Chunks, Point
-from localmath.passes.cpu.strides import rows_start_alike, streamed_stores
+from localmath.passes.cpu.strides import reads_neighbours, streamed_stores
 from localmath.passes.emit.builder import Builder, Index
 from localmath.passes.emit.memory import subview
 
 BAND = 4
-_HELD_LINES = 3
-_RUN_OF_LINES = 8
-"""Where rows lie an unknown distance apart, each takes this many lines in a turn, to pay for finding its place."""
+_HELD_LINES = 8
+"""Of each row and all the stores together, as long as each store has one."""
 _MOST_COPIED = 80
 """Ops of a body that is written twice, so that most of its lines are not asked if they are whole."""
 
@@ -46,7 +44,7 @@ class Lines(Chunks):
     def stream(self) -> None:
         """The whole row, a cache line at a time. The rows of a band take turns."""
         b, begin, end = self.b, self.begin, self.end
-        self.skew, beyond = self._skews(), b.add(end, self.length - 1)
+        beyond = b.add(end, self.length - 1)
         if sum(1 for _ in self.body.walk()) - 1 > _MOST_COPIED:
             return self._cut_lines(begin, beyond)
         # Whatever a row's skew, the lines of the middle are whole. The two ends share their code.
@@ -66,20 +64,18 @@ class Lines(Chunks):
                 yield {self.band.counter: outermost}
 
     def _whole_lines(self, begin: Index, end: Index) -> None:
-        """A band evaluates a few lines of every row before it stores any.
+        """A band or a stencil evaluates a few lines of every row before it stores any.
 
-        A load waits for an earlier store to the same place in another page. Plain arrays with rows of a power of two
-        would have that between each row and the next.
+        A load waits for an earlier store to the same place in another page. Plain arrays start alike in their pages,
+        and would have that between each line and the next.
         """
         b = self.b
-        if self.band is None:
+        if self.band is None and not reads_neighbours(self.body):
             with self._line_starts(begin, end) as (row, start):
                 self._flush(self._line(row, start), row, start)
             return
-        assert isinstance(type_ := self.narrowest.memref.type, MemRefType)
-        by_rows = None in known_strides(type_)
-        step, taken = (_RUN_OF_LINES if by_rows else _HELD_LINES) * self.length, b.local(plan.INDEX)
-        held = self.buffers(self.stores, BAND * step)
+        step, taken = max(_HELD_LINES // len(self.stores), 1) * self.length, b.local(plan.INDEX)
+        held = self.buffers(self.stores, (BAND if self.band else 1) * step)
 
         def next_buffers() -> Buffers:
             first = b.advance(taken, self.length)
@@ -88,38 +84,20 @@ class Lines(Chunks):
         with b.loop(begin, end, step=step) as first:
             block = first, b.min(b.add(first, step), end)
             b.store(0, taken)
-            with self._line_starts(*block, by_rows) as (row, start):
+            with self._line_starts(*block) as (row, start):
                 self._line(row, start, next_buffers())
             b.store(0, taken)
-            with self._line_starts(*block, by_rows) as (row, start):
+            with self._line_starts(*block) as (row, start):
                 self._flush(next_buffers(), row, start)
 
     @contextmanager
-    def _line_starts(self, begin: Index, end: Index, by_rows: bool = False) -> Iterator[tuple[Point, Index]]:
+    def _line_starts(self, begin: Index, end: Index) -> Iterator[tuple[Point, Index]]:
         """For one point in each line: its row, and the point at which the line starts."""
         b = self.b
-        if by_rows:
-            with self._rows() as row:
-                skew = self.skew(row)
-                with b.loop(b.sub(begin, skew), b.sub(end, skew), step=self.length) as start:
-                    yield row, start
-            return
-        with b.loop(begin, end, step=self.length) as point, self._rows() as row:
-            yield row, b.sub(point, self.skew(row))
-
-    def _skews(self) -> Callable[[Point], Index]:
-        """For each row, the points of a line that lie before the row's first."""
-        b, band = self.b, self.band
-
-        def skew(row: Point) -> Index:
-            return b.insert(plan.SkewOp(*self.address(self.narrowest, row, self.begin))).before
-
-        if band is None or rows_start_alike(self.narrowest, self.body):
-            return lambda row: skew({band.counter: band.begin} if band else {})
-        skews = b.local(plan.INDEX, shape=[BAND])
-        with self._rows() as each:
-            b.store(skew(each), skews, b.sub(each[band.counter], band.begin))
-        return lambda row: b.load(skews, b.sub(row[band.counter], band.begin))
+        with self._rows() as row:
+            skew = b.insert(plan.SkewOp(*self.address(self.narrowest, row, self.begin))).before
+            with b.loop(b.sub(begin, skew), b.sub(end, skew), step=self.length) as start:
+                yield row, start
 
     def _cut_lines(self, begin: Index, end: Index) -> None:
         """A line at an end of its row is computed whole too, from points inside the row, and cut."""

@@ -5,7 +5,7 @@ from xdsl.dialects.builtin import MemRefType, NoneAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from localmath.dialects.plan import LINE_BYTES
-from localmath.dialects.scalars import constant_value, known_strides, width
+from localmath.dialects.scalars import known_strides, width
 from localmath.passes.kernels import shift_of
 
 Access = memref.LoadOp | memref.StoreOp
@@ -41,34 +41,24 @@ def stride_of(access: Access, body: Block) -> int:
     return step[1]
 
 
-def rows_start_alike(store: memref.StoreOp, body: Block) -> bool:
-    """Whether each row of a streamed store starts at the same place in a cache line."""
-    assert isinstance(type_ := store.memref.type, MemRefType)
-    axes = enumerate(zip(store.indices, known_strides(type_), strict=True))
-    apart = [step for axis, (x, step) in axes if axis != _moving_axis(store, body) and constant_value(x) is None]
-    return all(step is not None and step * width(store.value.type) % (8 * LINE_BYTES) == 0 for step in apart)
-
-
 def leading_loads(body: Block) -> list[tuple[memref.LoadOp, int]]:
-    """One load from each row that the body reads, and the bytes between its points.
-
-    A strided row has many lines for each vector, so of neighbouring ones only the foremost is taken.
-    """
-    rows: dict[object, list[tuple[memref.LoadOp, int]]] = {}
+    """One load from each array or plane, and the bytes between its points: of a stencil only the foremost is new."""
+    streams: dict[object, list[tuple[memref.LoadOp, int]]] = {}
     for op in body.ops:
         if isinstance(op, memref.LoadOp) and _is_shared(op) and (step := _step(op, body)):
             (axis, stride), size = step, width(op.res.type) // 8
-            others = (*op.indices[:axis], *op.indices[axis + 1 :]) if stride == 1 else op.indices[: max(axis - 1, 0)]
+            plane = op.indices[axis + 1 :] if stride == 1 else ()
             if 0 < stride * size <= _FARTHEST_APART:
-                rows.setdefault((op.memref, *others), []).append((op, stride * size))
-    return [max(loads, key=lambda load: _row_offset(load[0], body)) for loads in rows.values()][:_MOST_PREFETCHES]
+                streams.setdefault((op.memref, *plane), []).append((op, stride * size))
+    return [max(loads, key=lambda load: _offsets(load[0])) for loads in streams.values()][:_MOST_PREFETCHES]
 
 
-def _row_offset(load: memref.LoadOp, body: Block) -> int:
-    """Along the axis before the one that moves."""
-    axis, _ = _step(load, body) or (0, 0)
-    shift = shift_of(load.indices[axis - 1].owner) if axis else None
-    return shift.offset if shift else 0
+def reads_neighbours(body: Block) -> bool:
+    return any(any(_offsets(op)) for op in body.ops if isinstance(op, memref.LoadOp))
+
+
+def _offsets(load: memref.LoadOp) -> list[int]:
+    return [shift.offset if (shift := shift_of(index.owner)) else 0 for index in load.indices]
 
 
 def address_ops(access: Access, body: Block) -> list[Operation]:
