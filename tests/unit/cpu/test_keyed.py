@@ -183,3 +183,28 @@ def test_no_address_overflows_for_a_write_that_did_not_run(monkeypatch):
     bindings = {key: np.arange(300, dtype=np.int32) % 4, total: totals}
     lm.prepare(count, bindings, threads=1, tuning={"grain": 1, "cache": 64}).run()
     assert totals.tolist() == [[75, 0, 75], *[[75, 0, 0]] * 3]
+
+
+def test_the_extents_choose_between_copies_and_owners():
+    points, cells = lm.Space(None), lm.Space((None, None))
+    row, column, weight = (lm.Field(points, dtype) for dtype in (np.int32, np.int32, np.float32))
+    grid = lm.Field(cells, np.float32)
+
+    @lm.law(points)
+    def spread(p):
+        for up, right in ((0, 0), (0, 1), (1, -1)):
+            grid[row[p] + up, column[p] + right] += weight[p]
+
+    rng, keys = np.random.default_rng(0), set()
+    for count, shape, has_copies in ((5000, (2, 3), True), (5000, (9, 40), True), (50, (300, 200), False)):
+        rows, columns = rng.integers((0, 1), np.subtract(shape, 1), (count, 2), np.int32).T
+        weights, expected, actual = rng.random(count, np.float32), *np.ones((2, *shape), np.float32)
+        np.add.at(expected, (rows[:, None] + [0, 0, 1], columns[:, None] + [0, 1, -1]), weights[:, None])
+        arrays = {row: rows.copy(), column: columns.copy(), weight: weights, grid: actual}
+        prepared = lm.prepare(spread, arrays, threads=2, tuning={"grain": 1, "cache": 1 << 14})
+        prepared.run()
+        assert_array_equal(actual, expected)
+        assert (prepared.workspace_bytes > actual.nbytes) == has_copies
+        keys.add(lm.compilation_report(prepared)["cache"]["key"])
+    (port,) = lm.inspect(prepared)["schedule"][0]["ports"]
+    assert (port["strategy"], port["otherwise"], len(keys)) == ("sift-copies", "sift", 1)
