@@ -12,6 +12,7 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Dialect, Operation, SSAValue
@@ -25,7 +26,7 @@ from localmath.float_mode import in_default_float_mode
 from localmath.frontend.descriptors import Descriptor, Field, Parameter
 from localmath.frontend.descriptors.base import Frozen
 from localmath.frontend.descriptors.declarations import Declarations, descriptors_of, extents_of
-from localmath.frontend.descriptors.extents import Extent, plain
+from localmath.frontend.descriptors.extents import Extent, plain, size_argument
 from localmath.frontend.descriptors.parameters import join_parameters
 from localmath.frontend.errors import brief, caller_origin, refusal, require, require_instance, whole_number
 from localmath.frontend.trace.dispatch import DISPATCH
@@ -61,6 +62,7 @@ class _Repeat:
     body: Law
     times: int | Descriptor
     until: Field | None
+    index: Parameter | None
     origin: SourceOrigin | None
 
 
@@ -165,8 +167,9 @@ class Law:
     def _copy_steps(self, scope: Declarations, block: Block) -> None:
         for part in self._leaves():
             if isinstance(part, _Repeat):
-                times = part.times if isinstance(part.times, int) else scope.handle(part.times)
-                loop = ops.RepeatOp(times, None if part.until is None else scope.handle(part.until))
+                times = scope.handle(part.times) if isinstance(part.times, Descriptor) else part.times
+                until, index = (None if each is None else scope.handle(each) for each in (part.until, part.index))
+                loop = ops.RepeatOp(times, until, index)
                 loop.location = to_location(part.origin)
                 part.body._copy_steps(scope, loop.body.block)
                 block.add_op(loop)
@@ -291,7 +294,7 @@ def _outline(parent: ModuleOp | ops.RepeatOp) -> str:
         if isinstance(op, ops.StageOp):
             shown.append(op.label.data)
         elif isinstance(op, ops.RepeatOp):
-            times: Any = op.rounds if op.times is None else op.times.owner.label.data  # type: ignore[union-attr]
+            times: Any = op.size if op.times is None else op.times.owner.label.data  # type: ignore[union-attr]
             shown.append(f"repeat[{times}]({_outline(op)})")
     return ", ".join(shown if len(shown) <= 8 else [*shown[:6], f"... {len(shown) - 7} more", shown[-1]])
 
@@ -299,7 +302,9 @@ def _outline(parent: ModuleOp | ops.RepeatOp) -> str:
 def _parameters_in(part: _Piece | _Repeat | Law) -> list[Parameter]:
     if isinstance(part, Law):
         return list(part._parameters.values())
-    found = part.descriptors.values() if isinstance(part, _Piece) else [part.times, *_parameters_in(part.body)]
+    found = (
+        part.descriptors.values() if isinstance(part, _Piece) else [part.times, part.index, *_parameters_in(part.body)]
+    )
     return [descriptor for descriptor in found if isinstance(descriptor, Parameter)]
 
 
@@ -332,12 +337,19 @@ def sequence(*laws: Law) -> Law:
     return Law._of(*laws, options=laws[0].options if laws else None)
 
 
-def repeat(law: Law, times: int | Parameter | Field, until: Field | None = None) -> Law:
-    """Run a law `times` times without returning to Python, and stop after a round that leaves `until` true."""
+def repeat(
+    law: Law, times: int | Parameter | Field, until: Field | None = None, *, index: Parameter | str | None = None
+) -> Law:
+    """Run a law `times` times without returning to Python, and stop after a round that leaves `until` true.
+
+    `index` is an integer parameter, or the name of one. It counts the rounds from 0, and the caller does not give it.
+    """
     require_instance(law, Law, "lm.repeat takes a law")
     law.require_unlowered("lm.repeat")
     if isinstance(times, Descriptor):
         require_single(times, "iu", "a number of rounds")
+    elif isinstance(times, Extent):
+        times = size_argument(times, "the number of rounds", 2**63 - 1)
     else:
         times = whole_number(times, "the number of rounds", 0, 2**63 - 1)
     if until is not None:
@@ -345,7 +357,25 @@ def repeat(law: Law, times: int | Parameter | Field, until: Field | None = None)
         require_single(until, "b", "`until`")
     if law._depth >= limits.NESTING // 2:
         raise refusal("limit", f"repeats nest at most {limits.NESTING // 2} deep")
-    return Law._of(_Repeat(law, times, until, caller_origin()), options=law.options)
+    counter = None if index is None else _counter(law, index, times)
+    return Law._of(_Repeat(law, times, until, counter, caller_origin()), options=law.options)
+
+
+def _counter(law: Law, index: Any, times: Any) -> Parameter:
+    if isinstance(index, str):
+        hint = f"give a stage the argument `*, {index}: int`"
+        facts = {"expected": list(law._parameters), "actual": index, "hint": hint}
+        require(index in law._parameters, "the law has no parameter of this name", **facts)
+        index = law._parameters[index]
+    require_instance(index, Parameter, "`index` is an lm.Parameter, or the name of one")
+    counter = join_parameters(law._parameters.get(index.name, index), index)
+    require(counter.dtype.kind in "iu", "`index` is an integer parameter", actual=counter)
+    lowest, highest = counter.bounds or (None, None)
+    last = max(times - 1, 0) if isinstance(times, int) else 0
+    fits = (lowest or 0) <= 0 and last <= min(np.iinfo(counter.dtype).max, last if highest is None else highest)
+    hint = "give it a wider type, or wider bounds"
+    require(fits, "`index` cannot hold every round", expected=f"0..{last}", actual=counter, hint=hint)
+    return counter
 
 
 def parse(text: str | bytes, file: str | os.PathLike[str] = "<law>", dialects: Iterable[Dialect] = ()) -> Law:

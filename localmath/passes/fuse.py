@@ -69,7 +69,7 @@ def _ordered_by_domain(parent: ModuleOp | law.RepeatOp) -> list[law.Step]:
     import networkx as nx
 
     first: dict[object, int] = {}
-    rank = [first.setdefault(s.box if isinstance(s, law.StageOp) else s, k) for k, s in enumerate(steps)]
+    rank = [first.setdefault(s.spans if isinstance(s, law.StageOp) else s, k) for k, s in enumerate(steps)]
     order = [steps[k] for k in nx.lexicographical_topological_sort(graph(steps), key=lambda k: (rank[k], k))]
     for step in order:
         step.detach()
@@ -104,7 +104,7 @@ class _Group:
 
     def obstacle(self, later: "_Group") -> str | None:
         first, second = self.stage, later.stage
-        if not same((first.domain.shape, first.box), (second.domain.shape, second.box)):
+        if not same((first.domain.shape, first.spans), (second.domain.shape, second.spans)):
             return "the stage before has another domain"
         pins = {law.pin_of(first), law.pin_of(second)} - {Pin()}
         if len(pins) > 1 or not all(pin.fuse for pin in pins):

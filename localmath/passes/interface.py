@@ -28,6 +28,8 @@ def record_interface(module: ModuleOp) -> None:
     needing, interface = _needing_values(module, written), ModuleOp([])
     handles: dict[SSAValue, SSAValue] = {}
     for name, op in law.declarations(module).items():
+        if law.is_round(op):
+            continue
         interface.body.block.add_op(copy := op.clone(handles))
         copy.attributes = {key: value for key, value in op.attributes.items() if key == "storage"}
         if name in used:

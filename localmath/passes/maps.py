@@ -53,6 +53,7 @@ def _kernel(items: Items) -> plan.KernelOp:
     is_box = items.count is None and not adds and not prefetches
     kernel = plan.KernelOp(op.label.data, op.box if is_box else ((0, items.size if on_gpu else items.workers),))
     kernel.location, kernel.attributes = op.location, dict(op.attributes)
+    set_fact(kernel, "plan.numbers", None)
     b = Builder(kernel.body.block, op.location)
 
     first = Site(items.shape, tuple(b.block.args))

@@ -66,10 +66,16 @@ def specialize(module: ModuleOp, values: Mapping[str, int]) -> None:
 
 def require_valid(op: Operation, values: Mapping[str, int]) -> None:
     """Refuses values at which a space, a capacity or a loop's maximum is negative or far too large."""
-    for size in law.sizes_in(op):
+    for size in () if isinstance(op, law.StageOp) else law.sizes_in(op):
         number = sizes.substituted(size, values)
         if isinstance(size, sizes.Size) and isinstance(number, int) and not 0 <= number <= limits.ITEMS:
-            what = op.label.data if isinstance(op, law.Declaration) else "a loop"
+            what = (
+                op.label.data
+                if isinstance(op, law.Declaration)
+                else "a repeat"
+                if isinstance(op, law.RepeatOp)
+                else "a loop"
+            )
             given = ", ".join(f"{name} = {values[name]}" for name in sizes.symbols_in([size]) if name in values)
             message = f"the size {size} of {what} is {number} where {given}"
             raise error_at(op, "binding", message, expected=f"0..{limits.ITEMS}", actual=number)

@@ -118,7 +118,10 @@ def _summary(module: ModuleOp, manifest: Manifest | None) -> Data:
         "fields": each(ops.FieldOp, lambda op: {"space": op.space.label.data, **_store(op)}),
         "collections": each(ops.CollectionOp, lambda op: {"groups": _name(op.grouped_by), **_store(op)}),
         "relations": each(ops.Relation, _relation),
-        "parameters": each(ops.ParameterOp, lambda op: {"dtype": op.dtype.name, "bounds": _bounds(op)}),
+        "parameters": [
+            {"name": name, "dtype": op.dtype.name, "bounds": _bounds(op)}
+            for name, op in ops.given_parameters(module).items()
+        ],
         "steps": _steps(module),
         "stages": [_stage(stage) | to_plain(ops.footprint_of(stage)) for stage in ops.stages_in(module)],
     }
@@ -209,7 +212,8 @@ def _steps(parent: ModuleOp | ops.RepeatOp) -> list[Any]:
     return [
         op.label.data
         if isinstance(op, ops.StageOp)
-        else {"repeat": _name(op.times) or op.rounds, "until": _name(op.until), "steps": _steps(op)}
+        else {"repeat": _name(op.times) or op.size, "until": _name(op.until), "steps": _steps(op)}
+        | ({"index": _name(op.index)} if op.index else {})
         for op in parent.body.ops
         if isinstance(op, ops.StageOp | ops.RepeatOp)
     ]
@@ -222,7 +226,7 @@ def _stage(stage: ops.StageOp) -> Data:
         "name": stage.label.data,
         "origin": origin and {"file": origin.file, "line": origin.line, "label": origin.label},
         "domain": stage.domain.label.data,
-        "items": math.prod(high - low for low, high in stage.box),
+        "items": math.prod(span.count for span in stage.spans),
         "ordered": stage.ordered is not None,
         "controls": {control: name for control, name in controls.items() if name is not None},
     }

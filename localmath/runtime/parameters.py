@@ -28,8 +28,7 @@ class Signature:
     """A law's parameters."""
 
     def __init__(self, module: ModuleOp) -> None:
-        declared = law.declarations(module).items()
-        self.rules = {name: Rule(name, op.dtype, op.bounds) for name, op in declared if isinstance(op, law.ParameterOp)}
+        self.rules = {name: Rule(name, op.dtype, op.bounds) for name, op in law.given_parameters(module).items()}
 
     @in_default_float_mode
     def convert(self, given: Mapping[str, Any]) -> Values:

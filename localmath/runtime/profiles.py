@@ -74,6 +74,8 @@ def _runs(
     def given(control: SSAValue | None, otherwise: int | None) -> int | None:
         if control is None or not isinstance(control.owner, law.ParameterOp):
             return otherwise if control is None else None
+        if law.repeat_setting(control, op):
+            return None
         value = parameters[control.owner.label.data]
         return int(bool(getattr(value, "succeeded", value)) if control.owner.dtype.kind == "b" else value)
 

@@ -61,7 +61,7 @@ def _buffers(op: law.Declaration, written: bool) -> Iterator[Buffer]:
 class InterpretedProgram(HostProgram):
     def __init__(self, module: ModuleOp, manifest: Manifest, storage: Mapping[int, Array], latch: bool) -> None:
         declarations = law.declarations(module)
-        parameters = {name: op for name, op in declarations.items() if isinstance(op, law.ParameterOp)}
+        parameters = law.given_parameters(module)
         super().__init__({name: np.zeros(1, op.dtype) for name, op in parameters.items()}, latch)
         parts: dict[str, dict[Any, np.ndarray]] = {}
         for position, buffer in enumerate(manifest.buffers):

@@ -77,9 +77,17 @@ class Interpreter:
         if rounds < 0:
             facts = {"expected": "0 or more", "actual": rounds}
             raise error_at(op, "invalid_control", "the number of rounds is negative", **facts)
+        if rounds > op.most_rounds:
+            facts = {"expected": f"at most {op.most_rounds}", "actual": rounds}
+            raise error_at(op, "invalid_control", "the index cannot hold every round", **facts)
+        outside = self._snapshot.parameters
         for number in range(rounds):
+            if (counter := op.counter) is not None:
+                held = np.array(number, counter.dtype).astype(held_as(counter.dtype)).item()
+                self._snapshot.parameters = {**outside, counter.label.data: held}
             if (number and poll is not None and poll()) or not self._run_steps(op, poll):
                 return False
             if op.until is not None and self._snapshot.control(op.until.owner):
                 break
+        self._snapshot.parameters = outside
         return True

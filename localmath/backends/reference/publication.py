@@ -104,6 +104,13 @@ class Reduce(Publication):
         self.fold(site, element)
 
 
+def _position_in_part(stage: law.StageOp, item: int) -> int:
+    position = 0
+    for span, coordinate in zip(stage.spans, np.unravel_index(item, stage.domain.shape), strict=True):
+        position = position * span.count + span.values().index(int(coordinate))
+    return position
+
+
 class TreeReduce(Reduce):
     def reset(self) -> None:
         super().reset()
@@ -114,7 +121,10 @@ class TreeReduce(Reduce):
         leaves[item] = self.combine(*leaves[item], *element) if item in leaves else element
 
     def commit(self) -> None:
+        stage = law.stage_of(self.port)
         for site, level in self.leaves.items():
+            if stage.is_stepped:
+                level = {_position_in_part(stage, item): element for item, element in level.items()}
             while len(level) > 1:
                 level = self._combine_blocks(level)
             self.fold(site, *level.values())

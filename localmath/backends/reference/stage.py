@@ -71,9 +71,11 @@ class Stage:
         op, shape = self.op, self.op.domain.shape
         mask = None if op.mask is None else self.snapshot[op.target(op.mask, law.FieldOp, "a field").label.data][0]
         subset = None if self.subset is None else self.topology.lanes(self.subset)
-        for coordinates in itertools.product(*(range(begin, min(end, prefix)) for begin, end in op.box)):
+        for coordinates in itertools.product(*(span.values(below=prefix) for span in op.spans)):
             item = flatten(coordinates, shape)
             if item is None or item >= prefix:
+                if op.is_stepped:
+                    continue
                 return
             if mask is not None and not mask[item]:
                 continue

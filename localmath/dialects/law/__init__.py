@@ -83,7 +83,16 @@ from localmath.dialects.law.schedules import (
     pin_of,
     schedule_of,
 )
-from localmath.dialects.law.structure import RepeatOp, StageOp, Step, stage_of, stages_in
+from localmath.dialects.law.structure import (
+    RepeatOp,
+    StageOp,
+    Step,
+    given_parameters,
+    is_round,
+    repeat_setting,
+    stage_of,
+    stages_in,
+)
 from localmath.dialects.law.uses import Use, UseAttr, has_storage, use_of, used_storage, written_storage
 
 LAW = Dialect(

@@ -12,12 +12,17 @@ from localmath.dialects.law.base import size_attribute, sizes_attribute
 from localmath.dialects.law.control import LoopOp
 from localmath.dialects.law.declarations import CollectionOp, SpaceOp
 from localmath.dialects.law.reads import ExtentOp
+from localmath.dialects.law.structure import RepeatOp, StageOp
 
 
 def sizes_in(op: Operation) -> tuple[int, ...]:
     """Those of the op itself, apart from its `storage`."""
     if isinstance(op, SpaceOp | CollectionOp):
         return op.shape
+    if isinstance(op, StageOp):
+        return op.ends
+    if isinstance(op, RepeatOp):
+        return () if op.size is None else (op.size,)
     return (
         (op.size,)
         if isinstance(op, ExtentOp)
@@ -40,6 +45,12 @@ def substitute(ops: Iterable[Operation], values: Mapping[str, int]) -> None:
         new = [sizes.substituted(size, values) for size in old]
         if isinstance(op, SpaceOp):
             op.properties["extents"] = sizes_attribute(new)
+        elif isinstance(op, StageOp):
+            pairs = zip(new[::2], new[1::2], strict=True)
+            empty = ((0, 0) if sizes.at_most(high, low) else (low, high) for low, high in pairs)
+            op.properties["within"] = sizes_attribute([end for ends in empty for end in ends])
+        elif isinstance(op, RepeatOp):
+            op.properties["count"] = size_attribute(new[0])
         elif isinstance(op, ExtentOp):
             op.properties["expression"] = StringAttr(str(new[0]))
         else:

@@ -63,7 +63,7 @@ class Options:
 
 @dataclass(frozen=True)
 class StageSchedule:
-    """The first stage of a tiled run has the run's `tiled_stages` and `tile`."""
+    """The first stage of a tiled run has the run's `tiled_stages` and `tile`. See `plan.order` for the last two."""
 
     fused: tuple[str, ...] = ()
     not_fused: str = ""
@@ -73,6 +73,8 @@ class StageSchedule:
     tiled_stages: int = 0
     tile: tuple[int, ...] = ()
     tiled: str = ""
+    lines: tuple[int, ...] = ()
+    front: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from xdsl.dialects.builtin import I64, DenseArrayBase, IntegerAttr, ModuleOp, StringAttr, UnitAttr, i64
+from xdsl.dialects.builtin import I64, ArrayAttr, DenseArrayBase, ModuleOp, StringAttr, UnitAttr, i64
 from xdsl.ir import Block, BlockArgument, Operation, Region, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
@@ -20,12 +20,26 @@ from xdsl.irdl import (
 )
 from xdsl.traits import NoTerminator
 
-from localmath.dialects.law.base import HANDLE, LawOperation, flag, optional_integers, values_of
+from localmath.dialects import limits
+from localmath.dialects.law.base import (
+    HANDLE,
+    LawOperation,
+    SizeAttr,
+    Sizes,
+    flag,
+    integers,
+    size_attribute,
+    size_of,
+    sizes_attribute,
+    sizes_of,
+    values_of,
+)
 from localmath.dialects.law.declarations import CollectionOp, FieldOp, ParameterOp, SpaceOp
 from localmath.dialects.law.relations import Relation
-from localmath.dialects.law.syntax import Steps
+from localmath.dialects.law.syntax import OneSize, SizeList, Steps
 from localmath.dialects.scalars import DTYPE_NAMES
-from localmath.sizes import Size, may_be_at_most, same
+from localmath.sizes import Extent, at_most, may_be_at_most, same
+from localmath.spans import Span, inside_rim
 
 
 class Step(LawOperation):
@@ -44,19 +58,13 @@ class Step(LawOperation):
         self.require(isinstance(self.parent_op(), ModuleOp | RepeatOp), "a step belongs in the module or in a repeat")
 
 
-def _without_rim(extent: int, rim: int) -> tuple[int, int]:
-    if isinstance(extent, Size):
-        return rim, extent - rim
-    rim = min(rim, extent)
-    return rim, max(rim, extent - rim)
-
-
 @irdl_op_definition
 class StageOp(Step):
     """The plain loop over a domain's items in row-major order, reading from a snapshot taken when it starts.
 
     The body's arguments are the flat item and then its coordinates. Over a collection the items are the live records.
-    `halo` leaves out a rim; `within` gives instead where each coordinate begins and ends.
+    `within` gives where each coordinate begins and ends; `halo` is short for leaving out a rim. A coordinate goes by
+    its `step`, and with a negative one from its last value down, which turns the order around.
     An `ordered` stage runs its items one at a time, in ascending order of the `by` fields.
     Controls are read from the snapshot: gate, then prefix (a collection stands for its count), mask and subset.
     """
@@ -70,22 +78,25 @@ class StageOp(Step):
     subset = opt_operand_def(HANDLE)
     by = var_operand_def(HANDLE)
     halo = opt_prop_def(DenseArrayBase[I64])
-    within = opt_prop_def(DenseArrayBase[I64])
+    within = opt_prop_def(Sizes)
+    step = opt_prop_def(DenseArrayBase[I64])
     ordered = opt_prop_def(UnitAttr)
     body = region_def("single_block")
     traits = traits_def(NoTerminator())
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     assembly_format = (
-        "$label `over` $over (`halo` $halo^)? (`within` $within^)? (`gate` $gate^)? (`prefix` $prefix^)?"
-        " (`mask` $mask^)? (`subset` $subset^)? (`ordered` $ordered^)? (`by` $by^)? attr-dict-with-keyword $body"
+        "$label `over` $over (`halo` $halo^)? (`within` custom<SizeList>($within)^)? (`step` $step^)?"
+        " (`gate` $gate^)? (`prefix` $prefix^)? (`mask` $mask^)? (`subset` $subset^)?"
+        " (`ordered` $ordered^)? (`by` $by^)? attr-dict-with-keyword $body"
     )
+    custom_directives = (SizeList,)
 
     def __init__(
         self,
         label: str,
         over: SSAValue,
         *,
-        halo: Sequence[int] = (),
+        spans: Sequence[Span] = (),
         gate: SSAValue | None = None,
         prefix: SSAValue | None = None,
         mask: SSAValue | None = None,
@@ -98,9 +109,19 @@ class StageOp(Step):
         block.args[0].name_hint = "item"
         super().__init__(
             operands=[over, gate, prefix, mask, subset, by],
-            properties={"label": StringAttr(label), "halo": optional_integers(halo), "ordered": flag(ordered)},
+            properties={"label": StringAttr(label), "ordered": flag(ordered)},
             regions=[Region(block)],
         )
+        self.run_over(spans)
+
+    def run_over(self, spans: Sequence[Span]) -> None:
+        """Chooses a part of the domain, or with no spans all of it."""
+        for name in ("halo", "within", "step"):
+            self.properties.pop(name, None)
+        if spans and not same([(span.low, span.high) for span in spans], [(0, n) for n in self.domain.shape]):
+            self.properties["within"] = sizes_attribute([end for span in spans for end in (span.low, span.high)])
+        if any(span.step != 1 for span in spans):
+            self.properties["step"] = integers([span.step for span in spans])
 
     @property
     def domain(self) -> SpaceOp | CollectionOp:
@@ -116,12 +137,33 @@ class StageOp(Step):
         return self.body.block.args[1:]
 
     @property
+    def ends(self) -> tuple[Extent, ...]:
+        return () if self.within is None else sizes_of(self.within)
+
+    @property
+    def spans(self) -> tuple[Span, ...]:
+        shape, ends = self.domain.shape, self.ends
+        boxes = (
+            map(Span, ends[::2], ends[1::2])
+            if ends
+            else map(inside_rim, shape, values_of(self.halo) or [0] * len(shape))
+        )
+        steps = values_of(self.step) or [1] * len(shape)
+        return tuple(Span(box.low, box.high, step).tight(n) for box, step, n in zip(boxes, steps, shape, strict=True))
+
+    @property
     def box(self) -> tuple[tuple[int, int], ...]:
         """The half-open range of each coordinate. At some values of the extents it may end before it begins."""
-        shape, ends = self.domain.shape, values_of(self.within)
-        if ends:
-            return tuple(zip(ends[::2], ends[1::2], strict=True))
-        return tuple(map(_without_rim, shape, values_of(self.halo) or [0] * len(shape)))
+        return tuple((span.low, span.high) for span in self.spans)
+
+    @property
+    def steps(self) -> tuple[int, ...]:
+        return tuple(span.step for span in self.spans)
+
+    @property
+    def is_stepped(self) -> bool:
+        """Whether it skips some of its box, or goes through it backwards."""
+        return self.step is not None and any(step != 1 for step in self.steps)
 
     @property
     def runs_every_item(self) -> bool:
@@ -135,8 +177,13 @@ class StageOp(Step):
         self.require(types == [i64] * (1 + len(shape)), "the body takes the item and one coordinate per axis, as i64")
         self.require(not halo or (len(halo) == len(shape) and min(halo) >= 0), "a halo has one depth per axis")
         self.require(self.within is None or (len(self.within) == 2 * len(shape) and not halo), "give each axis's ends")
-        ends = zip(self.box, shape, strict=True) if self.within else ()
-        self.require(all(0 <= a <= b and may_be_at_most(b, n) for (a, b), n in ends), "an end lies outside")
+        self.require_sizes(*(self.within or ()) if isinstance(self.within, ArrayAttr) else ())
+        ends = zip(self.ends[::2], self.ends[1::2], shape, strict=False)
+        inside = all(at_most(0, a) and may_be_at_most(a, b) and may_be_at_most(b, n) for a, b, n in ends)
+        self.require(inside, "an end lies outside")
+        valid = [0 < abs(step) <= limits.ITEMS for step in values_of(self.step)]
+        self.require(self.step is None or valid == [True] * len(shape), "give each axis a step that is not 0")
+        self.require(self.step is None or isinstance(self.domain, SpaceOp), "a collection takes no `step`")
         self.require_single(self.gate, "b", "a gate")
         if self.prefix is None or not isinstance(self.prefix.owner, CollectionOp):
             self.require_single(self.prefix, "iu", "a prefix")
@@ -158,33 +205,59 @@ class StageOp(Step):
 
 @irdl_op_definition
 class RepeatOp(Step):
-    """Runs its steps a number of times, read once on entry, and stops after a round that leaves `until` true."""
+    """Runs its steps a number of times, read once on entry, and stops after a round that leaves `until` true.
+
+    In its steps the parameter `index` is the number of the round, from 0. More rounds than that can hold fail the law.
+    """
 
     name = "law.repeat"
-    count = opt_prop_def(IntegerAttr[I64])
+    count = opt_prop_def(SizeAttr)
     times = opt_operand_def(HANDLE)
     until = opt_operand_def(HANDLE)
+    index = opt_operand_def(HANDLE)
     body = region_def("single_block")
     traits = traits_def(NoTerminator())
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     assembly_format = (
-        "(`rounds` $count^)? (`times` $times^)? (`until` $until^)? attr-dict-with-keyword custom<Steps>($body)"
+        "(`rounds` custom<OneSize>($count)^)? (`times` $times^)? (`until` $until^)? (`index` $index^)?"
+        " attr-dict-with-keyword custom<Steps>($body)"
     )
-    custom_directives = (Steps,)
+    custom_directives = (Steps, OneSize)
 
-    def __init__(self, times: int | SSAValue, until: SSAValue | None = None) -> None:
-        count, source = (IntegerAttr(times, i64), None) if isinstance(times, int) else (None, times)
-        super().__init__(operands=[source, until], properties={"count": count}, regions=[Region(Block())])
+    def __init__(self, times: Extent | SSAValue, until: SSAValue | None = None, index: SSAValue | None = None) -> None:
+        count, source = (None, times) if isinstance(times, SSAValue) else (size_attribute(times), None)
+        super().__init__(operands=[source, until, index], properties={"count": count}, regions=[Region(Block())])
+
+    @property
+    def size(self) -> Extent | None:
+        """The number of rounds, where it is static or made of extents."""
+        return None if self.count is None else size_of(self.count)
 
     @property
     def rounds(self) -> int | None:
         """The number of rounds, where it is static. A number given at run time fails the law if it is negative."""
-        return None if self.count is None else self.count.value.data
+        return size if isinstance(size := self.size, int) else None
+
+    @property
+    def counter(self) -> ParameterOp | None:
+        return None if self.index is None else self.target(self.index, ParameterOp, "a parameter")
+
+    @property
+    def most_rounds(self) -> int:
+        """As many as its index can number."""
+        if (counter := self.counter) is None:
+            return 2**63 - 1
+        highest = min(np.iinfo(counter.dtype).max, 2**63 - 2)
+        return int(highest if counter.bounds[1] is None else max(min(counter.bounds[1], highest), 0)) + 1
 
     def verify_(self) -> None:
         super().verify_()
         self.require((self.count is None) != (self.times is None), "give either `rounds` or `times`")
-        self.require((self.rounds or 0) >= 0, "the number of rounds is negative")
+        self.require_sizes(*[self.count] * (self.count is not None))
+        self.require(self.size is None or may_be_at_most(0, self.size), "the number of rounds is negative")
+        if (counter := self.counter) is not None:
+            lowest, highest = (bound or 0 for bound in counter.bounds)
+            self.require(counter.dtype.kind in "iu" and lowest <= 0 <= highest, "`index` is an integer that may be 0")
         self.require_single(self.times, "iu", "a number of rounds")
         self.require_single(self.until, "b", "`until`")
         self.require(self.until is None or isinstance(self.until.owner, FieldOp), "`until` is a field")
@@ -199,6 +272,29 @@ def stages_in(parent: ModuleOp | RepeatOp) -> list[StageOp]:
     for op in parent.body.ops:
         stages += stages_in(op) if isinstance(op, RepeatOp) else [op] if isinstance(op, StageOp) else []
     return stages
+
+
+def repeat_setting(parameter: SSAValue, user: Operation) -> RepeatOp | None:
+    """The innermost repeat around an op whose index is this parameter."""
+    parent = user.parent_op()
+    while parent is not None and not (isinstance(parent, RepeatOp) and parent.index is parameter):
+        parent = parent.parent_op()
+    return parent
+
+
+def is_round(op: Operation) -> bool:
+    """Whether this is a parameter that repeats set wherever it is read, so that the caller does not give it."""
+    if not isinstance(op, ParameterOp):
+        return False
+    uses = [(use.operation, use.index) for use in op.handle.uses]
+    reading = [
+        user for user, k in uses if not (isinstance(user, RepeatOp) and user.index and k == len(user.operands) - 1)
+    ]
+    return len(reading) < len(uses) and all(repeat_setting(op.handle, user) for user in reading)
+
+
+def given_parameters(module: ModuleOp) -> dict[str, ParameterOp]:
+    return {op.label.data: op for op in module.ops if isinstance(op, ParameterOp) and not is_round(op)}
 
 
 def stage_of(op: Operation) -> StageOp:

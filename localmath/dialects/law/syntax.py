@@ -77,18 +77,10 @@ def _print_size(printer: Printer, size: sizes.Extent) -> None:
         printer.print_string(str(size))
 
 
-@irdl_custom_directive
-class OneSize(CustomDirective):
-    """`8` or `"n + 1"`."""
+class _Optional(CustomDirective):
+    """Of one property, which may be left out."""
 
     variable: AttributeVariable
-
-    def parse(self, parser: Parser, state: ParsingState) -> None:
-        self.variable.set(state, size_attribute(_parse_size(parser)))
-
-    def print(self, printer: Printer, state: PrintingState, op: IRDLOperation) -> None:
-        state.print_whitespace(printer)
-        _print_size(printer, size_of(op.properties[self.variable.name]))  # type: ignore[arg-type]
 
     def is_anchorable(self) -> bool:
         return True
@@ -101,7 +93,21 @@ class OneSize(CustomDirective):
 
 
 @irdl_custom_directive
-class SizeList(CustomDirective):
+class OneSize(_Optional):
+    """`8` or `"n + 1"`."""
+
+    variable: AttributeVariable
+
+    def parse(self, parser: Parser, state: ParsingState) -> None:
+        self.variable.set(state, size_attribute(_parse_size(parser)))
+
+    def print(self, printer: Printer, state: PrintingState, op: IRDLOperation) -> None:
+        state.print_whitespace(printer)
+        _print_size(printer, size_of(op.properties[self.variable.name]))  # type: ignore[arg-type]
+
+
+@irdl_custom_directive
+class SizeList(_Optional):
     """`[8, "n + 1"]`."""
 
     variable: AttributeVariable

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from xdsl.dialects.builtin import (
+    ArrayAttr,
     IndexType,
     IntegerAttr,
+    StringAttr,
     i64,
 )
 from xdsl.ir import Attribute, Block, Region, SSAValue
@@ -36,6 +38,7 @@ MARKS = {
     "plan.workers": "The threads that share a map or a kernel",
     "plan.work": "A size: with less than twice the manifest's `grain`, the kernel wakes no other thread",
     "plan.bytes": "A size: with more than the manifest's `cache`, the kernel's stores may go past the cache",
+    "plan.numbers": "What failures and sources call the items: the first one's number, and each axis's step",
     "plan.always": "The step runs even after a failure",
     "plan.independent": "Neighbouring points may share a vector",
     "plan.cold": "The kernel only reports a failure",
@@ -66,6 +69,11 @@ class Container(LawOperation):
         super().verify(verify_nested_ops)
         for name in self.attributes.keys() - MARKS.keys():
             self.require(not name.startswith("plan."), "unknown attribute", expected=", ".join(MARKS), actual=name)
+        numbers = self.attributes.get("plan.numbers")
+        if numbers is not None:
+            fits = isinstance(numbers, ArrayAttr) and len(numbers) == 1 + len(self.body.block.args)
+            self.require(fits and all(isinstance(n, IntegerAttr | StringAttr) for n in numbers), "bad `plan.numbers`")  # type: ignore[attr-defined]
+            self.require_sizes(*numbers)  # type: ignore[misc]
         workers = fact(self, "plan.workers", 1)
         self.require(type(workers) is int and 1 <= workers <= MOST_THREADS, f"`plan.workers` lies in 1..{MOST_THREADS}")
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from xdsl.dialects.builtin import I64, DenseArrayBase, IndexType, MemRefType, StringAttr, UnitAttr, i1
+from xdsl.dialects.builtin import I64, DenseArrayBase, IndexType, IntegerAttr, MemRefType, StringAttr, UnitAttr, i1
 from xdsl.ir import Block, Region, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
@@ -25,10 +25,11 @@ from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
 
 from localmath.dialects import law
 from localmath.dialects.attributes import Record
-from localmath.dialects.law.base import HANDLE, LawOperation, flag, integers
+from localmath.dialects.law.base import HANDLE, LawOperation, flag, integers, values_of
 from localmath.dialects.plan.base import INDEX, Container
 from localmath.dialects.plan.forms import Accumulator, Kind, MapOp, Writes
 from localmath.dialects.plan.memory import DtypeName
+from localmath.sizes import Shape
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,9 @@ class Publication:
     prefills: bool = False
     """Whether some destinations that take `blank` are no item's own."""
     covers: bool = False
-    """Whether each item replaces its own element, and nothing else changes."""
+    """Whether the items replace all the elements in `reach`."""
+    reach: Shape = ()
+    """Where the destinations begin and end on each axis, unless they may be anywhere."""
     batches: bool = False
     checks: bool = False
     streams: bool = False
@@ -108,15 +111,24 @@ class OrderOp(LawOperation):
     """Makes its map run the `chosen` items one at a time, in ascending order of unsigned keys, which must differ.
 
     What stands before it is evaluated for all items beforehand. `widths` gives each key's bits.
+    Without keys, the order may matter less: not at all between items that differ on one of the axes `lines`; or only
+    between items whose leading coordinates, weighted by `front`, have another sum or are the same. Such items may run
+    at once, and a failed check then only sets the status word `doubt`.
     """
 
     name = "plan.order"
     chosen = opt_operand_def(i1)
     keys = var_operand_def()
     widths = prop_def(DenseArrayBase[I64])
+    lines = opt_prop_def(DenseArrayBase[I64])
+    front = opt_prop_def(DenseArrayBase[I64])
+    doubt = opt_prop_def(IntegerAttr[I64])
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     traits = traits_def(MemoryWriteEffect())
-    assembly_format = "$widths (`by` $keys^ `:` type($keys))? (`if` $chosen^)? attr-dict"
+    assembly_format = (
+        "$widths (`by` $keys^ `:` type($keys))? (`if` $chosen^)? (`lines` $lines^)? (`front` $front^)?"
+        " (`doubt` $doubt^)? attr-dict"
+    )
 
     def __init__(self, chosen: SSAValue | None, keys: Sequence[SSAValue], widths: Sequence[int]) -> None:
         super().__init__(operands=[chosen, keys], properties={"widths": integers(widths)})
@@ -124,6 +136,14 @@ class OrderOp(LawOperation):
     def verify_(self) -> None:
         self.require(isinstance(self.parent_op(), MapOp), "it stands directly in a map")
         self.require(len(self.keys) == len(self.widths), "give one width for each key")
+        holder, lines, front = self.parent_op(), values_of(self.lines), values_of(self.front)
+        assert isinstance(holder, MapOp)
+        self.require(bool(self.keys) + bool(lines) + bool(front) <= 1, "give one of `by`, `lines` and `front`")
+        self.require([*lines] == [axis for axis in range(len(holder.box)) if axis in lines], "`lines` lists axes")
+        is_skewed = 2 <= len(front) <= len(holder.box) and front[-1] == 1 and min(front) >= 0 and any(front[:-1])
+        self.require(not front or is_skewed, "`front` has weights for leading axes, and the last is 1")
+        others = {op.name for op in holder.walk()} & {"plan.halt", *["plan.check"] * (self.doubt is None)}
+        self.require(not (lines or front) or not others, "items that run at once do not halt, and checks need `doubt`")
 
 
 Question = Literal["lane", "lanes", "gap", "position"]
@@ -205,6 +225,7 @@ class TilesOp(Container):
 
     What is `carried` stays as it is, and its result goes to `spares`. What is `hidden` exists only in tiles. A tile
     also holds what is `copied`, and asks early for what is `fetched`. Each memory is named by its first array.
+    `round` holds the number of the first round: a load of it gives that of the round in hand.
     """
 
     name = "plan.tiles"
@@ -213,12 +234,14 @@ class TilesOp(Container):
     hidden = var_operand_def(MemRefType)
     copied = var_operand_def(MemRefType)
     fetched = var_operand_def(MemRefType)
+    round = var_operand_def(MemRefType)
     tiling = prop_def(TilingAttr)
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     assembly_format = (
         "$tiling"
         + "".join(
-            f" (`{name}` ${name}^ `:` type(${name}))?" for name in ["carried", "spares", "hidden", "copied", "fetched"]
+            f" (`{name}` ${name}^ `:` type(${name}))?"
+            for name in ["carried", "spares", "hidden", "copied", "fetched", "round"]
         )
         + " attr-dict-with-keyword custom<Steps>($body)"
     )

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 from localmath.dialects import law, limits
 from localmath.frontend.descriptors.base import Descriptor, Handles, require_text
 from localmath.frontend.descriptors.extents import shown, size_argument
+from localmath.frontend.descriptors.slicing import spans_of
 from localmath.frontend.errors import listed, refusal
 from localmath.sizes import bounds, same
+from localmath.spans import Span
 
 
 class Space(Descriptor):
@@ -33,6 +36,12 @@ class Space(Descriptor):
         super().__init__(name, shape=tuple(map(shown, extents)), size=shown(math.prod(extents)), tag=tag)
         self._set(extents=extents or (1,))
 
+    def __getitem__(self, index: Any) -> Part:
+        """Some of its items, as a stage's domain, by NumPy's rules for basic indexing."""
+        return Part(self, spans_of(self.extents[: len(self.shape)], index) or (Span(0, 1),))
+
+    __iter__ = None
+
     def is_like(self, other: Space) -> bool:
         """Whether it has the same shape and tag, at any values of the extents."""
         return same(self.extents, other.extents) and self.tag_text == other.tag_text
@@ -55,3 +64,18 @@ class Space(Descriptor):
     def __repr__(self) -> str:
         tagged = [] if self.tag is None else [f"tag={self.tag!r}"]
         return self._show(repr(self.shape[0] if len(self.shape) == 1 else self.shape), *tagged)
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Some of a space's items, which keep their coordinates."""
+
+    space: Space
+    spans: tuple[Span, ...]
+
+    def __repr__(self) -> str:
+        ends = ((repr(shown(span.low)), repr(shown(span.high)), span.step) for span in self.spans)
+        axes = (
+            f"{a}:{b}" if step == 1 else f"{a}:{b}:{step}" if step > 0 else f"{a}:{b} by {step}" for a, b, step in ends
+        )
+        return f"{self.space!r}[{', '.join(axes)}]"

@@ -14,17 +14,19 @@ from localmath.frontend.descriptors import Collection, Field, Space
 from localmath.frontend.descriptors.boundaries import checked_axes, require_mask
 from localmath.frontend.descriptors.extents import plain
 from localmath.frontend.descriptors.relations import require_relation
+from localmath.frontend.descriptors.spaces import Part
 from localmath.frontend.errors import brief, listed, require, require_instance, whole_numbers
 from localmath.frontend.laws import require_single
 from localmath.sizes import same
+from localmath.spans import Span, inside_rim
 
 
 @dataclass(frozen=True)
 class Domain:
-    """A space or a collection, less a rim of depth `halo`. Coordinates into the space wrap on the `wrap` axes."""
+    """A collection, a space, or the part of one that `spans` give. Coordinates into it wrap on the `wrap` axes."""
 
     over: Space | Collection
-    halo: tuple[int, ...] = ()
+    spans: tuple[Span, ...] | None = None
     wrap: tuple[int, ...] = ()
 
     @property
@@ -33,35 +35,37 @@ class Domain:
 
     def reach(self, axis: int) -> tuple[int, int]:
         """The lowest and the highest value of a coordinate."""
-        rim = self.halo[axis] if self.halo else 0
-        return rim, self.extents[axis] - 1 - rim
+        span = self.spans[axis] if self.spans else Span(0, self.extents[axis])
+        return span.low, span.high - 1
 
     def __repr__(self) -> str:
-        if self.halo:
-            return f"interior({self.over!r}, {self.halo})"
-        return f"periodic({self.over!r}, {self.wrap})" if self.wrap else repr(self.over)
+        items = repr(Part(self.over, self.spans) if self.spans and isinstance(self.over, Space) else self.over)
+        return f"periodic({items}, {self.wrap})" if self.wrap else items
 
 
 def extents_of(place: Space | Collection) -> tuple[int, ...]:
     return place.extents if isinstance(place, Space) else (plain(place.capacity),)
 
 
-def interior(space: Space, halo: int | tuple[int, ...]) -> Domain:
-    """The items at least `halo` from the edge. Offsets within the halo need no check, and others are refused."""
+def interior(space: Space, halo: int | tuple[int, ...]) -> Part:
+    """The items at least `halo` from the edge."""
     require_instance(space, Space, "lm.interior takes an lm.Space")
     depths, rank = whole_numbers(halo, "a halo", 0, limits.ITEMS), len(space.extents)
     require(len(depths) == rank or np.ndim(halo) == 0, "give one halo, or one per axis", expected=rank, actual=depths)
-    return Domain(space, halo=depths if len(depths) == rank else depths * rank)
+    return Part(space, tuple(map(inside_rim, space.extents, depths if len(depths) == rank else depths * rank)))
 
 
-def periodic(space: Space, axes: int | tuple[int, ...] | None = None) -> Domain:
-    """Every item of a space, where coordinates into it wrap on the listed axes (default: all)."""
-    require_instance(space, Space, "lm.periodic takes an lm.Space")
-    return Domain(space, wrap=checked_axes(axes, len(space.extents)))
+def periodic(space: Space | Part, axes: int | tuple[int, ...] | None = None) -> Domain:
+    """The items of a space or of a part, where coordinates into the space wrap on the listed axes (default: all)."""
+    require_instance(space, Space | Part, "lm.periodic takes an lm.Space, or a part of one")
+    domain = domain_of(space)
+    return Domain(domain.over, domain.spans, checked_axes(axes, len(domain.extents)))
 
 
 def domain_of(value: Any) -> Domain:
-    expected = "a space, lm.interior(...), lm.periodic(...) or a collection"
+    if isinstance(value, Part):
+        return Domain(value.space, value.spans)
+    expected = "a space, a part such as cells[1:-1], lm.periodic(...) or a collection"
     hint = "the decorator needs its domain: `@lm.law(cells)`" if callable(value) else None
     valid = isinstance(value, Domain | Space | Collection)
     require(valid, "this is not a stage's domain", expected=expected, actual=brief(value), hint=hint)

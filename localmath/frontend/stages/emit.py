@@ -20,6 +20,7 @@ from localmath.frontend.descriptors.declarations import Declarations
 from localmath.frontend.errors import refusal, relocate
 from localmath.frontend.laws import Law
 from localmath.frontend.stages.builder import StageBuilder
+from localmath.frontend.stages.exits import refuse_certain_exits
 from localmath.frontend.stages.ports import Port, Program
 from localmath.frontend.stages.pure_ops import constant, literals, pure_op
 from localmath.frontend.trace.graph import Node, Scope, building, identity
@@ -99,7 +100,7 @@ class _Emitter:
         stage = law.StageOp(
             builder.label,
             handle(builder.domain.over),
-            halo=builder.domain.halo,
+            spans=builder.domain.spans or (),
             ordered=order is not None,
             by=[handle(key) for key in order.by] if order else (),
             **{name: handle(source) for name, source in builder.controls.items()},
@@ -263,6 +264,7 @@ def build_stage(builder: StageBuilder, body: Callable[[], None]) -> Law:
     try:
         with building(builder):
             body()
+        refuse_certain_exits(builder)
         builder.origin = builder.stage_origin
         emitter = _Emitter(builder)
         stage = emitter.stage()

@@ -1,4 +1,4 @@
-"""From an index to a site: binders, offsets, halos, wrapping and lanes."""
+"""From an index to a site: binders, offsets, wrapping and lanes."""
 
 from __future__ import annotations
 
@@ -81,10 +81,8 @@ def locate(place: Space | Collection, index: Any) -> Node:
     safe = isinstance(place, Space) or place is builder.domain.over and pairs == [(builder.item, 0)]
     for axis, (base, offset) in enumerate(pairs):
         extent = extents[axis] if per_axis else math.prod(extents)
-        if builder.domain.halo and per_axis:
-            _check_halo(base, offset, extent)
         reach = _reach(base)
-        inside = reach is not None and reach[0] + offset >= 0 and at_most(reach[1] + offset + 1, extent)
+        inside = reach is not None and at_most(0, reach[0] + offset) and at_most(reach[1] + offset + 1, extent)
         safe = safe and (inside or (axis in wrap and not same(extent, 0)))
     bases, offsets = zip(*pairs, strict=True)
     return builder.share("at", bases, data=(place, offsets, wrap), kept=not safe)
@@ -120,35 +118,6 @@ def _check_binder(place: Space | Collection, binder: Node, count: int) -> None:
         hint = "reach the other space through a relation, or make the binder a key: `np.int64(i)`"
         message = "a binder indexes a space with another tag"
         raise refusal("type", message, expected=repr(over.tag), actual=repr(place.tag), hint=hint)
-
-
-def _check_halo(base: Any, offset: int, extent: int) -> None:
-    offsets: Any = (offset, offset)
-    if type(base) is Node and base.op in ("add", "subtract"):
-        base, offsets = _counted_offsets(base)
-    if type(base) is not Node or base.op != "binder" or offsets is None:
-        return
-    domain = current().domain
-    halo, (lowest, highest) = domain.halo[base.data], domain.reach(base.data)
-    for step in offsets:
-        if abs(step) > halo and (lowest + step < 0 or at_most(extent, highest + step)):
-            message = f"the offset {step:+} on axis {base.data} is past the halo"
-            raise refusal("halo", message, expected=f"an offset of at most {halo}", actual=step)
-
-
-def _counted_offsets(node: Any, depth: int = 4) -> tuple[Any, tuple[int, int] | None]:
-    """A binder plus counters of constant loops that were not unrolled: those offsets are static too."""
-    if type(node) is not Node or node.op not in ("add", "subtract") or not depth:
-        return node, (0, 0)
-    left, right = node.args
-    if node.op == "add" and static_range(right) is None:
-        left, right = right, left
-    steps = static_range(right)
-    base, offsets = _counted_offsets(left, depth - 1)
-    if steps is None or offsets is None:
-        return node, None
-    low, high = steps if node.op == "add" else (-steps[1], -steps[0])
-    return base, (offsets[0] + low, offsets[1] + high)
 
 
 def require_lanes(field: Field, relation: Relation) -> None:

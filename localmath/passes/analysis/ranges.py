@@ -241,6 +241,8 @@ class _Ranges:
                 return 0 if present else -(2**32), op.relation.codomain.size - 1
             case law.ExtentOp():
                 return op.size, op.size
+            case law.ValueOp() if repeat := law.repeat_setting(op.parameter, op):
+                return 0, (repeat.most_rounds if repeat.size is None else repeat.size) - 1
             case law.LanesOp():
                 return 0, op.relation.degree
             case law.CollectionRead():

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
 
 from localmath.dialects import law, limits
 from localmath.dialects.scalars import constant_value
 from localmath.passes.analysis import topology
+from localmath.passes.analysis.forms import form_of
 from localmath.sizes import (
     Extent,
     Shape,
     at_most,
+    bounds,
     greatest,
     is_static,
     least,
@@ -35,6 +37,10 @@ def volume(box: Box) -> Extent:
     return math.prod(greatest(0, high - low) for low, high in box)
 
 
+def items_of(stage: law.StageOp) -> Extent:
+    return math.prod(span.count for span in stage.spans)
+
+
 def is_whole(box: Box, shape: Shape) -> bool:
     """Whether a box in a space is proved to be all of it."""
     return same(box, tuple((0, extent) for extent in shape)) or same(volume(box), math.prod(shape))
@@ -50,13 +56,20 @@ def is_empty(box: Box) -> bool:
     return any(at_most(high, low) for low, high in box)
 
 
+def meets_shifted(box: Box, offsets: Sequence[int], periodic: Sequence[bool]) -> bool:
+    """Whether an item of a box may find another one at these offsets."""
+    axes = zip(box, offsets, periodic, strict=True)
+    return any(offsets) and not any(step and not wraps and at_most(b - a, abs(step)) for (a, b), step, wraps in axes)
+
+
 @dataclass(frozen=True)
 class Axis:
-    """One coordinate: a binder (None: zero) plus an offset, which `wraps` if that can leave the extent."""
+    """One coordinate: `scale` times a binder (None: zero) plus an offset, which `wraps` if it can leave the extent."""
 
     binder: int | None
     offset: int
     wraps: bool = False
+    scale: int = 1
 
 
 @dataclass(frozen=True)
@@ -66,6 +79,8 @@ class StaticSite:
     axes: tuple[Axis, ...]
     shape: tuple[int, ...]
     box: Box
+    skips: bool = False
+    """Whether the stage has a step, and leaves out some of the box."""
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, StaticSite) and same(vars(self), vars(other))
@@ -74,15 +89,18 @@ class StaticSite:
     def image(self) -> Box:
         """The box around the sites, before any wrap or check."""
         spans = [(0, 1) if axis.binder is None else self.box[axis.binder] for axis in self.axes]
-        return tuple(
-            (low + axis.offset, high + axis.offset) for axis, (low, high) in zip(self.axes, spans, strict=True)
+        ends = (
+            [axis.scale * x + axis.offset for x in (low, high - 1)]
+            for axis, (low, high) in zip(self.axes, spans, strict=True)
         )
+        return tuple((a, b + 1) if axis.scale > 0 else (b, a + 1) for axis, (a, b) in zip(self.axes, ends, strict=True))
 
     @property
     def is_inside(self) -> bool:
         axes = zip(self.axes, self.image, self.shape, strict=True)
         return all(
-            at_most(1 if axis.wraps else high, extent, premises(self.box)) and (axis.wraps or at_most(0, low))
+            at_most(1 if axis.wraps else high, extent, premises(self.box))
+            and (axis.wraps or at_most(0, low, premises(self.box)))
             for axis, (low, high), extent in axes
         )
 
@@ -94,8 +112,9 @@ class StaticSite:
 
     @property
     def is_stencil(self) -> bool:
-        """Whether each coordinate follows the binder of its own axis."""
-        return [axis.binder for axis in self.axes] == list(range(len(self.box)))
+        """Whether each coordinate is the binder of its own axis, plus a static offset."""
+        is_plain = all(axis.scale == 1 for axis in self.axes) and is_static(self.offsets)
+        return is_plain and [axis.binder for axis in self.axes] == list(range(len(self.box)))
 
     @property
     def offsets(self) -> tuple[int, ...]:
@@ -120,7 +139,8 @@ class StaticSite:
         runs = not is_empty(self.box) and all(
             k in binders or at_most(low + 1, high) for k, (low, high) in enumerate(self.box)
         )
-        return runs and whole_turns and len(set(binders)) == len(binders)
+        is_dense = not self.skips and all(abs(axis.scale) == 1 for axis in self.axes)
+        return runs and is_dense and whole_turns and len(set(binders)) == len(binders)
 
     @property
     def covers(self) -> bool:
@@ -128,17 +148,11 @@ class StaticSite:
 
 
 def own_site(stage: law.StageOp) -> StaticSite:
-    return StaticSite(tuple(Axis(axis, 0) for axis in range(len(stage.box))), stage.domain.shape, stage.box)
+    return _site_in(stage, [Axis(axis, 0) for axis in range(len(stage.binders))], stage.domain.shape)
 
 
-def split_offset(value: SSAValue) -> tuple[SSAValue, int]:
-    """A value as another plus a small constant."""
-    op = value.owner
-    if isinstance(op, arith.AddiOp | arith.SubiOp):
-        step = constant_value(op.rhs)
-        if step is not None and abs(step) <= limits.ITEMS:
-            return op.lhs, int(step if isinstance(op, arith.AddiOp) else -step)
-    return value, 0
+def _site_in(stage: law.StageOp, axes: Sequence[Axis], shape: Shape) -> StaticSite:
+    return StaticSite(tuple(axes), shape, stage.box, stage.is_stepped and any(abs(step) > 1 for step in stage.steps))
 
 
 def static_site(site: law.AtOp) -> StaticSite | None:
@@ -146,9 +160,9 @@ def static_site(site: law.AtOp) -> StaticSite | None:
     if same(site.place.size, 0):
         return None
     axes, wrapped = _lane_axes(site) or (_direct_axes(site, stage), site.wrapped)
-    if axes is None:
+    if axes is None or any(axes[k].scale != 1 or not is_static([axes[k].offset]) for k in wrapped):
         return None
-    plain = StaticSite(tuple(axes), site.shape, stage.box)
+    plain = _site_in(stage, axes, site.shape)
     for k in wrapped:
         (low, high), extent = plain.image[k], site.shape[k]
         turns = (low + high - 1) // 2 // extent * extent if is_static((low, high, extent)) else 0
@@ -157,28 +171,28 @@ def static_site(site: law.AtOp) -> StaticSite | None:
             axes[k].offset - turns,
             not (at_most(turns, low) and at_most(high, turns + extent, premises(stage.box))),
         )
-    return StaticSite(tuple(axes), site.shape, stage.box)
+    return _site_in(stage, axes, site.shape)
 
 
 def _direct_axes(site: law.AtOp, stage: law.StageOp) -> list[Axis] | None:
     binders: dict[SSAValue, int] = {binder: axis for axis, binder in enumerate(stage.binders)}
-    if len(stage.binders) == 1:
-        binders[stage.item] = 0
     if site.is_own and same(site.shape, stage.domain.shape):
         return list(own_site(stage).axes)
     axes = []
     for coordinate, offset in zip(site.coordinates, site.offsets, strict=True):
-        base, step = split_offset(coordinate)
-        number = constant_value(base)
-        if base not in binders and (number is None or abs(number) > limits.ITEMS):
+        form = form_of(coordinate)
+        (base, scale), *others = form.terms.items() or [(None, 1)]
+        if others or (base is not None and base not in binders) or not is_static([scale]):
             return None
-        axes.append(Axis(binders.get(base), offset + step + int(number or 0)))
+        if max(abs(scale), *map(abs, bounds(form.constant))) > limits.ITEMS:
+            return None
+        axes.append(Axis(base and binders[base], offset + form.constant, scale=scale))
     if len(axes) == len(site.shape):
         return axes
     if (
         axes[0].binder is not None
         or site.wrapped
-        or not is_static(site.shape)
+        or not is_static((*site.shape, axes[0].offset))
         or not 0 <= axes[0].offset < site.place.size
     ):
         return None
@@ -201,7 +215,7 @@ def _lane_axes(site: law.AtOp) -> tuple[list[Axis], tuple[int, ...]] | None:
     if base is None or any(axis.wraps for axis in base.axes):
         return None
     offsets = form[0][int(number)]
-    return [Axis(axis.binder, axis.offset + step) for axis, step in zip(base.axes, offsets, strict=True)], form[1]
+    return [replace(axis, offset=axis.offset + step) for axis, step in zip(base.axes, offsets, strict=True)], form[1]
 
 
 def site_of(op: law.ReadOp | law.PublishOp) -> StaticSite | None:

@@ -7,7 +7,8 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from localmath.dialects import law, limits
 from localmath.dialects.scalars import constant_value, width
-from localmath.passes.analysis.sites import Box, StaticSite, is_empty, is_whole, site_of, volume
+from localmath.passes.analysis.regions import never_collide
+from localmath.passes.analysis.sites import Box, StaticSite, is_empty, is_whole, items_of, own_site, site_of
 from localmath.sizes import (
     at_most,
     greatest,
@@ -106,7 +107,7 @@ def private_site(port: law.Port) -> StaticSite | None:
 
 
 def can_conflict(port: law.Port) -> bool:
-    return isinstance(port, law.UniqueOp) and bool(port.publishes) and private_site(port) is None
+    return isinstance(port, law.UniqueOp) and bool(port.publishes) and not (private_site(port) or never_collide(port))
 
 
 def can_overflow(port: law.Port) -> bool:
@@ -115,7 +116,7 @@ def can_overflow(port: law.Port) -> bool:
 
 def most_records(port: law.Port) -> int:
     """The writes of all the items together."""
-    return most_writes(port) * volume(law.stage_of(port).box)
+    return most_writes(port) * items_of(law.stage_of(port))
 
 
 def keeps_records(port: law.Port) -> bool:
@@ -144,7 +145,8 @@ def certain_writes(port: law.Port) -> list[Box]:
         by_site.setdefault(site_of(publish), []).append(publish)
     boxes = [site.reach for site, ops in by_site.items() if site and site.fills_reach and write_counts(ops)[0]]
     flat = [publish for publish in by_site.get(None, ()) if is_own_write(publish)]
-    if is_whole(stage.box, stage.domain.shape) and same(stage.domain.size, port.store.size) and write_counts(flat)[0]:
+    is_all = is_whole(stage.box, stage.domain.shape) and not own_site(stage).skips
+    if is_all and same(stage.domain.size, port.store.size) and write_counts(flat)[0]:
         boxes.append(whole(port.store))
     return boxes
 

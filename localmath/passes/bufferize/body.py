@@ -34,10 +34,13 @@ def place_static(b: Builder, static: StaticSite, item: Site) -> Site:
     if static.is_own and same(static.shape, item.shape):
         return item
     coordinates = item.coordinates(b)
-    held = (
-        b.shift(0 if axis.binder is None else coordinates[axis.binder], axis.offset, extent if axis.wraps else None)
-        for axis, extent in zip(static.axes, static.shape, strict=True)
-    )
+    held = []
+    for axis, extent in zip(static.axes, static.shape, strict=True):
+        base = 0 if axis.binder is None else b.mul(coordinates[axis.binder], axis.scale)
+        is_shift = isinstance(axis.offset, int)
+        held.append(
+            b.shift(base, axis.offset, extent if axis.wraps else None) if is_shift else b.add(base, axis.offset)
+        )
     return Site(static.shape, tuple(held))
 
 

@@ -13,13 +13,16 @@ from localmath.dialects import law, manifest, plan
 from localmath.dialects.facts import set_fact
 from localmath.dialects.law import schedule_of
 from localmath.passes.analysis import writes
+from localmath.passes.analysis.sites import Box
 from localmath.passes.bufferize.ranks import communicate
 from localmath.passes.bufferize.stage import Stage
 from localmath.passes.bufferize.storage import Storage
+from localmath.passes.bufferize.walk import Walk
 from localmath.passes.emit.builder import Builder, Index
-from localmath.passes.emit.memory import Elements
+from localmath.passes.emit.memory import Array, Elements
 from localmath.passes.emit.steps import Plan, Steps
 from localmath.passes.schedule.tiles import Run
+from localmath.sizes import at_most
 
 
 class Program:
@@ -42,7 +45,10 @@ class Program:
                 turning = [port.store for port in law.ports_of(op) if schedule_of(port).alternates]
                 with self.stage(op, turning):
                     elsewhere = {store: self.spares[store][0] for store in turning}
-                    Stage(self.storage, self.steps, op, elsewhere).lower(self.declared)
+                    for store in turning:
+                        if _writers(parent, store) > 1:
+                            self.copy_rim(store, op.box)
+                    (Walk if op.ordered else Stage)(self.storage, self.steps, op, elsewhere).lower(self.declared)
             elif isinstance(op, law.RepeatOp):
                 self.repeat(op)
             elif isinstance(op, law.Transfer):
@@ -63,12 +69,22 @@ class Program:
                         storage.moved = storage.moved | {store: spare}
                         steps.set(b, away, int(spare is not storage.home(store)))
 
-    def tiles(self, run: Run, tiling: plan.Tiling) -> None:
+    def copy_rim(self, store: law.Store, box: Box) -> None:
+        """Gives the spare what a stage over a box does not write."""
+        for rim in writes.subtract(writes.whole(store), box):
+            self.steps.copy("rim", self.storage.source(store), self.spares[store][0], rim)
+
+    def tiles(self, run: Run, tiling: plan.Tiling, index: Array | None = None) -> None:
         def named(stores: Iterable[law.Store]) -> list[SSAValue]:
             return [self.storage.source(store).arrays[0].memory for store in stores]
 
         spares = [self.spares[store][0].arrays[0].memory for store in run.carried]
-        operands = [named(run.carried), spares, *map(named, (run.hidden, run.copied, run.fetched))]
+        operands = [
+            named(run.carried),
+            spares,
+            *map(named, (run.hidden, run.copied, run.fetched)),
+            [index.memory] if index else [],
+        ]
         with self.stage(run.stages[0], run.carried), self.steps.within(plan.TilesOp(operands, tiling)):
             for stage in run.stages:
                 Stage(self.storage, self.steps, stage).map(stage.box)
@@ -78,13 +94,13 @@ class Program:
         stages, depth = [op for op in repeat.body.ops if isinstance(op, law.StageOp)], schedule.rounds_per_tile
         ports = [(port, stage) for stage in stages for port in law.ports_of(stage)]
         turning = {port.store: stage.box for port, stage in ports if schedule_of(port).alternates}
+        turning |= {store: writes.whole(store) for store in turning if _writers(repeat, store) > 1}
         if run := Run(stages, repeats=True) if schedule.tile else None:
             turning = {store: writes.whole(store) for store in run.carried}
         for store, box in turning.items():
             spare = steps.like(f"{store.label.data}.spare", storage.source(store))
             self.spares[store] = spare, steps.word()
-            for rim in writes.subtract(writes.whole(store), box):
-                steps.copy("rim", storage.source(store), spare, rim)
+            self.copy_rim(store, box)
         rounds = _Rounds(storage, steps, repeat)
         bound = None if repeat.rounds is None else -(-repeat.rounds // (2 * depth if turning else depth))
         loop = plan.RepeatOp(rounds.going, bound)
@@ -92,16 +108,20 @@ class Program:
 
         def one_way_round() -> None:
             if run:
-                self.tiles(run, plan.Tiling(schedule.tile, tuple(run.periodic), depth, rounds.left))
+                self.tiles(run, plan.Tiling(schedule.tile, tuple(run.periodic), depth, rounds.left), rounds.index)
             else:
                 self.sequence(repeat)
             rounds.count(depth)
 
+        outside = storage.rounds
+        if repeat.index and rounds.index:
+            storage.rounds = outside | {repeat.index: rounds.index}
         with steps.within(loop):
             one_way_round()
             if turning:
                 with steps.within(plan.GuardOp(rounds.going)):
                     one_way_round()
+        storage.rounds = outside
         for store, box in turning.items():
             spare, away = self.spares.pop(store)
             with steps.within(plan.GuardOp(away)), steps.always():
@@ -110,23 +130,37 @@ class Program:
                     steps.set(b, away, 0)
 
 
+def _writers(parent: ModuleOp | law.RepeatOp, store: law.Store) -> int:
+    return sum(port.store is store for stage in law.stages_in(parent) for port in law.ports_of(stage))
+
+
 class _Rounds:
     """The status words of a repeat: the rounds that are left, and whether to go on."""
 
     def __init__(self, storage: Storage, steps: Steps, repeat: law.RepeatOp) -> None:
         self.storage, self.steps, self.repeat = storage, steps, repeat
         self.left, self.going = steps.word(), steps.word()
+        self.index = repeat.counter and steps.array("round", repeat.counter.dtype, 1)
         with steps.always(), steps.serial("first_round") as b:
-            times = storage.control(b, repeat.times) if repeat.times else repeat.rounds or 0
-            if repeat.times:
+            times = storage.control(b, repeat.times) if repeat.times else repeat.size
+            assert times is not None
+            if repeat.size is None or not at_most(0, repeat.size):
                 reason = plan.Reason("invalid_control", "the number of rounds is negative", "at least 0")
                 b.check(b.compare("sge", times, 0), reason, times)
+            if self.index:
+                self.index.store(b, 0, 0)
+                if repeat.size is None or not at_most(repeat.size, repeat.most_rounds):
+                    most = repeat.most_rounds
+                    reason = plan.Reason("invalid_control", "the index cannot hold every round", f"at most {most}")
+                    b.check(b.compare("sle", times, most), reason, times)
             self._leave(b, times, None)
 
     def count(self, done: int) -> None:
         steps, until = self.steps, self.repeat.until
         steps.location = self.repeat.location
         with steps.always(), steps.serial("next_round") as b:
+            if self.index:
+                self.index.store(b, b.add(self.index.load(b, 0), done), 0)
             proceed = until and b.negate(b.value(self.storage.control(b, until)))
             self._leave(b, b.sub(steps.get(b, self.left), done), proceed)
 

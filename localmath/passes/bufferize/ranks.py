@@ -35,7 +35,7 @@ def inside_of(stage: law.StageOp, options: law.Options) -> Box | None:
     )
     if not isinstance(exchange, law.ExchangeOp) or not is_one_sweep or not stage.runs_every_item:
         return None
-    if stage.gate or can_fail(stage) or law.schedule_of(stage).tiled:
+    if stage.gate or stage.is_stepped or can_fail(stage) or law.schedule_of(stage).tiled:
         return None
     box, reads = list(stage.box), usage(stage).reads
     for field in exchange.fields:

@@ -13,18 +13,18 @@ from xdsl.ir import SSAValue
 from localmath.dialects import law, plan
 from localmath.dialects.facts import fact, set_fact
 from localmath.dialects.law.schedules import PortSchedule
-from localmath.passes.analysis import topology, writes
-from localmath.passes.analysis.sites import Box, volume
+from localmath.passes.analysis import regions, topology, writes
+from localmath.passes.analysis.sites import Box, is_whole, volume
 from localmath.passes.analysis.slices import Slice
 from localmath.passes.analysis.usage import checks, usage
 from localmath.passes.bufferize.body import Body, place_static, port_region
 from localmath.passes.bufferize.ranks import call_host, inside_of
 from localmath.passes.bufferize.storage import Storage
 from localmath.passes.emit.builder import Builder
-from localmath.passes.emit.keys import bits_of, encode
 from localmath.passes.emit.memory import Elements, Site
 from localmath.passes.emit.steps import Steps
-from localmath.passes.schedule.strategies import Version, is_prefilled, room_for_copies, versions, writes_every_item
+from localmath.passes.schedule.layouts import contiguous
+from localmath.passes.schedule.strategies import Version, is_prefilled, room_for_copies, versions
 from localmath.sizes import (
     greatest,
     least,
@@ -41,18 +41,21 @@ class Stage:
         self.storage, self.steps, self.op, self.ports = storage, steps, op, law.ports_of(op)
         self.destinations = {port.store: storage.source(port.store) for port in self.ports} | dict(elsewhere or {})
         self.count = steps.word() if op.prefix or isinstance(op.domain, law.CollectionOp) else None
-        self.part = Slice(op).add_checks(checks(op), details=True)
+        self.part = self._effects(Slice(op).add_checks(checks(op), details=True))
+
+    def _effects(self, part: Slice) -> Slice:
         for port in self.ports:
-            self.part.add_writes(port)
-        for halt in [inner for inner in op.walk() if isinstance(inner, law.HaltOp)]:
-            self.part.add(halt, halt.operands)
+            part.add_writes(port)
+        for halt in [inner for inner in self.op.walk() if isinstance(inner, law.HaltOp)]:
+            part.add(halt, halt.operands)
+        return part
 
     def lower(self, declared: Mapping[law.Declaration, int]) -> None:
         storage, outside = self.storage, self.storage.moved
         with self._gated():
             self._count_items()
             self._refresh(declared)
-            self._walk() if self.op.ordered else self._publish()
+            self._publish()
         storage.moved = outside
 
     @contextmanager
@@ -95,7 +98,9 @@ class Stage:
         storage, steps, stage = self.storage, self.steps, self.op
         for store in self.destinations:
             if store.label.data in law.schedule_of(stage).snapshot:
-                steps.copy("snapshot", storage.source(store), snapshot := steps.like("snapshot", storage.source(store)))
+                snapshot = steps.like("snapshot", storage.source(store))
+                for box in regions.boxes_around(regions.read_from(stage, store), store):
+                    steps.copy("snapshot", storage.source(store), snapshot, box)
                 storage.moved = storage.moved | {store: snapshot}
         inside = inside_of(stage, steps.options)
         self._by_size(inside or stage.box)
@@ -117,19 +122,34 @@ class Stage:
             with self.steps.within(plan.GuardOp(self.steps.word(is_chosen))):
                 self.map(box, version)
 
+    def _add_map(self, box: Box) -> tuple[plan.MapOp, Builder, Site]:
+        """With a step, it counts the items of the slice, so that their order is that of any other map."""
+        stage, shape, spans = self.op, self.op.domain.shape, self.op.spans
+        if not stage.is_stepped:
+            op = self.steps.add(plan.MapOp(stage.label.data, shape, box, self.count))
+            return op, Builder(op.body.block, stage.location), Site(shape, tuple(op.body.block.args))
+        counts = [span.count for span in spans]
+        op = self.steps.add(plan.MapOp(stage.label.data, counts, [(0, count) for count in counts], None))
+        b, axes = Builder(op.body.block, stage.location), list(zip(spans, contiguous(shape, 1), strict=True))
+        first = sum(span.first * stride for span, stride in axes)
+        set_fact(op, "plan.numbers", [first, *(span.step * stride for span, stride in axes)])
+        held = (b.add(b.mul(k, span.step), span.first) for k, span in zip(b.block.args, spans, strict=True))
+        return op, b, Site(shape, tuple(held))
+
     def _open(self, box: Box) -> tuple[Body, SSAValue | None]:
-        """A map, as far as whether the mask and the subset let an item run."""
+        """A map, as far as whether the controls let an item run."""
         stage, options = self.op, self.steps.options
-        op = self.steps.add(plan.MapOp(stage.label.data, stage.domain.shape, box, self.count))
+        op, b, item = self._add_map(box)
         workers = law.schedule_of(stage).workers
         workers = workers if same(box, stage.box) else min(workers, workers * volume(box) // volume(stage.box) + 1)
         set_fact(op, "plan.workers", workers if workers > 1 and not options.on_gpu else None)
         set_fact(op, "plan.agreement", fact(stage, "agreement"))
-        b = Builder(op.body.block, stage.location)
-        body = Body(self.storage, b, self.part, Site(op.shape, tuple(b.block.args)))
+        body = Body(self.storage, b, self.part, item)
         body.bind_item()
         mask, subset = (handle and handle.owner for handle in (stage.mask, stage.subset))
         chosen = self.storage.source(mask).read(b, body.item) if isinstance(mask, law.FieldOp) else None
+        if stage.is_stepped and self.count is not None:
+            chosen = b.all(chosen, b.below(item.flat(b), self.steps.get(b, self.count)))
         if isinstance(subset, law.Relation):
 
             def is_present() -> list[SSAValue]:
@@ -159,30 +179,6 @@ class Stage:
         op.location = op.location if isinstance(port.location, UnknownLoc) else port.location
         return op
 
-    def _walk(self) -> None:
-        """State is changed where it lies only if nothing can fail later, or read what it was."""
-        storage, steps, stage, state = self.storage, self.steps, self.op, {}
-        ports = [port for port in self.ports if isinstance(port, law.StateOp)]
-        for port in ports:
-            elements, start = storage.source(port.store), storage.source(port.source)
-            is_source = any(other is not port and other.source is port.store for other in ports)
-            is_sorted = start is not elements and (stage.by or stage.mask or stage.subset)
-            state[port.store] = (
-                steps.like("state", elements) if self.part.checks or is_source or is_sorted else elements
-            )
-        for port in ports:
-            if state[port.store] is not (start := storage.source(port.source)):
-                steps.copy("start", start, state[port.store])
-        body, chosen = self._open(stage.box)
-        fields = [handle.owner for handle in stage.by if isinstance(handle.owner, law.FieldOp)]
-        keys = [encode(body.b, storage.source(field).read(body.b, body.item), field.dtype) for field in fields]
-        body.b.insert(plan.OrderOp(chosen, keys, [bits_of(field.dtype) for field in fields]))
-        storage.moved = storage.moved | state
-        body.block(stage.body.block)
-        for store, elements in state.items():
-            if elements is not self.destinations[store]:
-                steps.copy("commit", elements, self.destinations[store])
-
 
 def _publication(port: law.Port, schedule: PortSchedule) -> plan.Publication:
     stage, store = law.stage_of(port), port.store
@@ -190,8 +186,13 @@ def _publication(port: law.Port, schedule: PortSchedule) -> plan.Publication:
     space = store.groups if isinstance(store, law.CollectionOp) else store
     stamp = writes.stamp(writes.in_order(port)) if schedule.batches or "sift" in schedule.strategy else ()
     cans = {"conflict": writes.can_conflict, "overflow": writes.can_overflow, "coverage": writes.can_miss}
+    is_guarded = stage.mask or stage.subset or (stage.prefix and stage.is_stepped)
+    site = writes.private_site(port) if schedule.strategy == "shadow" and not is_prefilled(port) else None
     facts: dict[str, Any] = {
-        "writes": plan.Writes(space.shape if space else (), 0 if stage.mask or stage.subset else fewest, most, stamp),
+        "reach": tuple(end for ends in site.reach for end in ends)
+        if site and not is_whole(site.reach, store.shape)
+        else (),
+        "writes": plan.Writes(space.shape if space else (), 0 if is_guarded else fewest, most, stamp),
         "keys": tuple(dtype.name for dtype in port.key_dtypes),
         "descending": len(port.scores) if isinstance(port, law.ResolveOp) and port.highest else 0,
         "key_scalars": len(port.store.key_scalars) if isinstance(port, law.KeyedOp) else 0,
@@ -199,7 +200,7 @@ def _publication(port: law.Port, schedule: PortSchedule) -> plan.Publication:
         "fails": tuple(contract for contract, can in cans.items() if can(port)),
         "keeps": writes.keeps_records(port),
         "prefills": is_prefilled(port),
-        "covers": schedule.strategy == "shadow" and writes_every_item(port),
+        "covers": bool(site and port.law == "unique" and writes.certain_writes(port)),
     }
     flags = {"batches": schedule.batches, "checks": schedule.checks, "streams": schedule.streams}
     return plan.Publication(port.law, store.label.data, schedule.strategy, **facts, **flags)  # type: ignore[arg-type]

@@ -34,6 +34,8 @@ class Storage:
         self.moved: dict[law.Store, Elements] = {}
         """Stores that are read, for now, from somewhere else than their own memory."""
         self.parts: dict[law.Store, Parts] = {}
+        self.rounds: dict[SSAValue, Array] = {}
+        """The parameters that the repeats around this point set."""
         self._homes: dict[law.Declaration, Elements] = {}
 
     def _declare(self, owner: law.Declaration, arrays: Sequence[Any], **facts: Any) -> Elements:
@@ -85,6 +87,8 @@ class Storage:
     def single(self, handle: SSAValue) -> Array:
         """A parameter, a field of one element, or a collection's count."""
         owner = handle.owner
+        if handle in self.rounds:
+            return self.rounds[handle]
         if isinstance(owner, law.ParameterOp):
             if owner not in self._homes:
                 self._homes[owner] = self._declare(owner, [(owner.dtype, [1], [owner.dtype.itemsize])])

@@ -9,6 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind
 
 from localmath.dialects import plan
+from localmath.passes.analysis.sites import meets_shifted
 from localmath.passes.emit.memory import Access
 from localmath.passes.emit.slices import Slice
 
@@ -31,7 +32,7 @@ def _offset(index: SSAValue, coordinate: SSAValue) -> int | None:
 class Stencil:
     """One map. `loads` has the offsets of those that read what a tile holds."""
 
-    def __init__(self, op: plan.MapOp, held: Sequence[Memory]) -> None:
+    def __init__(self, op: plan.MapOp, held: Sequence[Memory], tiles: plan.TilesOp) -> None:
         self.op, self.box, body = op, op.box, op.body.block
         ports: dict[SSAValue, Memory] = {
             port.handle: memories(port.into)[0] for port in body.ops if isinstance(port, plan.PortOp)
@@ -45,11 +46,13 @@ class Stencil:
                 op.require(len(offsets) == len(op.box), "it reads what a tile holds other than at an offset")
                 self.loads[load] = access, offsets
         inputs: dict[Operation, Sequence[SSAValue]] = {load: access.inner for load, (access, _) in self.loads.items()}
+        inputs |= {load: () for load in body.walk() if isinstance(load, memref.LoadOp) and load.memref in tiles.round}
         self.part = Slice(body, self.emits, inputs | {emit: emit.values for emit in self.emits})
         self.loads = {load: found for load, found in self.loads.items() if load in self.part.ops}
         reaches = [offsets for _, offsets in self.loads.values()]
         self.radius = [max((abs(offsets[axis]) for offsets in reaches), default=0) for axis in range(len(op.box))]
-        self.turns = {access.memory for access, offsets in self.loads.values() if any(offsets)} & {*self.written}
+        around = (found for found in self.loads.values() if meets_shifted(op.box, found[1], tiles.tiling.data.periodic))
+        self.turns = {access.memory for access, _ in around} & {*self.written}
         """What it reads around an item and replaces: a tile has two planes for each."""
 
 
@@ -61,7 +64,7 @@ class Stencils:
         self.spares = dict(zip(memories(op.carried), memories(op.spares), strict=True))
         self.hidden, self.copied, self.fetched = map(memories, (op.hidden, op.copied, op.fetched))
         self.held, self.shape, self.periodic = [*written, *self.copied], maps[0].shape, op.tiling.data.periodic
-        self.stages = [Stencil(inner, self.held) for inner in maps]
+        self.stages = [Stencil(inner, self.held, op) for inner in maps]
         self.writers = {memory: [stage for stage in self.stages if memory in stage.written] for memory in written}
         self.reach = [sum(steps) for steps in zip(*(stage.radius for stage in self.stages), strict=True)]
         self.lag = max(stage.radius[0] for stage in self.stages)

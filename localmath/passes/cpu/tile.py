@@ -205,6 +205,9 @@ class Tiles:
                 if isinstance(op, plan.EmitOp):
                     b.assign(results[stage.emits[op]], inputs)
                     return ()
+                if op not in stage.loads:  # the round
+                    first = b.load(op.operands[0], 0)
+                    return [b.value(b.add(first, b.convert(step, first.type)))]
                 access, offsets = stage.loads[op]
                 array, there = self.tiles[access.memory].arrays[access.member], locate(access.memory, point, offsets)
                 return [windows.read(b, op) or b.load(array.memory, *there.held, *inputs)]

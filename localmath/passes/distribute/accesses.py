@@ -16,6 +16,7 @@ from localmath.passes.analysis import topology, writes
 from localmath.passes.analysis.dependencies import can_fail
 from localmath.passes.analysis.sites import Box, StaticSite, own_site, static_site
 from localmath.passes.analysis.usage import usage
+from localmath.passes.distribute.simplify import spell_out_steps
 
 Shape = tuple[int, ...]
 
@@ -91,7 +92,7 @@ def path_of(site: law.AtOp, by_tables: bool) -> Path | None:
     if isinstance(lane, law.LaneOp) and is_lane and (by_tables or static is None):
         base = path_of(site_op(lane.site), True) if lane.relation.codomain.shape == site.shape else None
         return base and Path(base.start, (*base.hops, lane.relation))
-    return None if static is None else Path(static)
+    return None if static is None or any(axis.scale != 1 for axis in static.axes) else Path(static)
 
 
 def accesses(stage: law.StageOp) -> Iterator[tuple[law.ReadOp | law.PublishOp, law.FieldOp]]:
@@ -141,6 +142,9 @@ def work_of(stage: law.StageOp, split: Collection[Shape], by_tables: bool) -> Wo
         raise refusal(stage, "it is an ordered fold, whose items run one after another")
     if not isinstance(stage.domain, law.SpaceOp):
         raise refusal(stage, "its items are a collection's records, and it uses a split field")
+    if stage.is_stepped:
+        _require_any_order(stage)
+        spell_out_steps(stage)
     for relation in used.relations:
         _require_fixed(stage, relation, split)
 
@@ -167,6 +171,20 @@ def work_of(stage: law.StageOp, split: Collection[Shape], by_tables: bool) -> Wo
     if is_split or (written and not shared and not can_fail(stage)):
         work.items = Items(stage.domain.shape, stage.box, tuple(written))
     return work
+
+
+def _require_any_order(stage: law.StageOp) -> None:
+    """Ranks go through the whole box, and forwards."""
+    ports = law.ports_of(stage)
+    if any(isinstance(port, law.ReduceOp) and port.order == "tree" for port in ports):
+        raise refusal(stage, "it has a tree reduction over a part with a step", "use a mask in place of the step")
+    folds = [
+        port for port in ports if port.law != "unique" and not (writes.private_site(port) or writes.is_order_free(port))
+    ]
+    if min(stage.steps) < 0 and (folds or can_fail(stage)):
+        raise refusal(
+            stage, "it goes backwards, and its folds or its failures depend on that", "make the step positive"
+        )
 
 
 def _require_path(op: law.ReadOp | law.PublishOp | law.RelationRead, space: str, work: Work, by_tables: bool) -> Path:

@@ -39,7 +39,7 @@ def batch(
 ) -> dict[law.RepeatOp, Batch]:
     """Cuts a repeat into batches of at most `depth` rounds. With 0 it does so if a rank's fields exceed the cache."""
     inside = [works[step] for step in repeat.body.ops if isinstance(step, law.StageOp) and step in works]
-    if repeat.until or not inside or len(inside) < len(repeat.body.ops):
+    if repeat.until or repeat.index or not inside or len(inside) < len(repeat.body.ops):
         return {}
     if not all(_is_stencil(work, inside[0].items.shape) for work in inside):
         return {}

@@ -9,7 +9,6 @@ from xdsl.ir import Operation, SSAValue
 
 from localmath.dialects import law
 from localmath.dialects.facts import set_fact
-from localmath.dialects.law.base import integers
 from localmath.passes.analysis import topology, writes
 from localmath.passes.analysis.sites import volume
 from localmath.passes.analysis.slices import Slice
@@ -19,6 +18,7 @@ from localmath.passes.distribute.distribution import Agreement, Distribution
 from localmath.passes.distribute.scheme import Scheme
 from localmath.passes.distribute.writing import Declarations, before, replace, set_controls
 from localmath.passes.emit.memory import Site
+from localmath.spans import Span
 
 
 def require_agreement(work: Work, scheme: Scheme, distribution: Distribution) -> None:
@@ -52,9 +52,7 @@ def localise(work: Work, scheme: Scheme, declarations: Declarations) -> None:
             body.insert_arg(i64, len(body.args)).name_hint = name
     subset = None if chosen is None else selecting(declarations, f"{stage.label.data}_items", domain, chosen)
     set_controls(stage, domain.handle, None if subset is None else subset.handle)
-    stage.properties.pop("halo", None)
-    if box != tuple((0, extent) for extent in domain.shape):
-        stage.properties["within"] = integers([end for span in box for end in span])
+    stage.run_over([Span(low, max(low, high)) for low, high in box])
     if domain is not work.space:
         _globalise(work, scheme, whole, keep=bool(volume(box)))
     if not volume(box):

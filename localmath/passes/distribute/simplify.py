@@ -11,6 +11,7 @@ from localmath.dialects.scalars import constant_value
 from localmath.passes.analysis import topology
 from localmath.passes.analysis.sites import is_proved
 from localmath.passes.distribute.writing import Declarations, Writer, before, erase, place, replace, set_controls
+from localmath.spans import Span
 
 
 def simplify(stage: law.StageOp, declarations: Declarations) -> None:
@@ -61,6 +62,18 @@ def _spell_out_controls(stage: law.StageOp, domain: law.SpaceOp) -> None:
     b.block.add_ops([stage.body.block.detach_op(op) for op in body])
     for branch in branches:
         branch.add_op(scf.YieldOp())
+
+
+def spell_out_steps(stage: law.StageOp) -> None:
+    """The stage goes through its whole box, and skips the items between its steps."""
+    spans, body = stage.spans, [op for op in stage.body.ops if not isinstance(op, law.Port)]
+    stage.run_over([Span(span.low, span.high) for span in spans])
+    b = Writer(stage.body.block, stage.location)
+    axes = [(binder, span) for binder, span in zip(stage.binders, spans, strict=True) if abs(span.step) > 1]
+    if axes:
+        chosen = b.all(*(b.compare("eq", b.rem(b.sub(x, span.low), abs(span.step)), 0) for x, span in axes))
+        inner = Block([*map(stage.body.block.detach_op, body), scf.YieldOp()])
+        b.insert(scf.IfOp(chosen, [], Region(inner)))
 
 
 def _can_spell_out(relation: law.Relation) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from contextlib import contextmanager
 from xdsl.ir import Operation, SSAValue
 
 from localmath.dialects import plan
-from localmath.dialects.facts import fact
+from localmath.dialects.facts import fact, set_fact
 from localmath.passes.analysis.sites import is_whole
 from localmath.passes.emit.builder import Builder, Index, as_index
 from localmath.passes.emit.memory import I64, Array, Elements, Site
@@ -17,6 +18,7 @@ from localmath.passes.emit.slices import Slice
 from localmath.passes.emit.steps import Plan, Steps
 from localmath.sizes import (
     greatest,
+    of_plain,
 )
 
 Take = Callable[[plan.EmitOp, Site, Sequence[SSAValue]], object]
@@ -29,7 +31,7 @@ class Items:
         self.plan, self.op, self.body, self.shape, self.box = whole, op, op.body.block, op.shape, op.box
         self.size, self.workers = math.prod(op.shape), fact(op, "plan.workers", 1)
         self.count = None if op.count is None else op.count.value.data
-        self.item = Site(op.shape, tuple(self.body.args))
+        self.item, self.numbers = Site(op.shape, tuple(self.body.args)), fact(op, "plan.numbers")
 
     @property
     def is_whole(self) -> bool:
@@ -46,10 +48,19 @@ class Items:
             tests += [b.below(b.sub(coordinate, low), greatest(high - low, 0)) for coordinate, (low, high) in spans]
         return b.all(*tests) if tests else None
 
+    def number(self, b: Builder, item: Site) -> Index:
+        """What a failure or a record's source calls an item: its flat index in the stage's own space."""
+        if self.numbers is None:
+            return item.flat(b)
+        first, *steps = map(of_plain, self.numbers)
+        return functools.reduce(b.add, map(b.mul, item.coordinates(b), steps), first)  # type: ignore[arg-type]
+
     @contextmanager
     def each(self, steps: Steps, name: str) -> Iterator[tuple[Builder, Site]]:
         """Another map over the same items."""
-        with steps.loop(plan.MapOp(name, self.shape, self.box, self.count), self.workers) as b:
+        op = plan.MapOp(name, self.shape, self.box, self.count)
+        set_fact(op, "plan.numbers", self.numbers)
+        with steps.loop(op, self.workers) as b:
             yield b, Site(self.shape, tuple(b.block.args))
 
     @contextmanager

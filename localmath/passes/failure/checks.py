@@ -46,7 +46,7 @@ def _report(items: Items, checks: Sequence[plan.CheckOp], steps: Steps) -> None:
 
             def check(op: Operation, inputs: list[SSAValue]) -> None:
                 assert isinstance(op, plan.CheckOp)
-                b.check(inputs[0], op.reason.data, inputs[1] if op.actual else None, flat)
+                b.check(inputs[0], op.reason.data, inputs[1] if op.actual else None, items.number(b, item))
 
             item = Site(items.shape, (flat,))
             with b.when(items.contains(b, item)):

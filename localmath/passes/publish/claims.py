@@ -49,7 +49,10 @@ class Claims:
     """The earliest writer of each destination, for all the Unique ports of a stage that need to know."""
 
     def __init__(self, stage: Stage) -> None:
-        self.stage, self.ports = stage, [port for port in stage.ports if port.facts.strategy == "scatter"]
+        self.stage, self.ports = (
+            stage,
+            [port for port in stage.ports if port.facts.strategy == "scatter" and port.facts.fails],
+        )
         self.opening, self.handles = stage.phase(), []
         self.effects: Effects = []
         self.earliest = [self.opening.array("claims", I64, port.into.size) for port in self.ports]

@@ -63,7 +63,7 @@ class Collection:
         with self.port.at_start() as b:
             lane = b.local(plan.INDEX, 0)
         for b, emit in self.port.writes(effects):
-            row = [*self.port.values(emit), self.stage.item.flat(b), b.advance(lane)]
+            row = [*self.port.values(emit), self.stage.number(b, self.stage.item), b.advance(lane)]
             yield b, emit, row[: len(self.columns.scalars)]
 
     def close(self) -> None:

@@ -16,14 +16,16 @@ def direct(stage: Stage, port: Port) -> None:
 
 
 def shadow(stage: Stage, port: Port) -> None:
-    """The evaluation that makes the checks also writes a copy of the field, which is then committed."""
-    copy = stage.prepare.like("shadow", port.into)
+    """The evaluation that makes the checks also writes a copy of the destinations, which is then committed."""
+    copy, ends = stage.prepare.like("shadow", port.into), port.facts.reach
+    port.op.require(len(ends) in (0, 2 * len(port.into.shape)), "`reach` gives each axis's ends")
+    box = tuple(zip(ends[::2], ends[1::2], strict=True)) or None
     if port.facts.prefills:
         port.fill(stage.prepare, copy)
     elif not port.facts.covers:
-        stage.prepare.copy("shadow", port.into, copy)
+        stage.prepare.copy("shadow", port.into, copy, box)
     _write(stage, port, copy, stage.riders)
-    stage.finish.copy("commit", copy, port.into, stage.box if port.facts.covers else None)
+    stage.finish.copy("commit", copy, port.into, box)
 
 
 def _write(stage: Stage, port: Port, into: Elements, effects: Effects) -> None:

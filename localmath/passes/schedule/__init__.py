@@ -15,7 +15,7 @@ from localmath.float_mode import in_default_float_mode
 from localmath.passes.analysis.fingerprint import is_vouched, vouch
 from localmath.passes.footprint import annotate
 from localmath.passes.fuse import fuse
-from localmath.passes.schedule import checker, choice, dependencies, layouts, repeats
+from localmath.passes.schedule import checker, choice, dependencies, layouts, repeats, walks
 from localmath.passes.schedule.strategies import snapshots
 from localmath.passes.verify import verify_law
 
@@ -74,6 +74,7 @@ def _schedule_stage(stage: law.StageOp, options: Options) -> None:
         otherwise = "" if pinned else choice.other_strategy(port, options, workers)
         decide(port, strategy=name, reason=reason, otherwise=otherwise)
     choice.refine(stage, options)
+    walks.choose(stage, options)
     decide(stage, workers=workers, snapshot=tuple(store.label.data for store in snapshots(stage)))
 
 

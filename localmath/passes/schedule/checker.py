@@ -17,7 +17,7 @@ from localmath.dialects.law.schedules import WIDEST_TILE, Pin, recorded
 from localmath.dialects.locations import error_at
 from localmath.dialects.plan import VECTOR
 from localmath.passes.analysis.dependencies import sequences, steps_of
-from localmath.passes.schedule import choice, dependencies, layouts, tiles
+from localmath.passes.schedule import choice, dependencies, layouts, tiles, walks
 from localmath.passes.schedule.description import describe
 from localmath.passes.schedule.strategies import REFINEMENTS, STRATEGIES, WITH_COPIES, allows, obstacle, snapshots
 from localmath.sizes import (
@@ -109,6 +109,7 @@ def _check_stage(stage: law.StageOp, options: Options) -> None:
                 message = f"the writes to {port.store.label.data!r} cannot have `{name}` unless {lack}"
                 raise _refusal(port, message, hint=f"remove `{name}`")
     decide(stage, tiled="")
+    walks.choose(stage, options)
     _derive_snapshot(stage)
 
 

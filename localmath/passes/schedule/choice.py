@@ -5,7 +5,7 @@ from functools import partial
 from localmath.dialects import law
 from localmath.dialects.law import Options, decide, pin_of
 from localmath.passes.analysis import topology, writes
-from localmath.passes.analysis.sites import volume
+from localmath.passes.analysis.sites import items_of, volume
 from localmath.passes.analysis.slices import Slice
 from localmath.passes.analysis.usage import checks, may_be_endless, usage
 from localmath.passes.schedule.strategies import (
@@ -14,6 +14,7 @@ from localmath.passes.schedule.strategies import (
     allows,
     cost,
     has_loose_bound,
+    is_prefilled,
     key_slice,
     room_for_copies,
 )
@@ -144,7 +145,7 @@ def _cpu_fold(port: law.Port, options: Options, workers: int, with_copies: bool 
 
 
 def _items(stage: law.StageOp) -> int:
-    return typical(volume(stage.box))
+    return typical(items_of(stage))
 
 
 def _work(stage: law.StageOp) -> int:
@@ -190,9 +191,14 @@ def _has_checks_of_data(stage: law.StageOp) -> bool:
     return bool(part.checks) and not part.usage.is_topological
 
 
+def _most_written(port: law.Port) -> int:
+    site = None if is_prefilled(port) else writes.private_site(port)
+    return typical(volume(site.reach) if site else port.store.size)
+
+
 def _checks_are_costly(stage: law.StageOp) -> bool:
     """Against copying what the stage writes."""
     part = Slice(stage).add_checks(checks(stage))
-    copied = sum(typical(port.store.size) * port.store.dtype.itemsize for port in law.ports_of(stage))
+    copied = sum(_most_written(port) * port.store.dtype.itemsize for port in law.ports_of(stage))
     is_made_once = part.usage.is_topological and not _has_open_loop(part)
     return not is_made_once and cost(stage.body.block, part) * _items(stage) > 8 * copied

@@ -8,9 +8,11 @@ from xdsl.dialects.builtin import ModuleOp
 from localmath.dialects import law
 from localmath.dialects.law import Options, decide, pin_of, schedule_of
 from localmath.passes.analysis.dependencies import sequences, steps_of
+from localmath.passes.analysis.sites import volume
 from localmath.passes.schedule import tiles
 from localmath.passes.schedule.choice import ASKED_FOR
 from localmath.passes.schedule.strategies import allows
+from localmath.sizes import typical
 
 LARGEST_DOUBLED = 6000
 """Ops in a repeat whose code is written twice, once for each way round of its buffers."""
@@ -72,6 +74,7 @@ def _alternate(port: law.Port, options: Options, is_cheap: bool) -> None:
     stage, name, pinned = law.stage_of(port), port.store.label.data, pin_of(port).alternates
     schedule = schedule_of(stage)
     pays = is_cheap and name in schedule.snapshot and not schedule.tiled
+    pays = pays and 2 * typical(volume(stage.box)) > typical(port.store.size)
     if pays and allows(port, options, "alternates") if pinned is None else pinned:
         decide(stage, snapshot=tuple(other for other in schedule.snapshot if other != name))
         decide(port, alternates=True)

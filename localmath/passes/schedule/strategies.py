@@ -13,8 +13,8 @@ from xdsl.ir import Block
 from localmath.dialects import law, plan
 from localmath.dialects.law import Options, schedule_of
 from localmath.dialects.law.schedules import PortSchedule
-from localmath.passes.analysis import writes
-from localmath.passes.analysis.sites import own_site, volume
+from localmath.passes.analysis import regions, writes
+from localmath.passes.analysis.sites import items_of, own_site, site_of
 from localmath.passes.analysis.slices import Slice
 from localmath.passes.analysis.usage import checks, usage
 from localmath.sizes import (
@@ -66,7 +66,7 @@ def writes_every_item(port: law.Port) -> bool:
     if not isinstance(port, law.UniqueOp) or port.blank is not None:
         return False
     own = writes.private_site(port) == own_site(stage)
-    return own and stage.runs_every_item and writes.write_counts(port.publishes)[0] > 0
+    return own and stage.runs_every_item and not stage.is_stepped and writes.write_counts(port.publishes)[0] > 0
 
 
 def assigns_every_item(port: law.Port) -> bool:
@@ -80,7 +80,7 @@ def key_slice(port: law.Port) -> Slice:
 
 def room_for_copies(port: law.Port, name: str, workers: int) -> Extent:
     """It is negative if a strategy's copies of the destination cost more than they save."""
-    items, cells = volume(law.stage_of(port).box), port.store.size
+    items, cells = items_of(law.stage_of(port)), port.store.size
     if name == "sift-copies":  # they only spare each item a test
         margin = sum(plan.Writes(port.store.shape, stamp=writes.stamp(writes.in_order(port))).reach)
         return items - 4 * (cells + 2 * workers * margin)
@@ -113,11 +113,24 @@ def _snapshots(stage: law.StageOp, version: Version) -> list[law.Store]:
         for port in members:
             if writes.keeps_records(port):  # it writes past the count, where nothing reads
                 continue
-            private = version[port].strategy == "direct" and not is_prefilled(port)
-            if not private or set(reads.get(port.store, ())) - {writes.private_site(port)}:
+            if not _works_in_place(port, version[port].strategy, part):
                 changed.add(port.store)
         needed |= dict.fromkeys(store for store in reads if store in changed)
     return list(needed)
+
+
+def _works_in_place(port: law.Port, strategy: str, part: Slice) -> bool:
+    """Whether the last evaluation changes nothing that it reads, but for what an item stores when it has read all."""
+    stage = law.stage_of(port)
+    if strategy not in ("direct", "scatter") or (is_prefilled(port) if strategy == "direct" else port.blank):
+        return False
+    own, sites = writes.private_site(port) if strategy == "direct" else None, part.usage.reads.get(port.store, ())
+    if all(own and site == own for site in sites):
+        return True
+    read = regions.read_from(stage, port.store, part.ops)
+    if read is None or port.blank is not None:
+        return False
+    return regions.are_apart(regions.written_by(port), [each for each in read if not own or site_of(each.op) != own])
 
 
 def _is_tree(port: law.Port) -> bool:
@@ -168,11 +181,9 @@ def _is_unread(port: law.Port) -> bool:
     return port.store not in usage(stage).reads or port.store in snapshots(stage)
 
 
-def _is_only_writer_in_repeat(port: law.Port) -> bool:
+def _is_in_innermost_repeat(port: law.Port) -> bool:
     repeat = law.stage_of(port).parent_op()
-    if not isinstance(repeat, law.RepeatOp) or any(isinstance(step, law.RepeatOp) for step in repeat.body.ops):
-        return False
-    return [other.store for stage in law.stages_in(repeat) for other in law.ports_of(stage)].count(port.store) == 1
+    return isinstance(repeat, law.RepeatOp) and not any(isinstance(step, law.RepeatOp) for step in repeat.body.ops)
 
 
 @dataclass(frozen=True)
@@ -211,7 +222,7 @@ FILLS_LINES = Need(
     lambda port: assigns_every_item(port) or schedule_of(port).strategy == "compress",
 )
 UNREAD = Need("the stage does not update the field in place", _is_unread)
-ONLY_WRITER = Need("it is the field's only writer in an innermost repeat", _is_only_writer_in_repeat)
+INNERMOST = Need("its stage stands in an innermost repeat", _is_in_innermost_repeat)
 
 
 class Phase(Enum):
@@ -277,7 +288,7 @@ REFINEMENTS = {
     "batches": Refinement(("private", "winners"), _CPU, (BATCHABLE,)),
     "checks": Refinement(WITH_COPIES, _CPU, (IN_BATCHES, ONLY_PORT, FLAT_CHECKS)),
     "streams": Refinement(("direct", "compress"), _CPU, (FILLS_LINES, UNREAD)),
-    "alternates": Refinement(("direct",), _BOTH, (ONLY_WRITER, EVERY_ITEM)),
+    "alternates": Refinement(("direct",), _BOTH, (INNERMOST, EVERY_ITEM)),
 }
 
 

@@ -12,7 +12,7 @@ from localmath.dialects.law import Options, schedule_of
 from localmath.dialects.plan import VECTOR
 from localmath.passes.analysis import topology
 from localmath.passes.analysis.dependencies import can_fail
-from localmath.passes.analysis.sites import StaticSite
+from localmath.passes.analysis.sites import StaticSite, meets_shifted
 from localmath.passes.analysis.usage import is_temporary, usage
 from localmath.passes.schedule.strategies import assigns_every_item, cost
 from localmath.sizes import (
@@ -102,9 +102,11 @@ class Run:
             return False
         axes = [axis for axis, wraps in enumerate(self.periodic) if wraps]
         whole_turns = all(same(stage.box[axis], (0, self.shape[axis])) for stage in self.stages for axis in axes)
+        if not all(map(self._is_stencil, self.writers)):
+            return False
         turning = [store for stage in self.stages for store in self.turns(stage)]
         planes_agree = all(len({writer.box for writer in self.writers[store]}) == 1 for store in turning)
-        return whole_turns and planes_agree and all(map(self._is_stencil, self.writers))
+        return whole_turns and planes_agree
 
     def radius(self, position: int) -> list[int]:
         """How far one stage reads into what the tile holds, along each axis."""
@@ -130,7 +132,14 @@ class Run:
 
     def turns(self, stage: law.StageOp) -> list[law.Store]:
         """The fields that a stage reads around an item and replaces: a tile has two planes for each."""
-        return [port.store for port in law.ports_of(stage) if port.store.label.data in schedule_of(stage).snapshot]
+        reads = self.reads[self.stages.index(stage)]
+        return [
+            port.store
+            for port in law.ports_of(stage)
+            if any(
+                not site or meets_shifted(stage.box, site.offsets, self.periodic) for site in reads.get(port.store, ())
+            )
+        ]
 
     def margins(self, rounds: int) -> list[int]:
         *outer, last = (rounds * reach for reach in self.reach)

@@ -31,7 +31,10 @@ def _verify_order(port: law.ReduceOp) -> None:
         site = writes.common_site(port)
         is_single = site is not None and all(axis.binder is None for axis in site.axes)
         places = zip(site.offsets, site.shape, strict=True) if site and is_single else ()
-        if any(isinstance(extent, Size) and not at_most(offset + 1, extent) for offset, extent in places):
+        if any(
+            isinstance(offset, Size) or isinstance(extent, Size) and not at_most(offset + 1, extent)
+            for offset, extent in places
+        ):
             raise Undecided(f"whether {name} has the destination of its tree reduction")
         if not (site and is_single and site.is_inside):
             raise error_at(port, "invalid_order", f"the tree reduction into {name!r} has no single static destination")
@@ -44,9 +47,9 @@ def _refuse_certain_conflict(stage: law.StageOp, errors: Collector) -> None:
     for publish in stage.body.ops:
         if isinstance(publish, law.PublishOp) and isinstance(publish.port, law.UniqueOp):
             site = site_of(publish)
-            if site is None or site.is_injective:
+            if site is None or site.is_injective or (site.skips and any(axis.wraps for axis in site.axes)):
                 continue
-            if not is_static((*stage.domain.shape, *site.shape)):
+            if not is_static((*stage.domain.shape, *stage.ends, *site.shape, *site.offsets)):
                 raise Undecided(f"whether several items write one element of {publish.port.store.label.data}")
             if volume(stage.box) and site.is_inside and _only_static_checks(stage):
                 message = f"several items write the same element of {publish.port.store.label.data!r}"

@@ -152,10 +152,10 @@ builtin.module attributes {law.version = 1} {
 
 // -----
 
-// Another writer could change the rim, which the two buffers are taken to share.
+// Another writer may change the rim, so that is copied at each turn.
 // CHECK-LABEL: law.stage "inside"
-// CHECK-SAME: snapshot = ["u"]
-// CHECK-NOT: alternates
+// CHECK-NOT: snapshot
+// CHECK: law.unique {{.*}}alternates = true
 builtin.module attributes {law.version = 1} {
   %cells = law.space "cells" [8]
   %u = law.field "u" on %cells : f32
