@@ -1,6 +1,7 @@
 """Fixtures for every test. LM_BACKENDS chooses the backends, such as `LM_BACKENDS=cuda pytest` on a GPU."""
 
 import contextlib
+import gc
 import importlib.util
 import os
 import shutil
@@ -27,6 +28,12 @@ OPEN_MPI = {
     "MCA_plm": "isolated",
     "MCA_ess_singleton_isolated": "1",
 }
+
+
+def pytest_collection_finish():
+    """IR is many small objects, so the collector would go through all that has been imported again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
 
 
 @pytest.fixture(scope="session", autouse=True)

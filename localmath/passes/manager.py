@@ -14,6 +14,7 @@ from xdsl.utils.exceptions import DiagnosticException
 
 from localmath.diagnostics import LocalMathError, SourceOrigin
 from localmath.dialects.locations import error_at, origin_of
+from localmath.dialects.verification import verify_op
 from localmath.sizes import Undecided
 
 _NOT_THE_USERS = sys.stdlib_module_names | {"localmath", "xdsl", "numpy", "immutabledict", "ordered_set", "cuda"}
@@ -55,7 +56,7 @@ def decided(origin: SourceOrigin | None, message: str) -> Iterator[None]:
 
 def verify_alone(op: Operation) -> None:
     try:
-        op.verify(verify_nested_ops=False)
+        verify_op(op)
     except LocalMathError:
         raise
     except Exception as error:  # xDSL's verifiers raise several types

@@ -16,6 +16,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from localmath.dialects.manifest import Manifest
 from localmath.dialects.text import to_text
+from localmath.dialects.verification import verify_all
 from localmath.float_mode import in_default_float_mode
 from localmath.frontend import Law
 from localmath.frontend.errors import refusal
@@ -92,7 +93,7 @@ class Compilation:
 
     def _checked(self) -> tuple[ModuleOp, list[dict[str, Any]]]:
         verifying = os.environ.get("LOCALMATH_VERIFY", "0") not in ("", "0")
-        return self.lowered((lambda name, module: module.verify()) if verifying else None)
+        return self.lowered((lambda name, module: verify_all(module)) if verifying else None)
 
     def levels(self) -> dict[str, str]:
         """The IR as text: as it was bound, and after each pass."""

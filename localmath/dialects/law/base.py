@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABCMeta
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -39,7 +40,13 @@ class HandleType(ParametrizedAttribute, TypeAttribute):
 HANDLE = HandleType()
 
 
-class LawOperation(IRDLOperation):
+class _ByInheritance(ABCMeta):
+    """Passes ask of every op what it is. No class is registered as an op, so ABCMeta's slower test is not needed."""
+
+    __instancecheck__ = type.__instancecheck__  # type: ignore[assignment]
+
+
+class LawOperation(IRDLOperation, metaclass=_ByInheritance):
     """Its verifier raises coded, located errors.
 
     xDSL puts inherited operands last, so an op that adds operands repeats the inherited ones to keep them first.

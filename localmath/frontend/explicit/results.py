@@ -40,7 +40,7 @@ class Publication:
     def __post_init__(self) -> None:
         if self.law is None:
             given = isinstance(self.relation, _LAWS)
-            default = Collect() if isinstance(self.destination, Collection) else Unique()
+            default: Any = Collect() if isinstance(self.destination, Collection) else Unique()
             default = Reduce() if isinstance(self.destination, KeyedCollection) else default
             object.__setattr__(self, "law", self.relation if given else default)
             object.__setattr__(self, "relation", None if given else self.relation)

@@ -142,8 +142,8 @@ class _Table:
             end = b.min(b.add(begin(b), self.window), writes.total(b))
             steps.set(b, entries, b.add(steps.get(b, self.count), b.sub(end, begin(b))))
             if done is not None:
-                steps.set(b, first, item := b.max(b.sub(writes.first_reaching(b, b.add(begin(b), 1)), 1), 0))
-                steps.set(b, items, b.max(b.sub(writes.first_reaching(b, end), item), 0))
+                steps.set(b, first, lowest := b.max(b.sub(writes.first_reaching(b, b.add(begin(b), 1)), 1), 0))
+                steps.set(b, items, b.max(b.sub(writes.first_reaching(b, end), lowest), 0))
         with steps.each("stage_held", size - self.window, self.count) as (b, position):
             put(b, position, self.records.load(b, position))
 

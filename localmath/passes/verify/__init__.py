@@ -14,6 +14,7 @@ from localmath.dialects.facts import fact
 from localmath.dialects.law.vocabulary import first_illegal_op
 from localmath.dialects.levels import level_of, require_level
 from localmath.dialects.locations import error_at, origin_of
+from localmath.dialects.verification import verify_all
 from localmath.float_mode import in_default_float_mode
 from localmath.passes.legalize import legalize
 from localmath.passes.legalize.validity import verify_unlegalized
@@ -69,7 +70,7 @@ def verify_ir(module: ModuleOp) -> None:
         if level_of(module) == "law" and (is_law or first_illegal_op(module)):
             return verify_structure(module)
         try:
-            module.verify()
+            verify_all(module)
         except Exception:
             with Collector() as errors:  # xDSL gives the first error alone, and not its place
                 _verify_each(module, set(), errors)

@@ -22,7 +22,7 @@ builtin.module attributes {law.version = 1 : i64} {
   %found = law.collection "found" capacity 8 : i64
   law.stage "list" over %cells {
   ^bb0(%item: i64, %i: i64):
-    // expected-error @+1 {{the stage 'list' cannot run on ranks: it appends to the collection 'found'}}
+    // expected-error @+1 {{the stage 'list' cannot run on ranks: it writes to the collection 'found'}}
     %out = law.collect %found
     law.publish %out = %i : i64
   }
