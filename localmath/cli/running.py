@@ -19,6 +19,7 @@ from localmath.frontend import Collection, Descriptor, Field, Law, Parameter
 from localmath.runtime.binding.extents import Extents
 from localmath.runtime.binding.fields import bind_field
 from localmath.runtime.binding.kinds import allocate, temporary
+from localmath.runtime.complex_parameters import ComplexParameters
 from localmath.runtime.plan import prepare
 from localmath.runtime.prepared import Prepared
 
@@ -34,6 +35,7 @@ def command(options: Namespace) -> None:
     law = read_law(options.file, options.passes)
     stored = [name for name, op in ops.declarations(law.interface).items() if ops.has_storage(op)]
     declared = [name for name, descriptor in law.descriptors.items() if isinstance(descriptor, Parameter)]
+    declared += ComplexParameters(law).parts
     sources, texts = _pairs(options.bind, stored, "--bind"), _pairs(options.param, declared, "--param")
     parameters = {name: _number(text, f"--param {name}") for name, text in texts.items()}
     for name in set(options.temporary) & set(sources):
@@ -88,10 +90,10 @@ def _pairs(texts: list[str], known: Names[str], flag: str) -> dict[str, str]:
     return pairs
 
 
-def _number(text: str, what: str | None = None) -> bool | int | float | None:
+def _number(text: str, what: str | None = None) -> bool | int | float | complex | None:
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
-    for kind in (int, float):
+    for kind in (int, float, complex):
         with contextlib.suppress(ValueError):
             return kind(text)
     if what is not None:
@@ -121,7 +123,7 @@ def _values(law: Law, name: str, source: str) -> Any:
 
 def _require_exact(descriptor: Descriptor, values: Any, what: str) -> None:
     """A file must match its field exactly, as a borrowed array must."""
-    if isinstance(descriptor, Field) and not isinstance(values, int | float):
+    if isinstance(descriptor, Field) and not isinstance(values, int | float | complex):
         bind_field(descriptor, values, what)
 
 

@@ -40,6 +40,13 @@ DTYPE_NAMES: dict[np.dtype, str] = {
     **{np.dtype(f"uint{bits}"): f"ui{bits}" for bits in (8, 16, 32, 64)},
     **{np.dtype(f"float{bits}"): f"f{bits}" for bits in (32, 64)},
 }
+COMPOUND_NAMES: dict[np.dtype, str] = {
+    np.dtype(np.float16): "f16",
+    np.dtype(np.complex64): "complex64",
+    np.dtype(np.complex128): "complex128",
+}
+"""Numbers that an element may hold, though no op takes them: a stage reads and writes what they are `stored_as`."""
+NUMBER_NAMES = DTYPE_NAMES | COMPOUND_NAMES
 INTEGER_TYPES = {1: i8, 2: i16, 4: i32, 8: i64}
 SCALAR_TYPES = (i1, i8, i16, i32, i64, f32, f64)
 COMPARISONS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
@@ -83,6 +90,13 @@ class RemfOp(arith.FloatingPointLikeBinaryOperation):
 arith.Arith._operations.append(RemfOp)
 # MLIR knows that these two have no effect. xDSL does not say so, and its dce would keep them.
 arith.ExtSIOp.traits, arith.RemUIOp.traits = traits_def(Pure()), traits_def(NoMemoryEffect())
+
+
+def stored_as(dtype: np.dtype) -> np.dtype:
+    """A complex number is an array of two floats, and a float16 is its bits."""
+    if dtype.kind == "c":
+        return np.dtype((f"f{dtype.itemsize // 2}", (2,)))
+    return np.dtype(np.uint16) if dtype == np.float16 else dtype
 
 
 def value_type(dtype: np.dtype) -> Attribute:

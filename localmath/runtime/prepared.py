@@ -22,6 +22,7 @@ from localmath.runtime.binding.fields import field_values
 from localmath.runtime.binding.kinds import Allocation
 from localmath.runtime.binding.tables import replacement_tables
 from localmath.runtime.compilation import Compilation
+from localmath.runtime.complex_parameters import ComplexParameters
 from localmath.runtime.cpu.engine import CpuProgram
 from localmath.runtime.cpu.shortcut import DONE, NO_PATTERN, decline, shortcut
 from localmath.runtime.engine import Finished, Program, Ticket, Values
@@ -85,6 +86,7 @@ class Prepared:
         self.law, self.compilation, self.extents = bound.law, compilation, bound.extents
         self.lease_capacity, self.latch = queue_options(lease_capacity, latch)
         self._signature = Signature(self.compilation.module)
+        self._complex = ComplexParameters(self.law)
         self._lock, self._numbers = threading.RLock(), itertools.count(1)
         self._busy = self._is_torn = False
         _plans.add(self)
@@ -104,7 +106,7 @@ class Prepared:
         self._shortcut: Callable[[bytes, dict[str, Any]], int] = decline
         self._pattern = NO_PATTERN
         if type(program) is CpuProgram:  # a rank's must first agree with the others
-            self._shortcut = watching(self.law.watches, shortcut().run)
+            self._shortcut = watching(self.law.watches, self._complex.before(shortcut().run))
             self._pattern = program.pattern(self._signature.rules.values())
 
     def run(self, /, **parameters: Any) -> None:
@@ -159,7 +161,7 @@ class Prepared:
     def _admit(self, dependencies: Sequence[Receipt], parameters: Mapping[str, Any]) -> Values:
         require_receipts(dependencies)
         require_unchanged(self.law.watches)
-        values = dict(self._signature.convert(parameters))
+        values = dict(self._signature.convert(self._complex.split(parameters)))
         if not self.submission_capacity:
             message = "every lease of this plan is held by a receipt that has not been waited for"
             raise refusal("lease", message, expected=f"at most {self.lease_capacity}", actual=self.lease_capacity + 1)

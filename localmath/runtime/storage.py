@@ -198,16 +198,17 @@ class Storage:
                 array.view(0, array.dtype, array.shape[unlisted:], array.strides[unlisted:])
                 for array in arrays.values()
             ]
-            return _nested(descriptor.dtype, [expose(view) for view in views])
+            return _nested(descriptor.dtype, views, expose)
         if isinstance(descriptor, Collection):
             # Generated code trusts a collection's count and starts, so they change only through `set`.
-            named = {
-                part: expose(replace(array, writable=False)) for part, array in arrays.items() if isinstance(part, str)
+            read_only = {
+                part: replace(array, writable=False) for part, array in arrays.items() if isinstance(part, str)
             }
-            members = [expose(array) for part, array in arrays.items() if isinstance(part, int)]
+            members = [array for part, array in arrays.items() if isinstance(part, int)]
             keys = held.binding.keys
-            by = _nested(keys.element, [named.pop(part) for part in keys.columns]) if keys.dtypes else None
-            return Contents(records=_nested(descriptor.dtype, members), by=by, **named)
+            by = _nested(keys.element, [read_only.pop(part) for part in keys.columns], expose) if keys.dtypes else None
+            named = {part: expose(array) for part, array in read_only.items()}
+            return Contents(records=_nested(descriptor.dtype, members, expose), by=by, **named)
         mutable = "generation" in arrays
         return _tables({part: expose(replace(array, writable=mutable)) for part, array in arrays.items()})
 
@@ -224,19 +225,25 @@ def _owned_parts(descriptor: Descriptor, binding: Binding) -> dict[Part, tuple[n
 
 def joined(element: np.dtype, shape: tuple[int, ...], read: Callable[[int], np.ndarray]) -> np.ndarray:
     """The members as one array, which is structured if the element is a record."""
+
+    def numbers(number: int, dtype: np.dtype) -> np.ndarray:
+        return np.ascontiguousarray(read(number)).view(dtype)[..., 0] if dtype.kind == "c" else read(number).view(dtype)
+
     if element.base.names is None:
-        return read(0)
+        return numbers(0, element.base)
     whole = np.zeros(shape, element)
     for number, member in enumerate(ops.members(element)):
-        functools.reduce(lambda array, key: array[key], member.path, whole)[...] = read(number)
+        functools.reduce(lambda array, key: array[key], member.path, whole)[...] = numbers(number, member.number)
     return whole
 
 
-def _nested(element: np.dtype, views: list[Any]) -> Any:
+def _nested(element: np.dtype, views: list[Array], expose: Callable[[Array], Any]) -> Any:
     """The members as one array, or as a dict for each record."""
     if element.base.names is None:
-        return views.pop(0)
-    return {key: _nested(element.base[key], views) for key in element.base.names}
+        view = views.pop(0)
+        rank = len(view.shape) - (element.base.kind == "c")
+        return expose(view.view(0, element.base, view.shape[:rank], view.strides[:rank]))
+    return {key: _nested(element.base[key], views, expose) for key in element.base.names}
 
 
 def _tables(tables: dict[Part, Any]) -> Any:

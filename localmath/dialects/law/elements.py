@@ -13,19 +13,23 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from localmath.dialects import limits
-from localmath.dialects.scalars import DTYPE_NAMES
+from localmath.dialects.scalars import NUMBER_NAMES, stored_as
 
-_DTYPES = {name: dtype for dtype, name in DTYPE_NAMES.items()}
+_DTYPES = {name: dtype for dtype, name in NUMBER_NAMES.items()}
 
 
 @dataclass(frozen=True)
 class Member:
-    """A scalar or an array in an element. `path` leads to it through records; `first` is its first component."""
+    """A scalar or an array in an element. `path` leads to it through records; `first` is its first component.
+
+    It holds numbers of the type `number`. `dtype` and `shape` are those of the scalars that they are stored as.
+    """
 
     path: tuple[str, ...]
     dtype: np.dtype
     shape: tuple[int, ...]
     first: int
+    number: np.dtype
 
     @property
     def size(self) -> int:
@@ -43,7 +47,8 @@ def members(element: np.dtype) -> tuple[Member, ...]:
             for name in base.names:
                 visit(base[name], (*path, name), shape)
         else:
-            found.append(Member(path, base, shape, found[-1].first + found[-1].size if found else 0))
+            stored, first = stored_as(base), found[-1].first + found[-1].size if found else 0
+            found.append(Member(path, stored.base, shape + stored.shape, first, base))
 
     visit(element, (), ())
     return tuple(found)
@@ -106,7 +111,7 @@ def print_element(printer: Printer, element: np.dtype) -> None:
         print_element(printer, element.base[name])
 
     if element.base.names is None:
-        printer.print_string(DTYPE_NAMES[element.base])
+        printer.print_string(NUMBER_NAMES[element.base])
     else:
         with printer.in_braces():
             printer.print_list(element.base.names, member)

@@ -9,14 +9,14 @@ import numpy as np
 
 from localmath.dialects import limits
 from localmath.dialects.law import members
-from localmath.dialects.scalars import DTYPE_NAMES
+from localmath.dialects.scalars import NUMBER_NAMES
 from localmath.frontend.errors import brief, refusal, require, user_frame, whole_numbers
 from localmath.frontend.trace.records import is_record_class
 
 RecordClasses = dict[tuple[str, ...], type]
 """The class of each record in an element, by its path."""
 
-_EXPECTED = "a NumPy bool, integer, float32 or float64; a fixed array of one; or a record of those"
+_EXPECTED = "a NumPy bool, integer, float or complex type; a fixed array of one; or a record of those"
 
 
 def element_of(spec: Any) -> tuple[np.dtype, RecordClasses]:
@@ -54,7 +54,7 @@ def _convert(spec: Any, path: tuple[str, ...], classes: RecordClasses) -> np.dty
         return _convert((dtype.base, dtype.shape), path, classes)
     if dtype.names is not None:
         return _record({name: dtype[name] for name in dtype.names}, path, classes)
-    require(dtype in DTYPE_NAMES, "this is not the type of an element", expected=_EXPECTED, actual=brief(spec))
+    require(dtype in NUMBER_NAMES, "this is not the type of an element", expected=_EXPECTED, actual=brief(spec))
     return np.dtype(dtype.name)
 
 

@@ -11,7 +11,7 @@ from localmath.frontend.descriptors.base import Handles
 from localmath.frontend.descriptors.elements import element_of, record_of
 from localmath.frontend.descriptors.extents import plain
 from localmath.frontend.descriptors.stores import Collection, Store
-from localmath.frontend.errors import refusal
+from localmath.frontend.errors import refusal, require
 from localmath.frontend.trace.dispatch import DISPATCH
 
 
@@ -20,6 +20,8 @@ class KeyedCollection(Collection):
 
     def __init__(self, key: Any, value: Any, capacity: int | None, *, name: str | None = None) -> None:
         dtype, classes = record_of({"key": _element(key), "value": _element(value)})
+        plain_key = all(member.number == member.dtype for member in law.members(dtype["key"]))
+        require(plain_key, "a key holds no float16 or complex number", hint="use float32, or a record of two floats")
         super().__init__(dtype, capacity, provenance=False, name=name)
         self._set(record_classes=classes)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from localmath.dialects import law
-from localmath.dialects.scalars import DTYPE_NAMES
+from localmath.dialects.scalars import COMPOUND_NAMES, NUMBER_NAMES, stored_as
 from localmath.float_mode import in_default_float_mode
 from localmath.frontend.descriptors.base import Descriptor, Handles, require_text
 from localmath.frontend.descriptors.elements import element_of
@@ -26,8 +26,15 @@ class Parameter(Descriptor, Unknown):
     def __init__(self, name: str, dtype: Any, bounds: tuple[Any, Any] | None = None) -> None:
         require_text(name, "a parameter's name")
         element, _ = element_of(dtype)
-        require(element in DTYPE_NAMES, "a parameter is a scalar", actual=element)
+        require(element in NUMBER_NAMES, "a parameter is a scalar", actual=element)
+        require(bounds is None or element.kind != "c", "a complex parameter has no bounds")
         super().__init__(name, dtype=element, bounds=checked_bounds(bounds))
+
+    def parts(self) -> list[Parameter]:
+        """What a law declares in its place, if no op takes its type. `runtime.parameters` splits a complex value."""
+        if self.dtype.kind == "c":
+            return [Parameter(f"{self.name}.{part}", stored_as(self.dtype).base) for part in ("real", "imag")]
+        return [Parameter(self.name, np.float64, self.bounds)] if self.dtype in COMPOUND_NAMES else []
 
     def declare(self, handle: Handles) -> law.Declaration:
         return law.ParameterOp(self.name, self.dtype, self.bounds or (None, None))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from localmath.frontend.errors import refusal
-from localmath.frontend.library import expansions
+from localmath.frontend.library import complex_numbers, expansions
 from localmath.frontend.trace.branches import choose
 from localmath.frontend.trace.cases import by_case
 from localmath.frontend.trace.constant_folding import fold_conversion, fold_integers
@@ -18,6 +18,7 @@ from localmath.frontend.trace.graph import current, in_stage
 from localmath.frontend.trace.merge import UNSET, either, selecting
 from localmath.frontend.trace.scalars import (
     BOOL,
+    FLOAT16,
     FLOAT32,
     FLOAT64,
     INT64,
@@ -58,8 +59,11 @@ _SIGNS = {"add": "+", "subtract": "-", "negative": "-"}
 
 
 def _in_kind(function: Callable[..., Any], kind: Kind, operands: Any) -> Any:
-    result = function(*(convert(operand, kind.dtype) for operand in operands))
-    return weaken(result, kind.weak)
+    numbers = [convert(operand, kind.dtype) for operand in operands]
+    if kind.dtype == FLOAT16:  # as NumPy does: in float32, and rounded once
+        result = function(*(convert(number, FLOAT32) for number in numbers))
+        return convert(result, FLOAT16) if is_float(result) else result
+    return weaken(function(*numbers), kind.weak)
 
 
 def _numeric_kind(operands: Any) -> Kind:
@@ -82,6 +86,8 @@ def _arithmetic(op: str, *operands: Any) -> Any:
 def choose_extreme(op: str, left: Any, right: Any) -> Any:
     """Python's `min` or `max`, which is one of the two, whatever their types."""
     kind = promote((left, right))
+    if kind.dtype.kind == "c":
+        raise complex_numbers.without_meaning(op[:3])
     for constant, other in ((left, right), (right, left)):
         beyond = isinstance(constant, int) and not is_float(other) and not is_union(other)
         if beyond and not fits(constant, kind.dtype):
@@ -173,6 +179,8 @@ def float_kind(operands: Any) -> Kind:
 
 
 def _floating(op: str, *operands: Any) -> Any:
+    if op == "fma" and float_kind(operands).dtype == FLOAT16:  # float32 would round twice
+        return convert(primitive(op, *(convert(convert(x, FLOAT16), FLOAT64) for x in operands)), FLOAT16)
     return _in_kind(getattr(expansions, op, None) or functools.partial(primitive, op), float_kind(operands), operands)
 
 
@@ -225,7 +233,8 @@ def _absolute(operand: Any) -> Any:
 
 
 def _where(condition: Any, chosen: Any, otherwise: Any) -> Any:
-    return _in_kind(functools.partial(select, truth(condition)), promote((chosen, otherwise)), (chosen, otherwise))
+    kind = promote((chosen, otherwise))
+    return weaken(select(truth(condition), convert(chosen, kind.dtype), convert(otherwise, kind.dtype)), kind.weak)
 
 
 def _bitwise_count(operand: Any) -> Any:
@@ -269,6 +278,10 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], int]] = {
     "reciprocal": (lambda x: convert_to(_divide(1, x), _numeric_kind([x])), 1),
     "bitwise_count": (_bitwise_count, 1),
     "where": (_where, 3),
+    "real": (lambda x: x, 1),
+    "imag": (lambda x: convert_to(0, kind_of(x)), 1),
+    "conjugate": (lambda x: convert_to(x, _numeric_kind([x])), 1),
+    "angle": (lambda x: _floating("arctan2", 0, x), 1),
 }
 """Each function by NumPy's name for it, with its number of arguments."""
 
@@ -287,6 +300,9 @@ def apply(op: str, *operands: Any) -> Any:
         if result is not None:
             return result
     if not any(map(is_union, operands)):
+        takes_any = op == "where" or op.startswith("logical")
+        if not takes_any and any(map(complex_numbers.is_complex, operands)):
+            return complex_numbers.apply(op, *operands)
         return function(*operands)
     if op in _ON_BITS:
         operands = tuple(as_integer(x) if is_union(x) and has_integer_and_float(x) else x for x in operands)

@@ -9,7 +9,7 @@ import numpy as np
 
 from localmath.diagnostics import LocalMathError
 from localmath.dialects import limits
-from localmath.dialects.scalars import DTYPE_NAMES
+from localmath.dialects.scalars import NUMBER_NAMES
 from localmath.frontend.descriptors import Parameter
 from localmath.frontend.errors import refusal
 from localmath.frontend.trace.arrays import Array, Owners, from_numbers, require_length, table_of
@@ -19,8 +19,10 @@ from localmath.frontend.trace.loops import entries
 from localmath.frontend.trace.merge import rebuilt
 from localmath.frontend.trace.scalars import (
     Scalar,
+    convert,
     describe,
     extent_value,
+    from_parts,
     is_number,
     static_integer,
 )
@@ -29,6 +31,8 @@ from localmath.frontend.trace.series import Series
 
 def parameter_value(parameter: Parameter) -> Scalar:
     """It belongs to no scope: it is at hand in a port's regions too."""
+    if parts := [*map(parameter_value, parameter.parts())]:
+        return from_parts(parameter.dtype, parts) if len(parts) == 2 else convert(parts[0], parameter.dtype)
     known, key = current().root.known, ("parameter", parameter)
     if key not in known:
         known[key] = Node("parameter", (), parameter.dtype, parameter, None)
@@ -62,8 +66,8 @@ def scalar_dtype(spec: Any) -> np.dtype:
         dtype = np.dtype(spec) if isinstance(spec, type | str | np.dtype) else None
     except (TypeError, ValueError, SyntaxError):
         dtype = None
-    if dtype is None or dtype not in DTYPE_NAMES:
-        expected = "a NumPy bool, integer, float32 or float64"
+    if dtype is None or dtype not in NUMBER_NAMES:
+        expected = "a NumPy bool, integer, float or complex type"
         raise refusal("type", "this is not a type of a stage", expected=expected, actual=dtype or describe(spec))
     return np.dtype(dtype.name)
 

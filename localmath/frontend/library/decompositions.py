@@ -21,12 +21,13 @@ from localmath.frontend.library.functions import constant, reinterpret
 from localmath.frontend.library.indexing import replace, take
 from localmath.frontend.library.iterators import loop
 from localmath.frontend.library.linalg import floats
+from localmath.frontend.library.reductions import squared_size
 from localmath.frontend.trace.arrays import Array, private_copy
 from localmath.frontend.trace.branches import choose
 from localmath.frontend.trace.graph import current
 from localmath.frontend.trace.loops import MOST_COPIES
 from localmath.frontend.trace.merge import either
-from localmath.frontend.trace.scalars import Scalar, describe
+from localmath.frontend.trace.scalars import Scalar, convert, describe, parts_in
 
 _MOST_UNROLLED = 3
 _MOST_ROWS = 64
@@ -62,7 +63,7 @@ def svd(a: Any, full_matrices: Any = True, compute_uv: Any = True, hermitian: An
         values, sides = _singular(matrix if wide else matrix.T, full, vectors)
         if not vectors:
             return values
-        long, short = sides
+        long, short = sides[0], _conjugated(sides[1])
         return SVDResult(short.T, values, long) if wide else SVDResult(long.T, values, short)
 
     return _on_matrices(factors, a, square=mirror)
@@ -108,18 +109,18 @@ def cholesky(a: Any, /, *, upper: Any = False) -> Any:
         def step(work: Array, k: Any) -> Array:
             def subtract(rest: Any, j: Any) -> Any:
                 def less() -> Any:
-                    return tuple(_less(rest, take(work, (j, k), safe=True), _row(work, j)))
+                    return tuple(_less(rest, take(work, (j, k), safe=True).conjugate(), _row(work, j)))
 
                 return choose(j < k, less, lambda: rest)
 
             rest = _each(len(work), subtract, tuple(_row(work, k)))
-            pivot = take(rest, k, safe=True)
+            pivot = take(rest, k, safe=True).real
             root = either(pivot > 0, apply("sqrt", pivot), np.nan)
             return _with_row(work, k, [either(k == j, root, apply("divide", x, root)) for j, x in enumerate(rest)])
 
         done = _each(len(columns), step, _working(columns)).grid().copy()
         done[np.tril_indices(len(done), -1)] = matrix[0, 0].dtype.type(0)
-        return done if upper else done.T
+        return _conjugated(done) if upper else done.T
 
     return _on_matrices(factor, a, square=True)
 
@@ -127,6 +128,8 @@ def cholesky(a: Any, /, *, upper: Any = False) -> Any:
 def _on_matrices(function: Callable[[np.ndarray], Any], a: Any, square: bool = False) -> Any:
     """`function` takes and gives grids of numbers. A stack of matrices gives stacks of results."""
     array = floats(require_array(a))
+    if array.dtype == np.float16:
+        raise refusal("type", "a float16 matrix is not decomposed, as in NumPy", hint="use `.astype(np.float32)`")
     if len(array.shape) < 2 or not array.size or (square and array.shape[-1] != array.shape[-2]):
         raise refusal("type", f"a {'square ' * bool(square)}matrix is needed here", actual=describe(array))
     if max(array.shape[-2:]) > _MOST_ROWS:
@@ -154,8 +157,14 @@ def _is_upper(side: Any) -> bool:
 
 
 def _mirrored(matrix: np.ndarray, upper: bool = False) -> np.ndarray:
-    """The symmetric matrix that one triangle stands for."""
-    return np.where(np.tri(len(matrix), dtype=bool) != upper, matrix, matrix.T)
+    """The Hermitian matrix that one triangle stands for."""
+    whole = np.where(np.tri(len(matrix), dtype=bool) != upper, matrix, _conjugated(matrix).T)
+    np.fill_diagonal(whole, np.array([convert(x.real, x.dtype) for x in matrix.diagonal()], object))
+    return whole
+
+
+def _conjugated(grid: np.ndarray) -> np.ndarray:
+    return np.array([x.conjugate() for x in grid.flat], object).reshape(grid.shape)
 
 
 def _singular(columns: np.ndarray, full: bool, vectors: bool) -> tuple[np.ndarray, Any]:
@@ -171,22 +180,22 @@ def _singular(columns: np.ndarray, full: bool, vectors: bool) -> tuple[np.ndarra
     def turn(work: Array, p: Any, q: Any) -> Any:
         first, second = _row(work, p), _row(work, q)
         u, v = first[:length], second[:length]
-        alpha, beta, gamma = _dot(u, u), _dot(v, v), _dot(u, v)
+        alpha, beta, gamma = _dot(u, u).real, _dot(v, v).real, _dot(u, v)
 
         def turned() -> Any:
             return _with_rows(work, p, q, _rotated(first, second, *_rotation(beta - alpha, gamma))), True
 
-        return choose(gamma * gamma > alpha * beta * (length * eps**2) + eps**4, turned, lambda: (work, False))
+        return choose(squared_size(gamma) > alpha * beta * (length * eps**2) + eps**4, turned, lambda: (work, False))
 
     work = _sweep(turn, _beside_identity([_times(column, down) for column in columns], vectors))
     values, rows = _sorted([_length(row[:length]) for row in work.grid()], work, operator.gt)
     values = np.array(_times(values, up), object)
     if not vectors:
         return values, None
-    rows = [_times(row, _orientation(row[length:]) * (down * up)) for row in rows]
+    rows = [_times(row, _orientation(row[length:], down * up)) for row in rows]
     basis, reduced = _householder([row[:length] for row in rows], length if full else count)
     for k in range(count):
-        basis[k] = _times(basis[k], _sign(reduced[k][k]))
+        basis[k] = _times(basis[k], _sign(reduced[k][k].real))
     return values, (basis, np.array([row[length:] for row in rows], object))
 
 
@@ -197,32 +206,36 @@ def _eigen(matrix: np.ndarray, upper: bool, vectors: bool) -> Any:
     eps = float(np.finfo(down.dtype).eps)
 
     def turn(work: Array, p: Any, q: Any) -> Any:
-        alpha, beta, gamma = (take(work, at, safe=True) for at in ((p, p), (q, q), (p, q)))
+        alpha, beta = (take(work, (k, k), safe=True).real for k in (p, q))
+        gamma = take(work, (q, p), safe=True)
 
         def turned() -> Any:
             cosine, sine = _rotation(beta - alpha, gamma)
-            rows, shift = _rotated(_row(work, p), _row(work, q), cosine, sine), sine / cosine * gamma
+            rows, shift = (
+                _rotated(_row(work, p), _row(work, q), cosine, sine),
+                apply("multiply", sine, gamma.conjugate()).real / cosine,
+            )
             new = _with_rows(work, p, q, rows)
             for k, row in zip((p, q), rows, strict=True):
-                new = replace(new, (slice(None), k), row[:count], safe=True)
+                new = replace(new, (slice(None), k), [x.conjugate() for x in row[:count]], safe=True)
             for at, entry in (((p, p), alpha - shift), ((q, q), beta + shift), ((p, q), 0), ((q, p), 0)):
                 new = replace(new, at, entry, safe=True)
             return new, True
 
-        return choose(gamma * gamma > abs(alpha * beta) * (eps**2 / 4) + eps**4, turned, lambda: (work, False))
+        return choose(squared_size(gamma) > abs(alpha * beta) * (eps**2 / 4) + eps**4, turned, lambda: (work, False))
 
-    grid = _sweep(turn, _beside_identity([_times(row, down) for row in matrix], vectors)).grid()
+    grid = _sweep(turn, _beside_identity([_times(row, down) for row in matrix.T], vectors)).grid()
     values, rows = _sorted(list(grid.diagonal()), grid[:, count:], operator.lt)
     values = np.array(_times(values, up), object)
     if not vectors:
         return values
-    return EighResult(values, np.array([_times(row, _orientation(row) * (down * up)) for row in rows], object).T)
+    return EighResult(values, np.array([_times(row, _orientation(row, down * up)) for row in rows], object).T)
 
 
 def _householder(columns: Sequence[Vector], count: int) -> tuple[np.ndarray, np.ndarray]:
     """The first `count` columns of Q, and the columns of R down to its diagonal, with LAPACK's signs."""
     length, one = len(columns[0]), columns[0][0].dtype.type(1)
-    steps, zero = min(length - 1, len(columns)), one * 0
+    steps, zero = min(length - (one.dtype.kind == "f"), len(columns)), one * 0  # a last one makes R's diagonal real
 
     def normal_of(column: Vector, k: Any, head: Any = one) -> Vector:
         return [either(k < j, x, either(k == j, head, zero)) for j, x in enumerate(column)]
@@ -231,7 +244,7 @@ def _householder(columns: Sequence[Vector], count: int) -> tuple[np.ndarray, np.
         def step(work: Array, j: Any) -> Array:
             def reflected() -> Array:
                 row = _row(work, j)
-                return _with_row(work, j, _less(row, weight * _dot(normal, row), normal))
+                return _with_row(work, j, _less(row, apply("multiply", weight, _dot(normal, row)), normal))
 
             return choose(j >= first, reflected, lambda: work)
 
@@ -243,17 +256,21 @@ def _householder(columns: Sequence[Vector], count: int) -> tuple[np.ndarray, np.
         column = _row(work, k)
         head, tail = take(column, k, safe=True), normal_of(column, k, zero)
         down, up = _scale(normal_of(column, k, head))
-        start, scaled = head * down, _times(tail, down)
-        rest = _dot(scaled, scaled)
-        image = apply("copysign", apply("sqrt", start * start + rest), -start)
+        start, *scaled = _times([head, *tail], down)
+        rest = _dot(scaled, scaled).real
+        image = apply("copysign", apply("sqrt", squared_size(start) + rest), -start.real)
         weight, factor, pivot = either(
-            rest == 0, (zero, zero, head), ((image - start) / image, 1 / (start - image), image * up)
+            (rest == 0) & (start.imag == 0),
+            (zero, zero, head),
+            (apply("divide", image - start, image), apply("divide", 1, start - image), image * up),
         )
         normal = normal_of(_times(scaled, factor), k)
         kept = [
             either(k < j, x, either(k == j, pivot, old)) for j, (x, old) in enumerate(zip(normal, column, strict=True))
         ]
-        return reflect(_with_row(work, k, kept), k + 1, normal, weight), replace(weights, k, weight, safe=True)
+        return reflect(_with_row(work, k, kept), k + 1, normal, weight.conjugate()), replace(
+            weights, k, weight, safe=True
+        )
 
     work, weights = _each(steps, reduce, (_working(columns), make_array([zero] * max(steps, 1))))
     if not count:
@@ -267,16 +284,16 @@ def _householder(columns: Sequence[Vector], count: int) -> tuple[np.ndarray, np.
 
 
 def _rotation(gap: Any, coupling: Any) -> tuple[Any, Any]:
-    """The cosine and sine of the least turn that makes a symmetric 2 by 2 matrix diagonal."""
+    """The cosine and sine of the least turn that makes a Hermitian 2 by 2 matrix diagonal."""
     twice = coupling + coupling
-    spread = apply("sqrt", gap * gap + twice * twice)
+    spread = apply("sqrt", gap * gap + squared_size(twice))
     adjacent = abs(gap) + spread
     inverse = 1 / apply("sqrt", adjacent * (spread + spread))
-    return adjacent * inverse, twice * _sign(gap) * inverse
+    return adjacent * inverse, apply("multiply", twice, _sign(gap) * inverse)
 
 
 def _rotated(first: Vector, second: Vector, cosine: Any, sine: Any) -> tuple[Vector, Vector]:
-    return _less(_times(first, cosine), sine, second), _less(_times(second, cosine), -sine, first)
+    return _less(_times(first, cosine), sine.conjugate(), second), _less(_times(second, cosine), -sine, first)
 
 
 def _sweep(turn: Callable[[Array, Any, Any], Any], work: Array) -> Array:
@@ -297,11 +314,11 @@ def _sweep(turn: Callable[[Array, Any, Any], Any], work: Array) -> Array:
 def _sorted(values: Vector, rows: Any, before: Callable[[Any, Any], Any]) -> tuple[Vector, list[Vector]]:
     def order(work: Array, p: Any, q: Any) -> Array:
         first, second = tuple(_row(work, p)), tuple(_row(work, q))
-        return _with_rows(work, p, q, either(before(second[0], first[0]), (second, first), (first, second)))
+        return _with_rows(work, p, q, either(before(second[0].real, first[0].real), (second, first), (first, second)))
 
     keyed = [[value, *row] for value, row in zip(values, rows, strict=True)]
     grid = _each_pair(len(values), order, _working(keyed)).grid()
-    return list(grid[:, 0]), grid[:, 1:].tolist()
+    return [value.real for value in grid[:, 0]], grid[:, 1:].tolist()
 
 
 def _each(count: int, body: Callable[[Any, Any], Any], state: Any) -> Any:
@@ -349,17 +366,18 @@ def _less(vector: Sequence[Any], factor: Any, other: Vector) -> Vector:
 
 
 def _dot(first: Vector, second: Vector) -> Any:
-    products = [apply("multiply", x, y) for x, y in zip(first, second, strict=True) if not _is_zero(x)]
+    products = [apply("multiply", x.conjugate(), y) for x, y in zip(first, second, strict=True) if not _is_zero(x)]
     return functools.reduce(operator.add, products) if products else first[0]
 
 
 def _length(vector: Any) -> Any:
     down, up = _scale(vector)
-    return apply("sqrt", _dot(scaled := _times(vector, down), scaled)) * up
+    return apply("sqrt", _dot(scaled := _times(vector, down), scaled).real) * up
 
 
 def _scale(numbers: Any) -> tuple[Any, Any]:
     """A power of two that brings the largest of these near 1, or NaN if one is not finite; and its inverse."""
+    numbers = [part for number in numbers for part in parts_in(number)]
     dtype = numbers[0].dtype
     info, signed = np.finfo(dtype), np.dtype(f"i{dtype.itemsize}")
     unit, one = 1 << info.nmant, int(dtype.type(1).view(signed))
@@ -373,6 +391,7 @@ def _sign(number: Any) -> Any:
     return either(number < 0, -one, one)
 
 
-def _orientation(vector: Vector) -> Any:
-    """What makes its first largest entry positive."""
-    return _sign(functools.reduce(lambda best, x: either(abs(x) > abs(best), x, best), vector))
+def _orientation(vector: Vector, one: Any) -> Any:
+    """What makes its first largest entry positive. `one` is NaN for a matrix that is not finite."""
+    best = functools.reduce(lambda best, x: either(squared_size(x) > squared_size(best), x, best), vector)
+    return apply("multiply", _sign(best) if best.dtype.kind == "f" else apply("sign", best).conjugate(), one)

@@ -14,7 +14,7 @@ from localmath.dialects import limits
 from localmath.frontend.errors import brief, refusal
 from localmath.frontend.library.arithmetic import apply
 from localmath.frontend.library.creation import as_array, require_array, spread
-from localmath.frontend.library.linalg import matmul
+from localmath.frontend.library.linalg import conjugated, matmul
 from localmath.frontend.library.rearrange import static_option, view
 from localmath.frontend.trace.arrays import from_numbers, require_length
 from localmath.frontend.trace.graph import spend
@@ -77,7 +77,7 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
 
 
 def vdot(a: Any, b: Any, /) -> Any:
-    return matmul(view(np.ravel, a), view(np.ravel, b))
+    return matmul(conjugated(view(np.ravel, a)), view(np.ravel, b))
 
 
 def kron(a: Any, b: Any) -> Any:

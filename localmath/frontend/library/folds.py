@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from localmath.frontend.descriptors import KeyedCollection
 from localmath.frontend.errors import refusal
-from localmath.frontend.library.arithmetic import apply, choose_extreme, float_kind
+from localmath.frontend.library.arithmetic import apply, choose_extreme
 from localmath.frontend.library.creation import as_value, sample_in_array
 from localmath.frontend.library.operators import condition, map_numbers, operate
 from localmath.frontend.trace.arrays import Array
@@ -166,17 +166,17 @@ def product(values: Any, /, *, start: Any = 1) -> Any:
     return fold(values, combine=operator.mul, init=start)
 
 
-def _as_float(value: Any) -> Any:
+def as_float(value: Any) -> Any:
     def convert(number: Any) -> Any:
         kind = kind_of(number)
-        return convert_to(number, float_kind([number]) if kind.dtype.kind == "f" else Kind(FLOAT64, kind.weak))
+        return convert_to(number, kind if kind.dtype.kind in "fc" else Kind(FLOAT64, kind.weak))
 
     return map_numbers(functools.partial(by_case, convert), value)
 
 
 def mean(values: Any) -> Any:
     """The mean, or NaN without values. Integers are averaged in float64."""
-    return fold(values, map=_as_float, finish=operator.truediv)
+    return fold(values, map=as_float, finish=operator.truediv)
 
 
 def _positive(value: Any) -> Any:
@@ -184,7 +184,7 @@ def _positive(value: Any) -> Any:
 
 
 def _logarithm(value: Any) -> Any:
-    return map_numbers(functools.partial(apply, "log"), _as_float(value))
+    return map_numbers(functools.partial(apply, "log"), as_float(value))
 
 
 def _mean_exponential(logarithms: Any, count: Any) -> Any:

@@ -19,11 +19,14 @@ from localmath.frontend.library.folds import every
 from localmath.frontend.library.operators import condition, elementwise, map_numbers, single_condition
 from localmath.frontend.trace.arrays import Array, List, require_length
 from localmath.frontend.trace.cases import by_case
+from localmath.frontend.trace.compounds import from_memory, to_memory
 from localmath.frontend.trace.constant_folding import with_one_nan
 from localmath.frontend.trace.graph import current, spend
 from localmath.frontend.trace.loops import entries
 from localmath.frontend.trace.merge import either
 from localmath.frontend.trace.scalars import (
+    FLOAT16,
+    WEAK_COMPLEX,
     WEAK_FLOAT,
     WEAK_INT,
     Scalar,
@@ -163,7 +166,7 @@ def distance(p: Any, q: Any, /) -> Any:
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
     def close(x: Any, y: Any) -> Any:
         y = apply("multiply", y, 1.0)
-        near = apply("less_equal", _gap(x, y), apply("add", atol, apply("multiply", rtol, apply("fabs", y))))
+        near = apply("less_equal", _gap(x, y), apply("add", atol, apply("multiply", rtol, apply("absolute", y))))
         found = apply("logical_or", apply("logical_and", near, apply("isfinite", y)), apply("equal", x, y))
         return strengthen(found)
 
@@ -182,7 +185,7 @@ def math_isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> 
 
 
 def _gap(x: Any, y: Any) -> Any:
-    return apply("fabs", apply("subtract", x, y))
+    return apply("absolute", apply("subtract", x, y))
 
 
 def type_(value: Any, /) -> type:
@@ -263,7 +266,8 @@ def partial_(function: Any, /, *arguments: Any, **options: Any) -> Any:
 def python_numbers(value: Any) -> Any:
     if isinstance(value, Array):
         return List(map(python_numbers, value))
-    return by_case(lambda x: {"b": condition, "f": float_}.get(kind_of(x).dtype.kind, int_)(x), value)
+    conversions: dict[str, Any] = {"b": condition, "f": float_, "c": partial(convert_to, kind=WEAK_COMPLEX)}
+    return by_case(lambda x: conversions.get(kind_of(x).dtype.kind, int_)(x), value)
 
 
 def name_of(function: Any) -> str:
@@ -277,13 +281,19 @@ def reinterpret(value: Any, dtype: Any) -> Any:
 
     def bits(number: Any) -> Any:
         source = kind_of(number).dtype
-        if source.itemsize != target.itemsize or "b" in (source.kind, target.kind):
-            raise refusal("type", "a view needs a type of the same width", expected=source.name, actual=target.name)
+        if source.itemsize != target.itemsize or {"b", "c"} & {source.kind, target.kind}:
+            raise refusal(
+                "type", "a view needs a real type of the same width", expected=source.name, actual=target.name
+            )
         number = convert(number, source)
         if type(number) is not Scalar:
             return with_one_nan(number).view(target) if target.kind != "f" else number.view(target)
         if (source.kind == "f") == (target.kind == "f"):
             return convert(number, target)
+        if source == FLOAT16:
+            return convert(*to_memory(number), target)
+        if target == FLOAT16:
+            return from_memory(target, [convert(number, np.dtype(np.uint16))])
         return Scalar(current().share("bitcast", (number.node,), target))
 
     return map_numbers(partial(by_case, bits), value)

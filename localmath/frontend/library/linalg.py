@@ -13,7 +13,7 @@ from localmath.frontend.library.arithmetic import apply
 from localmath.frontend.library.creation import as_array, make_array, require_array
 from localmath.frontend.library.operators import elementwise, map_numbers
 from localmath.frontend.library.rearrange import copied, view
-from localmath.frontend.library.reductions import REDUCTIONS, reduction
+from localmath.frontend.library.reductions import REDUCTIONS, reduction, squared_size, summed_in
 from localmath.frontend.trace.arrays import Array, from_numbers, require_length
 from localmath.frontend.trace.cases import by_case
 from localmath.frontend.trace.loops import SHORT, is_long_vector
@@ -22,7 +22,6 @@ from localmath.frontend.trace.scalars import (
     FLOAT64,
     convert,
     is_number,
-    kind_of,
     strengthen,
 )
 from localmath.frontend.trace.series import Zipped, series_of
@@ -36,11 +35,15 @@ Rows = list[list[Any]]
 def _inner(left: Any, right: Any) -> Any:
     """Of two vectors of one length: arrays, or long gathers."""
     dtype = np.promote_types(*(side.dtype if isinstance(side, Array) else side.vector_type for side in (left, right)))
-    add = functools.partial(apply, "bitwise_or" if dtype.kind == "b" else "add")
+    add, wide = functools.partial(apply, "bitwise_or" if dtype.kind == "b" else "add"), summed_in(dtype)
+
+    def product(pair: Any) -> Any:
+        return apply("multiply", *(convert(number, wide) for number in pair))
+
     if 0 < len(left) <= SHORT:
-        return functools.reduce(add, map(functools.partial(apply, "multiply"), left.scalars(), right.scalars()))
+        return convert(functools.reduce(add, map(product, zip(left.scalars(), right.scalars(), strict=True))), dtype)
     pairs = Zipped((series_of(left), series_of(right)))
-    return folds.fold(pairs, map=lambda pair: apply("multiply", *pair), combine=add, empty=dtype.type(0))
+    return convert(folds.fold(pairs, map=product, combine=add, empty=wide.type(0)), dtype)
 
 
 def matmul(a: Any, b: Any) -> Any:
@@ -91,23 +94,22 @@ def cross(a: Any, b: Any) -> Any:
 
 def floats(a: Any) -> Any:
     array = as_array(a)
-    return array if array.dtype.kind == "f" else make_array(array, FLOAT64)
+    return array if array.dtype.kind in "fc" else make_array(array, FLOAT64)
 
 
-def _float_square(number: Any) -> Any:
-    number = number if kind_of(number).dtype.kind == "f" else convert(number, FLOAT64)
-    return apply("multiply", number, number)
+def conjugated(array: Array) -> Array:
+    return elementwise("conjugate", array) if array.dtype.kind == "c" else array
 
 
 def norm(x: Any, ord: Any = None, axis: Any = None) -> Any:
     if ord is None and axis is None and (is_long_vector(x) or isinstance(x, Array) and x.size > SHORT):
         numbers = view(np.ravel, x) if isinstance(x, Array) else x
-        return apply("sqrt", folds.fold(numbers, map=_float_square, combine=functools.partial(apply, "add")))
+        return apply("sqrt", folds.fold(numbers, map=squared_size, combine=functools.partial(apply, "add")))
     array = floats(x)
     on_vectors = axis is not None or len(array.shape) == 1
     order = ord if type(ord) in (int, float) and on_vectors else None
     if ord is None or order == 2 or (isinstance(ord, str) and ord == "fro" and not on_vectors):
-        return elementwise("sqrt", reduction(REDUCTIONS["sum"], elementwise("multiply", array, array), axis))
+        return elementwise("sqrt", reduction(REDUCTIONS["sum"], map_numbers(squared_size, array), axis))
     if order not in (1, np.inf):
         raise refusal(
             "unsupported_syntax", "np.linalg.norm takes `ord` 1, 2 or np.inf on vectors, and 'fro' on matrices"
@@ -150,7 +152,7 @@ def _eliminate(rows: Rows) -> tuple[Rows, Any]:
     while rows:
         pivot, *rows = rows
         for k, row in enumerate(rows):
-            larger = apply("greater", apply("fabs", row[0]), apply("fabs", pivot[0]))
+            larger = apply("greater", apply("absolute", row[0]), apply("absolute", pivot[0]))
             pivot, rows[k], sign = either(larger, (row, pivot, apply("negative", sign)), (pivot, row, sign))
         upper.append(pivot)
         divisor = either(apply("equal", pivot[0], 0), 1, pivot[0])

@@ -15,7 +15,7 @@ from localmath.frontend.library.arithmetic import apply
 from localmath.frontend.library.creation import as_array, scalar_dtype
 from localmath.frontend.library.operators import elementwise, lazy_operand, map_numbers
 from localmath.frontend.library.rearrange import ask_numpy, static_option
-from localmath.frontend.library.reductions import REDUCTIONS
+from localmath.frontend.library.reductions import REDUCTIONS, summed_in
 from localmath.frontend.trace.arrays import from_numbers
 from localmath.frontend.trace.dispatch import DISPATCH
 from localmath.frontend.trace.lazy import (
@@ -37,6 +37,8 @@ from localmath.frontend.trace.series import Range, Series
 
 def _sum(values: Series, term: Callable[[Any], Any], dtype: np.dtype) -> Any:
     """Adding to -0.0 changes no bit, so the loop need not tell its first round from the others."""
+    if (wide := summed_in(dtype)) != dtype:
+        return convert(_sum(values, term, wide), dtype)
     add = functools.partial(apply, "bitwise_or" if dtype.kind == "b" else "add")
     start = dtype.type(complex(-0.0, -0.0) if dtype.kind == "c" else -0.0)
     total = folds.fold(values, map=lambda value: convert(term(value), dtype), combine=add, init=start)
@@ -74,7 +76,8 @@ def _matmul(a: Any, b: Any) -> Any:
         row, column = index[: len(left) - 1], index[len(left) - 1 :]
 
         def product(k: Any) -> Any:
-            return apply("multiply", entry_of(first, [*row, k]), entry_of(second, [k, *column]))
+            factors = entry_of(first, [*row, k]), entry_of(second, [k, *column])
+            return apply("multiply", *(convert(factor, summed_in(dtype)) for factor in factors))
 
         return _sum(Range(0, length, 1), product, dtype)
 
@@ -182,6 +185,7 @@ _LOOPED: dict[Any, Callable[..., Any]] = {
     **{np.array: _copy, np.copy: _copy, np.asarray: lambda a, dtype=None: a if dtype is None else _astype(a, dtype)},
     **{np.astype: _astype, np.clip: _clip, np.diff: _diff, np.searchsorted: _searchsorted, np.interp: _interp},
     **{np.shape: lambda a: a.shape, np.ndim: lambda a: len(a.shape), np.transpose: lambda a: a.transposed()},
+    np.vdot: lambda a, b: _matmul(elementwise("conjugate", _table(a)), _table(b)),
     np.full_like: _full_like,
     **{make: lambda a, dtype=None: _full_like(a, 0, dtype) for make in (np.zeros_like, np.empty_like)},
     np.ones_like: lambda a, dtype=None: _full_like(a, 1, dtype),

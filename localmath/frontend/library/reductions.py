@@ -18,10 +18,14 @@ from localmath.frontend.trace.arrays import Array, from_numbers
 from localmath.frontend.trace.loops import is_long_vector
 from localmath.frontend.trace.merge import either
 from localmath.frontend.trace.scalars import (
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
     INT64,
     UINT64,
     convert,
     describe,
+    is_float,
     is_number,
     kind_of,
     static_integer,
@@ -56,21 +60,51 @@ def reduction(reduce: Callable[[Any], Any], a: Any, axis: Any = None, dtype: Any
 
 def _widened(number: Any) -> Any:
     dtype = kind_of(number).dtype
-    return number if dtype.kind == "f" else convert(number, UINT64 if dtype.kind == "u" else INT64)
+    return number if dtype.kind in "fc" else convert(number, UINT64 if dtype.kind == "u" else INT64)
+
+
+def summed_in(dtype: np.dtype) -> np.dtype:
+    """NumPy adds up an array of float16 in float32, and rounds once."""
+    return FLOAT32 if dtype == FLOAT16 else dtype
+
+
+def _rounded_once(reduce: Callable[..., Any]) -> Callable[[Any], Any]:
+    """`reduce` takes the values, and a function to pass each through."""
+
+    def reduced(values: Any) -> Any:
+        dtypes = set()
+
+        def widen(value: Any) -> Any:
+            dtypes.add(dtype := kind_of(value).dtype)
+            return convert(value, FLOAT32) if dtype == FLOAT16 else value
+
+        result = reduce(values, widen)
+        return convert(result, FLOAT16) if dtypes == {FLOAT16} else result
+
+    return reduced
+
+
+def squared_size(number: Any) -> Any:
+    number = number if is_float(number) else convert(number, FLOAT64)
+    if kind_of(number).dtype.kind != "c":
+        return apply("square", number)
+    return _add(*(apply("square", apply(part, number)) for part in ("real", "imag")))
 
 
 def _add(total: Any, value: Any) -> Any:
     return apply("add", total, value)
 
 
-def _sum(values: Any) -> Any:
+@_rounded_once
+def _sum(values: Any, widen: Callable[[Any], Any]) -> Any:
     if isinstance(values, Array) and not values.size:
         return _widened(values.dtype.type(0))
-    return folds.fold(values, map=_widened, combine=_add, empty=0)
+    return folds.fold(values, map=lambda x: _widened(widen(x)), combine=_add, empty=0)
 
 
-def _product(values: Any) -> Any:
-    return folds.fold(values, map=_widened, combine=functools.partial(apply, "multiply"), init=1)
+@_rounded_once
+def _product(values: Any, widen: Callable[[Any], Any]) -> Any:
+    return folds.fold(values, map=lambda x: _widened(widen(x)), combine=functools.partial(apply, "multiply"), init=1)
 
 
 def _position_of(op: str, values: Any) -> Any:
@@ -91,16 +125,20 @@ def _position_of(op: str, values: Any) -> Any:
     return convert(folds.fold(numbered, domain=present, invalid="skip", map=scored, combine=better)[0], INT64)
 
 
-def _mean(values: Any) -> Any:
-    if not is_number(mean := folds.mean(values)):
-        hint = "`lm.mean` averages arrays entry by entry"
-        raise refusal("type", "np.mean of samples or a group takes numbers", actual=describe(mean), hint=hint)
-    return mean
+@_rounded_once
+def _mean(values: Any, widen: Callable[[Any], Any]) -> Any:
+    def term(value: Any) -> Any:
+        if not is_number(value):
+            hint = "`lm.mean` averages arrays entry by entry"
+            raise refusal("type", "np.mean of samples or a group takes numbers", actual=describe(value), hint=hint)
+        return folds.as_float(widen(value))
+
+    return folds.fold(values, map=term, finish=operator.truediv)
 
 
 def _variance(values: Any) -> Any:
     mean = folds.mean(values)
-    return folds.fold(values, map=lambda x: apply("square", apply("subtract", x, mean)), finish=operator.truediv)
+    return folds.fold(values, map=lambda x: squared_size(apply("subtract", x, mean)), finish=operator.truediv)
 
 
 def _count_nonzero(values: Any) -> Any:

@@ -15,9 +15,10 @@ import numpy as np
 
 from localmath.diagnostics import LocalMathError
 from localmath.dialects import limits
-from localmath.dialects.scalars import DTYPE_NAMES
+from localmath.dialects.scalars import NUMBER_NAMES
 from localmath.frontend.errors import refusal
 from localmath.frontend.library import (
+    complex_functions,
     creation,
     decompositions,
     einsum,
@@ -118,7 +119,8 @@ KNOWN: dict[Any, Callable[..., Any]] = {
         function: partial(functions.combinations, function)
         for function in (itertools.combinations, itertools.permutations)
     },
-    **{dtype.type: partial(functions.constructor, dtype) for dtype in DTYPE_NAMES},
+    **{dtype.type: partial(functions.constructor, dtype) for dtype in NUMBER_NAMES},
+    **complex_functions.KNOWN,
     np.array: creation.make_array,
     np.copy: lambda a: creation.make_array(a),
     np.asarray: creation.as_array,
@@ -196,6 +198,10 @@ _METHODS: dict[str, Callable[..., Any]] = {
 @dispatched
 def attribute(value: Any, name: str) -> Any:
     """An attribute of a number or an array, or None."""
+    if name in ("real", "imag"):
+        return complex_functions.part(name, value)
+    if name in ("conj", "conjugate"):
+        return partial(complex_functions.part, "conjugate", value)
     if isinstance(value, Lazy) and ((found := long_arrays.attribute(value, name)) is not None or name not in _METHODS):
         return found
     shape = value.shape if isinstance(value, Array) else ()

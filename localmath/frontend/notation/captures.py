@@ -51,7 +51,7 @@ def freeze(value: Any, name: str) -> Any:
         return value
     if callable(value) or is_frozen_dataclass(value):
         return value
-    if isinstance(value, np.generic | complex):
+    if isinstance(value, np.generic):
         raise refusal("type", f"{name} is a {type(value).__name__}, which a stage cannot hold")
     if "random" in type(value).__module__:
         hint = "a stage has no hidden state: write `lm.random.uniform(seed, i)`, or `normal` or `integers`"
@@ -108,11 +108,9 @@ def _array(values: np.ndarray, name: str, owners: Owners) -> Any:
         columns = {member: _array(values[member], member, owners) for member in members}
         return _records(anonymous_record(members), columns, values.shape, owners)
     if values.dtype.kind in "OU":
-        return (
-            List((_array(values[k, ...], f"{name}_{k}", owners) for k in range(len(values))), owners)
-            if values.ndim
-            else freeze(values.item(), name)
-        )
+        if not values.ndim:
+            return freeze(values.item(), name)
+        return List((_array(values[k, ...], f"{name}_{k}", owners) for k in range(len(values))), owners)
     return from_numpy(values, owners)
 
 

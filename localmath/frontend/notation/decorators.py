@@ -160,7 +160,7 @@ def _parameter(argument: inspect.Parameter, function: FunctionType) -> Parameter
     try:
         return Parameter(argument.name, annotation)
     except LocalMathError:
-        expected = "a NumPy bool, integer, float32 or float64"
+        expected = "a NumPy bool, integer, float or complex type"
         raise refusal(
             "type", f"{argument.name} cannot be a parameter", expected=expected, actual=brief(annotation)
         ) from None

@@ -174,9 +174,6 @@ class Expressions(Calls):
         return self.conditional(node, frame, self.test(node.test, frame), *arms)
 
     def visit_Constant(self, node: ast.Constant, frame: Frame) -> Any:
-        if isinstance(node.value, complex):
-            frame.at(node)
-            raise refusal("type", "a stage has no complex numbers", hint="use a record or an array of two floats")
         return node.value
 
     def visit_Name(self, node: ast.Name, frame: Frame) -> Any:

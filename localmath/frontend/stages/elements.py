@@ -9,12 +9,16 @@ from typing import Any
 import numpy as np
 
 from localmath.dialects.law import Member, components, members
+from localmath.dialects.scalars import stored_as
 from localmath.frontend.descriptors import Store
 from localmath.frontend.errors import refusal
 from localmath.frontend.library.creation import spread
-from localmath.frontend.trace.arrays import Array, Window, read
+from localmath.frontend.library.operators import elementwise
+from localmath.frontend.trace.arrays import Array, Window, positions_of, read
+from localmath.frontend.trace.compounds import from_memory, to_memory, width_of
 from localmath.frontend.trace.graph import Node, current
 from localmath.frontend.trace.loops import entries
+from localmath.frontend.trace.merge import rebuilt
 from localmath.frontend.trace.records import anonymous_record, is_record_class, member_names
 from localmath.frontend.trace.scalars import describe, is_number, stored
 from localmath.frontend.trace.series import Chosen, Series
@@ -32,7 +36,7 @@ def assemble(store: Store, make: Any) -> Any:
 
     def build(base: np.dtype, shape: tuple[int, ...], path: Path, outer: int) -> Any:
         if base.names is None:
-            return make(_members(store.dtype)[path].first + outer * math.prod(shape), base, shape)
+            return make(_members(store.dtype)[path].first + outer * math.prod(shape) * width_of(base), base, shape)
         if shape:
             return tuple(build(base, shape[1:], path, outer * shape[0] + k) for k in range(shape[0]))
         record: Any = store.record_classes.get(path) or anonymous_record(base.names)
@@ -42,12 +46,16 @@ def assemble(store: Store, make: Any) -> Any:
     return build(store.dtype.base, store.dtype.shape, (), 0)
 
 
+def _number(scalar: Any, first: int, dtype: np.dtype) -> Any:
+    return from_memory(dtype, [scalar(first + k, stored_as(dtype).base) for k in range(width_of(dtype))])
+
+
 def from_scalars(store: Store, scalar: Any) -> Any:
     """An element whose scalars are `scalar(component, dtype)`."""
 
     def make(first: int, dtype: np.dtype, shape: tuple[int, ...]) -> Any:
-        scalars = [scalar(first + k, dtype) for k in range(math.prod(shape))]
-        return Array.of(scalars, shape, dtype) if shape else scalars[0]
+        numbers = [_number(scalar, start, dtype) for start in positions_of(shape, dtype, first).ravel().tolist()]
+        return Array.of(numbers, shape, dtype) if shape else numbers[0]
 
     return assemble(store, make)
 
@@ -63,8 +71,8 @@ def read_element(store: Store, site: Node) -> Any:
 
     def make(first: int, dtype: np.dtype, shape: tuple[int, ...]) -> Any:
         if not shape:
-            return read(store, site, first, dtype)
-        return Window(site, store, np.arange(first, first + math.prod(shape)).reshape(shape), dtype)
+            return _number(functools.partial(read, store, site), first, dtype)
+        return Window(site, store, positions_of(shape, dtype, first), dtype)
 
     return assemble(store, make)
 
@@ -79,8 +87,9 @@ def scalars_of(store: Store, value: Any, fill: bool = False) -> list[Any]:
         if base.names is None:
             size = math.prod(shape)
             numbers = [value] * size if spreads else _numbers(value, shape, what)
-            first = _members(store.dtype)[path].first + outer * size
-            scalars[first : first + size] = [stored(number, base, what) for number in numbers]
+            parts = [part for number in numbers for part in to_memory(stored(number, base, what))]
+            first = _members(store.dtype)[path].first + outer * len(parts)
+            scalars[first : first + len(parts)] = parts
         elif shape:
             for k, part in enumerate([value] * shape[0] if spreads else _rows(value, shape[0], what)):
                 visit(part, base, shape[1:], path, outer * shape[0] + k)
@@ -91,6 +100,16 @@ def scalars_of(store: Store, value: Any, fill: bool = False) -> list[Any]:
 
     visit(value, store.dtype.base, store.dtype.shape, (), 0)
     return scalars
+
+
+def negated(store: Store, value: Any) -> Any:
+    """A value as one element, with each number's sign turned."""
+
+    def turned(part: Any) -> Any:
+        return rebuilt([part], [*map(turned, part)]) if isinstance(part, tuple) else elementwise("negative", part)
+
+    scalars = scalars_of(store, value)
+    return turned(from_scalars(store, lambda component, _: scalars[component]))
 
 
 def _numbers(value: Any, shape: tuple[int, ...], what: str) -> list[Any]:

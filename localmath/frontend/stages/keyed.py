@@ -12,7 +12,7 @@ from localmath.frontend.descriptors import KeyedCollection
 from localmath.frontend.errors import refusal
 from localmath.frontend.library.arithmetic import apply
 from localmath.frontend.library.creation import as_value
-from localmath.frontend.stages.elements import from_scalars, read_element, scalars_of
+from localmath.frontend.stages.elements import from_scalars, negated, read_element, scalars_of
 from localmath.frontend.stages.ports import open_port, subtracts_by_scalar
 from localmath.frontend.stages.publications import Reduce, Write
 from localmath.frontend.stages.sites import known_site, note_read
@@ -107,7 +107,7 @@ def write(collection: KeyedCollection, key: Any, value: Any) -> None:
     if isinstance(law, Reduce):
         scalars = scalars_of(part, value.value)
         if law.op is operator.isub and subtracts_by_scalar(part):
-            law, scalars = Reduce(np.add, law.seed, law.order, law.drop), [apply("negative", x) for x in scalars]
+            law, scalars = Reduce(np.add, law.seed, law.order, law.drop), scalars_of(part, negated(part, value.value))
     open_port(collection, law)
     record = [*map(raw, key_scalars), *map(raw, scalars or ())]
     builder.add("publish", record, data=(collection, None, record, []), kept=True)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from localmath.dialects.law import ABSENT, EXTERIOR, FIRST_GHOST
-from localmath.dialects.scalars import DTYPE_NAMES
+from localmath.dialects.scalars import NUMBER_NAMES
 from localmath.frontend.descriptors import Collection, Field, KeyedCollection, Store
 from localmath.frontend.descriptors.extents import plain
 from localmath.frontend.descriptors.relations import InverseRelation, Lanes, MaskedRelation, Relation, TableRelation
@@ -93,7 +93,7 @@ class Gather(Series):
 
     @property
     def vector_type(self) -> np.dtype | None:
-        return self.field.dtype if self.field.dtype in DTYPE_NAMES else None
+        return self.field.dtype if self.field.dtype in NUMBER_NAMES else None
 
     def span(self) -> Span:
         return fixed_span(self.relation.degree)

@@ -18,7 +18,7 @@ from localmath.frontend.library.folds import within
 from localmath.frontend.library.indexing import take
 from localmath.frontend.library.operators import augmented, overloads, single_condition
 from localmath.frontend.stages import keyed
-from localmath.frontend.stages.elements import from_scalars, is_one_element, read_element, scalars_of
+from localmath.frontend.stages.elements import from_scalars, is_one_element, negated, read_element, scalars_of
 from localmath.frontend.stages.ports import combined, open_port, subtracts_by_scalar
 from localmath.frontend.stages.publications import Collect, Keep, Reduce, Resolve, Unique, Write
 from localmath.frontend.stages.sites import endpoint_site, is_volatile, lane, lane_count, locate, require_lanes
@@ -27,7 +27,7 @@ from localmath.frontend.trace.branches import NEXT, Outcomes, Variables, leave, 
 from localmath.frontend.trace.dispatch import dispatched
 from localmath.frontend.trace.graph import Node, current, in_stage
 from localmath.frontend.trace.loops import SHORT, Stream, Style, entries, loop
-from localmath.frontend.trace.scalars import BOOL, convert, describe, is_number, raw
+from localmath.frontend.trace.scalars import BOOL, FLOAT16, FLOAT32, convert, describe, is_number, kind_of, raw
 from localmath.frontend.trace.scalars import check as check_that
 from localmath.frontend.trace.series import Range, Series
 
@@ -65,7 +65,9 @@ def _keys(value: Any, what: str) -> list[Any]:
     keys = [value] if is_number(value) else list(value) if isinstance(value, tuple | list | Array | Series) else []
     if not keys or not all(map(is_number, keys)):
         raise refusal("type", f"{what} is a number or a tuple of numbers", actual=describe(value))
-    return keys
+    if any(kind_of(key).dtype.kind == "c" for key in keys):
+        raise refusal("type", f"{what} is real", hint="complex numbers have no order: take `abs(z)` or `z.real`")
+    return [convert(key, FLOAT32) if kind_of(key).dtype == FLOAT16 else key for key in keys]
 
 
 def write_at(field: Field, site: Node, write: Write) -> None:
@@ -202,8 +204,7 @@ def contribute(field: Any, index: Any, op: str, value: Any) -> None:
             return write_at(field, site, Write(Unique(), updated(field, op, read_element(field, site), element)))
         combine: Any = AUGMENTED[op]
         if op == "subtract" and subtracts_by_scalar(field):
-            scalars = [apply("negative", scalar) for scalar in scalars_of(field, element)]
-            combine, element = np.add, from_scalars(field, lambda component, _: scalars[component])
+            combine, element = np.add, negated(field, element)
         write_at(field, site, Write(Reduce(combine), element))
 
     _each_destination(field, index, value, action)

@@ -14,18 +14,22 @@ from typing import Any
 import numpy as np
 
 from localmath.dialects import limits
+from localmath.dialects.scalars import stored_as
 from localmath.frontend.errors import refusal
+from localmath.frontend.trace.compounds import from_memory, to_memory, width_of
 from localmath.frontend.trace.dispatch import DISPATCH
 from localmath.frontend.trace.graph import Node, current, identity, spend
 from localmath.frontend.trace.scalars import (
-    FLOAT32,
     FLOAT64,
     INT64,
+    NARROW_FLOATS,
     Scalar,
     constants_in,
     convert,
     kind_of,
+    parts_in,
     primitive,
+    promote,
     raw,
     strengthen,
 )
@@ -112,8 +116,10 @@ def _common_dtype(numbers: Any) -> np.dtype:
     computed = [number for number in numbers if not kind_of(number).weak or constants_in(number) is None]
     for counted in filter(None, (computed, numbers)):
         dtype = functools.reduce(np.promote_types, dict.fromkeys(strengthen(number).dtype for number in counted))
-        if dtype == FLOAT32 or counted is numbers:
+        if counted is numbers:
             return dtype
+        if dtype in NARROW_FLOATS:
+            return promote([dtype.type(0), *(number for number in numbers if kind_of(number).weak)]).dtype
     return FLOAT64
 
 
@@ -180,24 +186,34 @@ class Window(Array):
         steps = [np.unique(np.diff(self._grid, axis=axis)).tolist() or [0] for axis in range(len(self.shape))]
         return [step[0] for step in steps] if all(len(step) == 1 and step[0] >= 0 for step in steps) else None
 
-    def load(self, position: int) -> Scalar:
+    def load(self, position: int) -> Any:
+        dtype = stored_as(self.dtype).base
+        return from_memory(self.dtype, [self._load(position + k, dtype) for k in range(width_of(self.dtype))])
+
+    def _load(self, position: int, dtype: np.dtype) -> Any:
         if self.store is not None:
             plus = None if self.shift is None else slot(self.shift, self.reach, safe=True)
-            return read(self.store, self.anchor, position, self.dtype, plus)
+            return read(self.store, self.anchor, position, dtype, plus)
         if (values := self.anchor.args) and self.shift is None:
             return values[position]
-        node = current().add("get", (self.anchor, self._slot(position)), self.dtype)
+        node = current().add("get", (self.anchor, self._slot(position)), dtype)
         if values and self.shift.node.static:
             node.static, node.data = True, (int(min(values)), int(max(values))) if self.dtype == INT64 else None
         return Scalar(node)
 
     def overwrite(self, scalars: Sequence[Any]) -> None:
         for position, scalar in zip(self._grid.ravel().tolist(), scalars, strict=True):
-            current().add("put", (self.anchor, self._slot(position), raw(scalar)))
+            for offset, part in enumerate(to_memory(scalar)):
+                current().add("put", (self.anchor, self._slot(position + offset), raw(part)))
 
     def _slot(self, position: int) -> Node:
         offset = np.int64(position)
         return slot(offset if self.shift is None else primitive("add", self.shift, offset), self.anchor.data, True)
+
+
+def positions_of(shape: Sequence[int], dtype: np.dtype, first: int = 0) -> np.ndarray:
+    """Where each number of an array starts in memory."""
+    return first + np.arange(math.prod(shape)).reshape(shape) * width_of(dtype)
 
 
 def read(store: Any, site: Node, component: int, dtype: np.dtype, plus: Node | None = None) -> Scalar:
@@ -221,12 +237,12 @@ def private_copy(array: Array) -> Window:
 
 
 def _allocate(array: Array, values: Sequence[Any], private: bool) -> Window:
-    anchor = current().add("array", values, array.dtype, array.size)
+    anchor = current().add("array", values, stored_as(array.dtype).base, array.size * width_of(array.dtype))
     return _window_on(anchor, array, private)
 
 
 def _window_on(anchor: Node, array: Array, private: bool) -> Window:
-    return Window(anchor, None, np.arange(array.size).reshape(array.shape), array.dtype, array.owners, private=private)
+    return Window(anchor, None, positions_of(array.shape, array.dtype), array.dtype, array.owners, private=private)
 
 
 def table_of(values: np.ndarray, owners: Owners | None = None) -> Array:
@@ -239,19 +255,21 @@ def table_of(values: np.ndarray, owners: Owners | None = None) -> Array:
     builder, key = current(), ("table", values.dtype, values.tobytes())
     if key not in builder.root.known:
         with builder.inside(builder.root):
-            builder.root.known[key] = builder.add("array", list(values.flat), values.dtype, values.size)
-    return Window(builder.root.known[key], None, np.arange(values.size).reshape(values.shape), values.dtype, owners)
+            scalars = values.flatten().view(stored_as(values.dtype).base)
+            builder.root.known[key] = builder.add("array", list(scalars), scalars.dtype, scalars.size)
+    return Window(builder.root.known[key], None, positions_of(values.shape, values.dtype), values.dtype, owners)
 
 
 def shared_copy(array: Array) -> Window:
     """The array in memory that is only read. It is filled outside every loop and branch that does not make it."""
     builder, plain = current(), Array(array.grid(), array.dtype, array.owners)
-    args = [raw(scalar) for scalar in plain.scalars()]
+    args = [raw(part) for scalar in plain.scalars() for part in parts_in(scalar)]
     scopes = [argument.scope for argument in args if type(argument) is Node and argument.scope and argument.visible]
     scope = max(scopes, key=lambda scope: scope.depth, default=builder.root)
-    key = ("array", *map(identity, args))
+    key = ("array", array.dtype, *map(identity, args))
     if key not in scope.known:
         with builder.inside(scope):
             constant = not any(type(argument) is Node for argument in args)
-            scope.known[key] = (_allocate(plain, args, False) if constant else private_copy(plain)).anchor
+            values = [part for scalar in plain.scalars() for part in to_memory(scalar)] if constant else []
+            scope.known[key] = (_allocate(plain, values, False) if constant else private_copy(plain)).anchor
     return _window_on(scope.known[key], plain, private=False)

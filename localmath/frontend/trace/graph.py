@@ -13,6 +13,7 @@ from typing import Any
 
 from localmath.diagnostics import LocalMathError, SourceOrigin
 from localmath.dialects import limits
+from localmath.dialects.scalars import COMPOUND_NAMES
 from localmath.frontend.errors import caller_origin, refusal, relocate
 from localmath.frontend.trace.watches import Watch
 
@@ -94,6 +95,9 @@ class Builder:
         self.spend(_STEPS_OF_A_NODE)
         for argument in args:
             require_visible(argument)
+            if argument.dtype is not None and argument.dtype in COMPOUND_NAMES:
+                hint = "convert it, as in `np.float32(x)` or `z.real`"
+                raise refusal("type", f"a {argument.dtype} cannot be used here", hint=hint)
         node = Node(op, args, dtype, data, self.scope)
         node.origin, node.kept = self.here(), kept
         self.scope.nodes.append(node)

@@ -11,6 +11,7 @@ import numpy as np
 
 from localmath.diagnostics import LocalMathError
 from localmath.dialects import limits
+from localmath.dialects.scalars import DTYPE_NAMES
 from localmath.frontend.errors import refusal, relocate
 from localmath.frontend.trace.arrays import Array, private_copy
 from localmath.frontend.trace.branches import BREAK, CONTINUE, NEXT, Outcomes, Path, Variables, leave, rejoin, resume
@@ -175,7 +176,7 @@ class _Rolled:
         self.spilled: set[str] = set()
         self.settled = False
         for name in style.changing:
-            if type(value := variables.get(name)) is Scalar and not value.cases:
+            if type(value := variables.get(name)) is Scalar and not value.cases and value.kind.dtype in DTYPE_NAMES:
                 self.variables[name] = weaken(self._carry(value, value, value.kind), value.kind.weak)
 
     def trace(self) -> Outcomes:

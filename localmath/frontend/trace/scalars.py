@@ -14,15 +14,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from localmath.diagnostics import LocalMathError
-from localmath.dialects.scalars import DTYPE_NAMES
+from localmath.dialects.scalars import COMPOUND_NAMES, NUMBER_NAMES
 from localmath.frontend.errors import refusal
 from localmath.frontend.trace.constant_folding import fold_constants, fold_conversion
+from localmath.frontend.trace.dispatch import DISPATCH
 from localmath.frontend.trace.graph import Node, blaming, current, identity, loops_behind
 from localmath.frontend.trace.symbolic import COMPARISONS, Symbolic
 from localmath.sizes import Size, bounds, greatest, least
 
 BOOL, INT64, UINT64, FLOAT32, FLOAT64 = map(np.dtype, (np.bool_, np.int64, np.uint64, np.float32, np.float64))
-RANKS = {"b": 0, "i": 1, "u": 1, "f": 2}
+FLOAT16, COMPLEX64, COMPLEX128 = map(np.dtype, (np.float16, np.complex64, np.complex128))
+NARROW_FLOATS = (FLOAT16, FLOAT32, COMPLEX64)
+RANKS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+_OVERFLOWS = {2: 2**16 - 2**4, 4: 2**128 - 2**103, 8: 2**1024 - 2**970}
+"""By a float's bytes, the least number that rounds to infinity."""
+_REAL_PARTS = "take `z.real`, `z.imag` or `abs(z)`"
 PREDICATES = frozenset(COMPARISONS.values())
 _ON_SIZES: dict[str, Any] = {"add": operator.add, "subtract": operator.sub, "multiply": operator.mul}
 _ON_SIZES |= {"minimum": least, "maximum": greatest}
@@ -37,11 +43,15 @@ class Kind(NamedTuple):
     weak: bool = False
 
     def __str__(self) -> str:
-        return {"b": "bool", "i": "int", "f": "float"}[self.dtype.kind] if self.weak else self.dtype.name
+        return (
+            {"b": "bool", "i": "int", "f": "float", "c": "complex"}[self.dtype.kind] if self.weak else self.dtype.name
+        )
 
 
 WEAK_BOOL, WEAK_INT, WEAK_FLOAT = Kind(BOOL, True), Kind(INT64, True), Kind(FLOAT64, True)
-_STATIC_KINDS = {bool: WEAK_BOOL, int: WEAK_INT, float: WEAK_FLOAT} | {dtype.type: Kind(dtype) for dtype in DTYPE_NAMES}
+WEAK_COMPLEX = Kind(COMPLEX128, True)
+_STATIC_KINDS = {bool: WEAK_BOOL, int: WEAK_INT, float: WEAK_FLOAT, complex: WEAK_COMPLEX}
+_STATIC_KINDS |= {dtype.type: Kind(dtype) for dtype in NUMBER_NAMES}
 
 
 class Case(NamedTuple):
@@ -87,7 +97,7 @@ def kind_or_none(value: Any) -> Kind | None:
     if (kind := _STATIC_KINDS.get(type(value))) is not None:
         return kind
     if isinstance(value, np.generic):
-        return Kind(np.dtype(value.dtype.name)) if value.dtype in DTYPE_NAMES else None
+        return Kind(np.dtype(value.dtype.name)) if value.dtype in NUMBER_NAMES else None
     return WEAK_INT if isinstance(value, int) else WEAK_FLOAT if isinstance(value, float) else None
 
 
@@ -96,7 +106,8 @@ def is_number(value: Any) -> bool:
 
 
 def is_float(number: Any) -> bool:
-    return kind_of(number).dtype.kind == "f"
+    """Real or complex."""
+    return kind_of(number).dtype.kind in "fc"
 
 
 def is_union(value: Any) -> bool:
@@ -141,6 +152,8 @@ def _join(first: Kind, second: Kind) -> Kind:
     if first.weak == second.weak:
         return Kind(np.promote_types(first.dtype, second.dtype), first.weak)
     weak, strong = (first, second) if first.weak else (second, first)
+    if (weak.dtype.kind, strong.dtype.kind) == ("c", "f"):
+        return Kind(np.promote_types(strong.dtype, COMPLEX64))
     return strong if RANKS[weak.dtype.kind] <= RANKS[strong.dtype.kind] else Kind(weak.dtype)
 
 
@@ -161,6 +174,30 @@ def raw(value: Any) -> Any:
 
 def wrap(argument: Any) -> Any:
     return Scalar(argument) if type(argument) is Node else argument
+
+
+def part_dtype(dtype: np.dtype) -> np.dtype:
+    """The type of a compound number's parts: see `compounds`."""
+    return FLOAT64 if dtype == COMPLEX128 else FLOAT32
+
+
+def parts_in(number: Any) -> list[Any]:
+    """The numbers that the IR computes a strong one with."""
+    node = raw(number)
+    if node.dtype not in COMPOUND_NAMES:
+        return [number]
+    if type(node) is Node:
+        return [*map(wrap, node.args)]
+    return [node.real, node.imag] if node.dtype.kind == "c" else [np.float32(node)]
+
+
+def from_parts(dtype: np.dtype, parts: Sequence[Any]) -> Any:
+    args = [*map(raw, parts)]
+    if Node not in map(type, args):
+        return np.array(args).view(dtype)[0] if dtype.kind == "c" else dtype.type(*args)
+    node = Node("parts", args, dtype, None, None)
+    node.static = all(argument.static for argument in args if type(argument) is Node)
+    return Scalar(node)
 
 
 def weaken(value: Any, weak: bool = True) -> Any:
@@ -192,9 +229,11 @@ def fits(constant: Any, dtype: np.dtype) -> bool:
     if dtype.kind in "iu" and isinstance(constant, int):
         lowest, highest = integer_range(dtype)
         return lowest <= constant <= highest
+    if dtype.kind == "c":
+        return fits(constant.real, part_dtype(dtype)) and fits(constant.imag, part_dtype(dtype))
     if dtype.kind != "f" or (isinstance(constant, float) and not math.isfinite(constant)):
         return True
-    return abs(constant) < (2**128 - 2**103 if dtype == FLOAT32 else 2**1024 - 2**970)
+    return abs(constant) < _OVERFLOWS[dtype.itemsize]
 
 
 def constants_in(number: Any, depth: int = 6) -> list[Any] | None:
@@ -220,9 +259,11 @@ def integer_range(dtype: np.dtype) -> tuple[int, int]:
 def convert(value: Any, dtype: np.dtype) -> Any:
     """The number in a strong type. A weak constant that does not fit is refused."""
     kind = kind_of(value)
+    if kind.dtype.kind == "c" and dtype.kind not in "cb":
+        raise refusal("type", f"a complex number cannot become {dtype.name}", hint=_REAL_PARTS)
     if type(value) is not Scalar:
         if kind.weak and not fits(value, dtype):
-            shown = value if abs(value) < 10**40 or isinstance(value, float) else f"of {value.bit_length()} bits"
+            shown = value if not isinstance(value, int) or abs(value) < 10**40 else f"of {value.bit_length()} bits"
             hint = "convert the other value to a wider type first"
             raise refusal("type", f"the constant {shown} does not fit {dtype.name}", hint=hint)
         return fold_conversion(value, dtype)
@@ -231,6 +272,8 @@ def convert(value: Any, dtype: np.dtype) -> Any:
         return Scalar(node) if kind.weak or value.cases else value
     if is_approximate(value):
         return _of_cases(value.cases, dtype)
+    if node.dtype in COMPOUND_NAMES or dtype in COMPOUND_NAMES:
+        return DISPATCH.convert_compound(Scalar(node), dtype)
     if dtype == BOOL:
         return primitive("not_equal", value, node.dtype.type(0))
     if node.op == "select" and not any(type(arm) is Node for arm in node.args[1:]):
@@ -280,10 +323,11 @@ def stored(value: Any, dtype: np.dtype, what: str) -> Any:
     for case in value.cases if is_union(value) else ():
         if isinstance(case.value, int):
             convert(case.value, dtype)  # refuses a constant that does not fit
-    value = value if dtype.kind == "f" else as_integer(value)
+    value = value if dtype.kind in "fc" else as_integer(value)
     kind = kind_of(value)
     if RANKS[kind.dtype.kind] > RANKS[dtype.kind]:
         hint = "compare instead, as in `x != 0`" if dtype == BOOL else f"convert explicitly, as in `np.{dtype.name}(x)`"
+        hint = _REAL_PARTS if kind.dtype.kind == "c" else hint
         message = f"{what} holds {dtype.name}, and this value is {kind}"
         raise refusal("type", message, expected=dtype.name, actual=str(kind), hint=hint)
     return convert(value, dtype)
@@ -367,6 +411,9 @@ def select(condition: Any, chosen: Any, otherwise: Any) -> Any:
     if same_number(chosen, otherwise):
         return chosen
     dtype = raw(chosen).dtype
+    if dtype in COMPOUND_NAMES:
+        pairs = zip(parts_in(chosen), parts_in(otherwise), strict=True)
+        return from_parts(dtype, [select(condition, *pair) for pair in pairs])
     if dtype == BOOL:
         for constant, other, when in ((otherwise, chosen, True), (chosen, otherwise, False)):
             if type(constant) is not Scalar:
@@ -422,6 +469,7 @@ def check(condition: Any, contract: str, message: str, expected: str | None = No
     condition = truth(condition)
     if condition is True:
         return None
+    actual = None if actual is None or kind_of(actual).dtype.kind == "c" else actual
     shown = [] if actual is None else [convert(actual, FLOAT64 if kind_of(actual).dtype.kind == "f" else INT64)]
     args = [raw(argument) for argument in (convert(condition, BOOL), *shown)]
     return current().add("check", args, data=(contract, message, expected), kept=True)

@@ -13,14 +13,17 @@ from typing import Any
 
 import numpy as np
 
+from localmath.dialects.scalars import COMPOUND_NAMES
 from localmath.frontend.trace.graph import Scope, current
 from localmath.frontend.trace.scalars import (
     BOOL,
-    FLOAT32,
+    COMPLEX128,
     FLOAT64,
     INT64,
+    NARROW_FLOATS,
     UINT64,
     WEAK_BOOL,
+    WEAK_COMPLEX,
     WEAK_FLOAT,
     WEAK_INT,
     Case,
@@ -30,9 +33,12 @@ from localmath.frontend.trace.scalars import (
     constants_in,
     convert,
     fits,
+    from_parts,
     is_float,
     is_union,
     kind_of,
+    part_dtype,
+    parts_in,
     primitive,
     promote,
     promote_kinds,
@@ -97,16 +103,18 @@ def _is_huge(number: Any) -> bool:
 def _case_kinds(numbers: Sequence[Any], apart: bool) -> dict[Kind, Kind]:
     """The kind of case that each kind of value becomes."""
     kinds = {kind_of(case.value) for number in numbers for case in cases_of(number)}
-    floats = {kind for kind in kinds if kind.dtype.kind == "f"}
+    floats = {kind for kind in kinds if kind.dtype.kind in "fc"}
     targets: dict[Kind, Kind] = {}
     for group in filter(None, (floats, kinds - floats) if apart else (kinds,)):
         whole = promote_kinds(group)
         if whole.dtype == FLOAT64 and not group & floats:
             targets |= {kind: Kind(UINT64 if kind.dtype.kind == "u" else INT64) for kind in group}
-        elif whole.dtype in (BOOL, INT64, FLOAT64) or whole.dtype == FLOAT32 and not any(map(_needs_64_bits, numbers)):
+        elif whole.dtype in (BOOL, INT64, FLOAT64, COMPLEX128) or (
+            whole.dtype in NARROW_FLOATS and not any(map(_needs_64_bits, numbers))
+        ):
             targets |= dict.fromkeys(group, whole)
         else:
-            weak = WEAK_FLOAT if whole.dtype == FLOAT32 else WEAK_INT
+            weak = {"f": WEAK_FLOAT, "c": WEAK_COMPLEX}.get(whole.dtype.kind, WEAK_INT)
             targets |= {kind: weak if kind.weak else whole for kind in group}
     return targets
 
@@ -119,8 +127,8 @@ def _needs_64_bits(number: Any) -> bool:
 
 def _holder_kind(numbers: Sequence[Any], kinds: Sequence[Kind]) -> Kind:
     """The narrowest type that holds every value; float64, which nearly does, if there is none."""
-    if any(kind.dtype.kind == "f" for kind in kinds):
-        return Kind(FLOAT64)
+    if floats := [kind.dtype for kind in kinds if kind.dtype.kind in "fc"]:
+        return Kind(np.result_type(FLOAT64, *floats))
     kind = promote(numbers)
     if all(surely_fits(number, kind.dtype) for number in numbers if kind_of(number).weak):
         return kind
@@ -144,10 +152,15 @@ def _meet_as(kind: Kind, numbers: Sequence[Any], pick: Pick, scopes: Scopes) -> 
     """What is the same on every path, and visible from here, is left as it is, so it stays static if it was."""
     first, *others = (without_cases(number) for number in numbers if number is not None)
     unchanged = kind_of(first) == kind and all(same_number(first, other) for other in others)
-    if unchanged and (type(first) is not Scalar or raw(first).visible):
+    is_compound = kind.dtype in COMPOUND_NAMES
+    if unchanged and not is_compound and (type(first) is not Scalar or raw(first).visible):
         return first
     converted = []
     for path, number in enumerate(numbers):
         with within_scope(scopes if type(number) is Scalar and number.node.dtype != kind.dtype else (), path):
             converted.append(convert(0 if number is None else number, kind.dtype))
-    return weaken(pick(converted, kind), kind.weak)
+    if not is_compound:
+        return weaken(pick(converted, kind), kind.weak)
+    rows = [[None] * 2 if number is None else parts_in(new) for number, new in zip(numbers, converted, strict=True)]
+    parts = [_meet_as(Kind(part_dtype(kind.dtype)), column, pick, scopes) for column in zip(*rows, strict=False)]
+    return weaken(from_parts(kind.dtype, parts), kind.weak)

@@ -87,8 +87,8 @@ class Plan:
         return fact(self.module, "plan.manifest")["stages"]
 
     def table(self, values: Sequence[Attribute], scalar: Attribute) -> SSAValue:
-        # By their text, since the two zeros are equal as attributes.
-        key = (scalar, *map(str, values))
+        # As text, since the two zeros are equal as numbers.
+        key = (scalar, repr([value.value.data for value in values]))  # type: ignore[attr-defined]
         if key not in self._tables:
             self._tables[key] = self.declare(plan.TableOp(values, scalar)).memory
         return self._tables[key]

@@ -24,7 +24,9 @@ def contiguous(shape: Sequence[int], itemsize: int) -> list[int]:
 
 
 def planes(shape: Sequence[int], member: law.Member) -> list[int]:
-    """The strides of one plane per component."""
+    """The strides of one plane per component. Complex numbers stay whole, so that they can be viewed as such."""
+    if member.number.kind == "c":
+        return contiguous((*shape, *member.shape), member.dtype.itemsize)
     size = greatest(math.prod(shape), 1) * member.dtype.itemsize
     plane = -(-size // PAGE) * PAGE + SKEW if not at_most(size + 1, PAGE) else size
     return contiguous(shape, member.dtype.itemsize) + contiguous(member.shape, plane)
@@ -61,7 +63,7 @@ def choose(store: law.Store, options: Options) -> LayoutKind:
         return LayoutKind(pinned)
     if is_borrowed(store):
         return LayoutKind("borrowed")
-    has_components = any(member.shape for member in law.members(store.dtype))
+    has_components = any(member.shape and member.number.kind != "c" for member in law.members(store.dtype))
     return LayoutKind("planes" if has_components and (options.on_gpu or _is_streamed(store)) else "contiguous")
 
 

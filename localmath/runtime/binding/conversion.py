@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from localmath.dialects.scalars import stored_as
 from localmath.frontend.errors import brief, refusal
 from localmath.runtime.cuda.options import CUDA
 from localmath.runtime.memory.arrays import HOST
@@ -42,7 +43,8 @@ def member_values(values: Any, element: np.dtype, shape: tuple[int, ...], name: 
 def _split(values: Any, element: np.dtype, shape: tuple[int, ...], inner: tuple[int, ...], name: str) -> list:
     inner, names = inner + element.shape, element.base.names
     if names is None:
-        return [_spread(converted(values, element.base, name), shape, inner, name)]
+        numbers, stored = _spread(converted(values, element.base, name), shape, inner, name), stored_as(element.base)
+        return [(numbers[..., None] if stored.shape else numbers).view(stored.base)]
     parts = by_member(values, names, name)
     return [array for key in names for array in _split(parts[key], element.base[key], shape, inner, f"{name}.{key}")]
 
@@ -87,15 +89,20 @@ def converted(values: Any, dtype: np.dtype, name: str) -> np.ndarray:
     array = host_array(values, name)
     if array.dtype == dtype:
         return array
-    if dtype.kind != "f" and array.dtype.kind == "f" and isinstance(values, list | tuple):
+    if dtype.kind in "biu" and array.dtype.kind == "f" and isinstance(values, list | tuple):
         array = np.array(values, object)  # NumPy reads a list with integers past 2**63 as floats
     objects = array.dtype.kind == "O" and all(isinstance(entry, numbers.Real | np.bool_) for entry in array.flat)
-    if array.dtype.kind not in "biuf" and not objects:
+    if array.dtype.kind not in ("biufc" if dtype.kind == "c" else "biuf") and not objects:
         actual = brief(values) if array.dtype.kind == "O" else array.dtype
-        raise refusal("storage", f"the values of {name} are not real numbers", expected=dtype, actual=actual)
+        raise refusal(
+            "storage",
+            f"the values of {name} are not {'real ' * (dtype.kind != 'c')}numbers",
+            expected=dtype,
+            actual=actual,
+        )
     with np.errstate(all="ignore"):
         try:
-            if dtype.kind != "f" and array.size:
+            if dtype.kind in "biu" and array.size:
                 _require_fit(array, dtype, name)
             return array.astype(dtype)
         except OverflowError:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from localmath.dialects.scalars import stored_as
 from localmath.frontend import Field
 from localmath.frontend.errors import refusal
 from localmath.runtime.binding.conversion import member_values, require_members
@@ -46,5 +47,7 @@ def _members(value: Any, element: np.dtype, shape: tuple[int, ...], name: str) -
     if array.shape != shape:
         raise refusal("storage", f"the array of {name} has the wrong shape", expected=shape, actual=array.shape)
     if array.dtype.names is None:
-        return [array]
+        stored = stored_as(base)
+        strides = array.strides + (stored.base.itemsize,) * stored.ndim
+        return [array.view(0, stored.base, array.shape + stored.shape, strides)]
     return _members({key: array.member(key) for key in array.dtype.names}, base, shape, name)

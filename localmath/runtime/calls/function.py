@@ -17,6 +17,7 @@ from localmath.runtime.calls.codes import Codes
 from localmath.runtime.calls.devices import placement
 from localmath.runtime.calls.frames import Entry, Frame, Pool, make_room, results_of, workspace_limit
 from localmath.runtime.calls.keywords import Keywords
+from localmath.runtime.complex_parameters import ComplexParameters
 from localmath.runtime.cpu.engine import CpuProgram
 from localmath.runtime.cpu.shortcut import DONE, decline, shortcut
 from localmath.runtime.engine import Values
@@ -29,7 +30,7 @@ Results = dict[str, Any] | None
 
 @dispatched
 def function_of(law: Law) -> Callable[[tuple[Any, ...], dict[str, Any]], Results]:
-    return watching(law.watches, Function(law).call)
+    return watching(law.watches, ComplexParameters(law).before(Function(law).call))
 
 
 class Function:

@@ -5,7 +5,7 @@ import pytest
 
 import localmath as lm
 
-f32, f64 = np.float32, np.float64
+f32, f64, c64, c128 = np.float32, np.float64, np.complex64, np.complex128
 
 
 def matrices(shape, dtype, count=3):
@@ -97,9 +97,9 @@ def all_of_qr(a):
 
 KINDS = {"svd": (all_of_svd, judge_svd), "eigh": (all_of_eigh, judge_eigh), "qr": (all_of_qr, judge_qr)}
 CASES = [
-    *[("svd", *case) for case in [((3, 3), f32), ((2, 3), f64), ((5, 4), f64), ((1, 1), f32)]],
-    *[("eigh", *case) for case in [((3, 3), f64), ((2, 2), f32), ((4, 4), f32)]],
-    *[("qr", *case) for case in [((3, 2), f32), ((4, 5), f64), ((1, 2), f64)]],
+    *[("svd", *case) for case in [((3, 3), f32), ((2, 3), f64), ((5, 4), f64), ((1, 1), f32), ((2, 3), c64)]],
+    *[("eigh", *case) for case in [((3, 3), f64), ((2, 2), f32), ((4, 4), f32), ((3, 3), c128)]],
+    *[("qr", *case) for case in [((3, 2), f32), ((4, 5), f64), ((1, 2), f64), ((2, 2), c128)]],
 ]
 
 
@@ -112,7 +112,7 @@ def test_the_factors_are_right(kind, shape, dtype, backend):
     assert all(not np.isfinite(values).all() for values in results[1][-2:])
 
 
-@pytest.mark.parametrize(("size", "dtype"), [(1, f64), (3, f32), (5, f64)])
+@pytest.mark.parametrize(("size", "dtype"), [(1, f64), (3, f32), (5, f64), (3, c128)])
 def test_cholesky(size, dtype, backend):
     roots = matrices((size, size), dtype)[:3]
     squares, info = roots @ roots.conj().transpose(0, 2, 1) + np.eye(size, dtype=dtype), np.finfo(dtype)

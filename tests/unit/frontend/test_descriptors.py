@@ -140,7 +140,7 @@ KEYS, FLOATS, NEXT = lm.Field(CELLS, np.int32), lm.Field(CELLS, np.float32), lm.
         lambda: lm.Space(2.5),
         lambda: lm.Space(4, name=""),
         lambda: lm.Field(4, np.float32),
-        lambda: lm.Field(CELLS, np.float16),
+        lambda: lm.Field(CELLS, np.longdouble),
         lambda: lm.Field(CELLS, (np.float32, 0)),
         lambda: lm.Field(CELLS, ">f4"),
         lambda: lm.Field(CELLS, NamedTuple("Bad", [("text", str)])),

@@ -1,0 +1,72 @@
+"""`complex`, `cmath`, and NumPy's functions on the parts of a number."""
+
+from __future__ import annotations
+
+import cmath
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from localmath.frontend.library.arithmetic import apply, apply_numpy
+from localmath.frontend.library.complex_numbers import is_complex
+from localmath.frontend.library.creation import as_array
+from localmath.frontend.library.functions import constant, float_, from_math, on_constants
+from localmath.frontend.library.operators import elementwise, map_numbers
+from localmath.frontend.trace.scalars import COMPLEX128, WEAK_COMPLEX, convert, convert_to, from_parts, weaken
+
+
+def complex_(real: Any = 0, imag: Any = None) -> Any:
+    if isinstance(real, str):
+        return on_constants(complex, real)
+    if imag is None:
+        return convert_to(real, WEAK_COMPLEX)
+    re, im = float_(apply("real", real)), float_(apply("real", imag))
+    re = apply("subtract", re, float_(apply("imag", imag))) if is_complex(imag) else re
+    im = apply("add", im, float_(apply("imag", real))) if is_complex(real) else im
+    return weaken(from_parts(COMPLEX128, [convert(part, np.dtype(float)) for part in (re, im)]))
+
+
+def _constructor(dtype: np.dtype, real: Any = 0, imag: Any = None, /) -> Any:
+    value = real if imag is None and not isinstance(real, str) else complex_(real, imag)
+    return map_numbers(functools.partial(convert, dtype=dtype), value)
+
+
+def _from_cmath(op: str, z: Any, /) -> Any:
+    return apply(op, convert_to(z, WEAK_COMPLEX))
+
+
+def _log(z: Any, base: Any = None, /) -> Any:
+    return _from_cmath("log", z) if base is None else apply("divide", _log(z), _log(base))
+
+
+def _rect(r: Any, phi: Any, /) -> Any:
+    return complex_(*(from_math("multiply", r, from_math(op, phi)) for op in ("cos", "sin")))
+
+
+def _angle(z: Any, deg: Any = False) -> Any:
+    angle = map_numbers(functools.partial(apply_numpy, "angle"), z)
+    return elementwise("multiply", angle, 180 / np.pi) if constant(deg, "`deg`") else angle
+
+
+def part(op: str, value: Any, /) -> Any:
+    """ "real", "imag" or "conjugate". Of one of Python's numbers it is one too."""
+    return map_numbers(functools.partial(apply, op), value)
+
+
+_AS_IN_NUMPY = "exp sqrt log10 sin cos tan sinh cosh tanh isnan isinf isfinite"
+
+KNOWN: dict[Any, Callable[..., Any]] = {
+    complex: complex_,
+    **{kind: functools.partial(_constructor, np.dtype(kind)) for kind in (np.complex64, np.complex128)},
+    **{getattr(cmath, op): functools.partial(_from_cmath, op) for op in _AS_IN_NUMPY.split()},
+    cmath.log: _log,
+    cmath.phase: functools.partial(_from_cmath, "angle"),
+    cmath.polar: lambda z, /: (_from_cmath("absolute", z), _from_cmath("angle", z)),
+    cmath.rect: _rect,
+    np.real: functools.partial(part, "real"),
+    np.imag: functools.partial(part, "imag"),
+    np.angle: _angle,
+    np.iscomplexobj: lambda x: as_array(x).dtype.kind == "c",
+}
