@@ -35,7 +35,7 @@ _OPPOSITE = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "le": "gt", "gt": "
 
 def proved_ops(stage: law.StageOp) -> set[Operation]:
     """The sites, slots, loops and checks that cannot fail once everything before them has passed."""
-    analysis = _Ranges(stage)
+    analysis = Ranges(stage)
     analysis.visit(stage.body.block)
     return analysis.proved
 
@@ -53,11 +53,11 @@ def _whole(value: SSAValue) -> Interval:
 
 
 def _fits(value: SSAValue, interval: Interval) -> bool:
-    (low, high), (lowest, highest) = _in_integers(interval), _whole(value)
+    (low, high), (lowest, highest) = in_integers(interval), _whole(value)
     return lowest <= low and high <= highest
 
 
-def _in_integers(interval: Interval) -> Interval:
+def in_integers(interval: Interval) -> Interval:
     return bounds(interval[0])[0], bounds(interval[1])[1]
 
 
@@ -69,7 +69,7 @@ def _hull(first: Interval, second: Interval) -> Interval:
     return least(first[0], second[0]), greatest(first[1], second[1])
 
 
-class _Ranges:
+class Ranges:
     def __init__(self, stage: law.StageOp) -> None:
         self.stage = stage
         self.proved: set[Operation] = set()
@@ -157,6 +157,7 @@ class _Ranges:
 
     def visit(self, block: Block) -> None:
         for op in block.ops:
+            self.enter(op)
             match op:
                 case scf.IfOp():
                     self.visit_if(op)
@@ -183,6 +184,9 @@ class _Ranges:
                     self.assume(op.condition, True)
                 case _:
                     self.visit_other(op)
+
+    def enter(self, op: Operation) -> None:
+        """For a subclass that looks at what is known before each op."""
 
     def visit_other(self, op: Operation) -> None:
         self.known.update({result: self.compute(op) for result in op.results if _is_number(result)})
@@ -236,7 +240,7 @@ class _Ranges:
                 number = int(constant_value(op.result) or 0)
                 return number, number
             case law.LaneOp():
-                first, last = _in_integers(self.of(op.lane))
+                first, last = in_integers(self.of(op.lane))
                 present = topology.is_total(op.relation) and first >= 0 and last < op.relation.degree
                 return 0 if present else -(2**32), op.relation.codomain.size - 1
             case law.ExtentOp():
@@ -264,14 +268,14 @@ class _Ranges:
         return None
 
 
-class _Rounds(_Ranges):
+class _Rounds(Ranges):
     def __init__(self, stage: law.StageOp) -> None:
         super().__init__(stage)
         self.rounds: dict[Operation, int] = {}
 
     def visit_other(self, op: Operation) -> None:
         if isinstance(op, scf.ForOp):
-            (first, _), (_, end), (step, _) = (_in_integers(self.of(value)) for value in (op.lb, op.ub, op.step))
+            (first, _), (_, end), (step, _) = (in_integers(self.of(value)) for value in (op.lb, op.ub, op.step))
             (lower, below), (upper, above) = _less_constants(op.lb), _less_constants(op.ub)
             span = min(end - first, above - below) if lower is upper else end - first
             self.rounds[op] = max(0, -(-span // max(step, 1)))
@@ -308,7 +312,7 @@ def _binary(name: str, left: Interval, right: Interval, ordered: Callable[[int, 
         case "muli" if ordered(0, a) and ordered(0, c):
             return a * c, b * d
         case "muli":
-            corners = [x * y for x in _in_integers(left) for y in _in_integers(right)]
+            corners = [x * y for x in in_integers(left) for y in in_integers(right)]
             return min(corners), max(corners)
         case "minsi":
             return least(a, c), least(b, d)

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from xdsl.dialects import arith, scf
-from xdsl.dialects.builtin import UnknownLoc, i64
+from xdsl.dialects.builtin import UnknownLoc, i32, i64
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from localmath.dialects import law, limits, manifest, plan
 from localmath.dialects.facts import set_fact
-from localmath.dialects.scalars import constant_value, exposed_float, is_float, width
+from localmath.dialects.scalars import constant_value, exposed_float, is_float
 from localmath.passes.analysis import writes
+from localmath.passes.analysis.conversions import Conversions, is_checked_index
 from localmath.passes.analysis.gaps import idle_lane
-from localmath.passes.analysis.sites import StaticSite, is_proved, static_site
+from localmath.passes.analysis.sites import StaticSite, static_site
 from localmath.passes.analysis.slices import Slice
 from localmath.passes.analysis.usage import may_be_endless
 from localmath.passes.bufferize.storage import Storage
@@ -48,22 +50,6 @@ def _with_one_nan(b: Builder, x: SSAValue) -> SSAValue:
     return b.select(b.insert(arith.CmpfOp(x, x, "ord")).result, x, b.constant(math.nan, x.type))
 
 
-def _is_checked_index(value: SSAValue) -> bool:
-    """Whether every item uses an integer of 32 bits or more as an index. Once checked, it was not saturated.
-
-    TENTATIVE_CAP in expand-arith exceeds the largest size and offset together.
-    """
-    for use in value.uses if width(value.type) >= 32 else ():
-        op = use.operation
-        if isinstance(op, arith.ExtSIOp) and _is_checked_index(op.result):
-            return True
-        if isinstance(op, law.AtOp) and isinstance(op.parent_op(), law.StageOp) and most_items(op.place.size) < 2**30:
-            axis = use.index - 1
-            if axis not in op.wrapped and abs(op.offsets[axis]) < 2**29 and not is_proved(op):
-                return True
-    return False
-
-
 def _rounds_in(block: Block) -> int:
     """One, and at most how many the loops in it may make without a poll."""
     total = 1
@@ -82,6 +68,10 @@ class Body:
     def __init__(self, storage: Storage, b: Builder, part: Slice, item: Site) -> None:
         self.storage, self.b, self.part, self.item = storage, b, part, item
         self.values: dict[SSAValue, Any] = {}
+
+    @functools.cached_property
+    def conversions(self) -> Conversions:
+        return Conversions(self.part.stage)
 
     def bind_item(self) -> None:
         b, stage = self.b, self.part.stage
@@ -160,9 +150,12 @@ class Body:
                 operands = [values[value] for value in op.operands]
                 if (exposed := exposed_float(op)) is not None:
                     operands[exposed] = _with_one_nan(b, operands[exposed])
+                elif isinstance(op, arith.SIToFPOp) and self.conversions.has_narrow_source(op):
+                    operands = [b.convert(operands[0], i32)]
                 copy = type(op).create(operands=operands, result_types=op.result_types, properties=dict(op.properties))
-                if isinstance(op, arith.FPToSIOp) and _is_checked_index(op.result):
-                    set_fact(copy, "plan.indexes", True)
+                if isinstance(op, arith.FPToSIOp) and self.conversions.may_be_capped(op):
+                    set_fact(copy, "plan.tentative", True)
+                    set_fact(copy, "plan.indexes", is_checked_index(op.result) or None)
                 values[op.results[0]] = b.insert(copy).results[0]
 
     def look_up(self, op: law.RelationRead | law.CollectionRead) -> Sequence[Index]:

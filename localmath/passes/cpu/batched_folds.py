@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import i32
 from xdsl.ir import Operation, SSAValue
 
 from localmath.dialects import plan
+from localmath.passes.analysis.writes import EXACT_IN_ANY_ORDER
 from localmath.passes.cpu.columns import Batch
 from localmath.passes.emit.builder import Builder, Index
 from localmath.passes.emit.folds import Fold
@@ -24,7 +25,7 @@ _AHEAD = 96
 """Items between a prefetch and its use."""
 _SHORT_BATCH, _LONG_BATCH = 3 << 10, 48 << 10
 """In bytes. Prefetches run dry at the end of a batch, so they need a long one."""
-_PIECE = 64
+_PIECE, _HALVES = 64, (32, 16, 8, 4)
 _LONGEST_RUN = 4
 
 
@@ -109,6 +110,11 @@ class BatchedFold:
                 with b.when(self.is_large):
                     self.batch.fetch_next(b, first, _PIECE)
             piece = first, b.min(b.add(first, _PIECE), count)
+            if self._halves:
+                piece = (
+                    first,
+                    b.choose(b.compare("eq", b.sub(piece[1], first), _PIECE), lambda: self._halve(b, first), piece[1]),
+                )
             with b.when(self._may_change(b, totals, *piece)), b.loop(*piece) as position:
                 for write, total in enumerate(totals):
                     b.assign(total, self.rule.combine(b, b.held(total), self.batch.load(b, write, position)[1:]))
@@ -116,6 +122,22 @@ class BatchedFold:
             with b.when(self.rule.is_owned(b, destination)):
                 self.cells.store(b, b.held(total), destination)
         return []
+
+    @property
+    def _halves(self) -> bool:
+        """Float minima and maxima may go in any order, which a C compiler does not know."""
+        kinds = self.rule.facts.kinds
+        return EXACT_IN_ANY_ORDER.issuperset(kinds) and not {"minimumf", "maximumf"}.isdisjoint(kinds)
+
+    def _halve(self, b: Builder, first: Index) -> Index:
+        """Folds a whole piece's writes onto its first few, in vectors. Gives the end of those."""
+        for half in _HALVES:
+            with b.loop(0, half, independent=True) as k:
+                for write, columns in enumerate(self.batch.columns):
+                    low, high = (self.batch.load(b, write, b.add(b.add(first, k), side))[1:] for side in (0, half))
+                    for (array, member), value in zip(columns[1:], self.rule.combine(b, low, high), strict=True):
+                        array.store(b, value, b.add(first, k), member)
+        return b.add(first, _HALVES[-1])
 
     def _may_change(self, b: Builder, totals: list[list[SSAValue]], begin: Index, end: Index) -> SSAValue | None:
         """Whether any of some writes may win, asked in vectors: few of a long run do. None if the fold cannot tell."""

@@ -126,8 +126,6 @@ def _note_failures(sweep: plan.SweepOp, failed: SSAValue) -> bool:
     with at_end(sweep) as b:
         b.store(b.either(b.load(failed), b.convert(b.negate(b.load(passes)), i32)), failed)
     for op in inner:
-        if "plan.indexes" in op.attributes:
-            op.attributes["plan.tentative"] = op.attributes.pop("plan.indexes")
-        elif isinstance(op, plan.AssumeOp) and all(isinstance(use.operation, plan.EmitOp) for use in op.result.uses):
+        if isinstance(op, plan.AssumeOp) and all(isinstance(use.operation, plan.EmitOp) for use in op.result.uses):
             erase(op, op.value)
     return True

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import IntegerType, ModuleOp, i1, i8
+from xdsl.dialects.builtin import IntegerType, ModuleOp, i1, i8, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
@@ -12,6 +12,7 @@ from xdsl.rewriter import Rewriter
 from localmath.dialects.facts import fact, set_fact
 from localmath.dialects.scalars import constant_value, width
 from localmath.float_mode import in_default_float_mode
+from localmath.passes.analysis.conversions import CAP
 from localmath.passes.emit.builder import Builder, before
 from localmath.passes.kernels import kernels_of
 
@@ -21,16 +22,13 @@ _SHIFTS = (arith.ShLIOp, arith.ShRUIOp, arith.ShRSIOp)
 _TO_INTEGER = (arith.FPToSIOp, arith.FPToUIOp)
 _PARTIAL = frozenset((*_UNSIGNED, *_SIGNED, *_SHIFTS, *_TO_INTEGER))
 
-TENTATIVE_CAP = 1.75 * 2**30
-"""No checked index reaches it, with its offset, and it fits 32 bits."""
-
 
 @dataclass(frozen=True)
 class ExpandArith(ModulePass):
     """Guards each division, shift and conversion to an integer, so that it has the law's result for every operand.
 
-    The guarded op gets `plan.defined`. Safe constants need no guard, and a checked index (`plan.fits`,
-    `plan.tentative`) needs less.
+    The guarded op gets `plan.defined`. Safe constants need no guard, and an index that has been checked
+    (`plan.fits`), or whose size past a cap does not matter (`plan.tentative`), is converted in 32 bits.
     """
 
     name = "expand-arith"
@@ -110,8 +108,8 @@ def _to_integer(b: Builder, op: Operation) -> SSAValue:
     def masked(value: SSAValue, condition: SSAValue) -> SSAValue:
         return b.binary(arith.AndIOp, value, b.binary(arith.SubiOp, 0, b.convert(condition, value.type)))
 
-    def converted(pattern: SSAValue, fits: SSAValue) -> SSAValue:
-        return _defined(b, op, type_, b.bitcast(masked(pattern, fits), x.type))
+    def converted(pattern: SSAValue, fits: SSAValue, through: Attribute = type_) -> SSAValue:
+        return b.convert(_defined(b, op, through, b.bitcast(masked(pattern, fits), x.type)), type_)
 
     if type_ == i1:
         return holds("oge", 1) if isinstance(op, arith.FPToUIOp) else holds("ole", -1)
@@ -120,11 +118,11 @@ def _to_integer(b: Builder, op: Operation) -> SSAValue:
         inside = converted(pattern, b.all(holds("ogt", 0), holds("olt", limit)))
         return b.either(inside, masked(b.constant(-1, type_), holds("oge", limit)))
     if fact(op, "plan.fits"):  # or is NaN
-        return converted(pattern, holds("oeq"))
+        return converted(pattern, holds("oeq"), i32)
     if fact(op, "plan.tentative"):
         size = b.binary(arith.AndIOp, pattern, 2 ** (width(bits) - 1) - 1)
-        capped = b.binary(arith.MinUIOp, size, b.bitcast(b.constant(TENTATIVE_CAP, x.type), bits))
-        return converted(b.either(capped, b.binary(arith.XOrIOp, pattern, size)), holds("oeq"))
+        capped = b.binary(arith.MinUIOp, size, b.bitcast(b.constant(CAP, x.type), bits))
+        return converted(b.either(capped, b.binary(arith.XOrIOp, pattern, size)), holds("oeq"), i32)
     half = limit // 2
     is_low = holds("olt", -half)
     inside = converted(pattern, b.all(holds("olt", half), b.negate(is_low)))

@@ -31,6 +31,8 @@ class LowerFailure(PlanPass):
         if "failures" in facts:
             return
         failing = {enclosing(check, plan.KernelOp) for check in found}
+        for op in (op for kernel in failing if kernel for op in kernel.walk()):
+            op.attributes.pop("plan.tentative", None)  # a report gives the exact number
         failures: dict[str, tuple[int, dict[str, Any]]] = {}
         for check in found:
             assert isinstance(check, plan.CheckOp)
