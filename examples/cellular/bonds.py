@@ -17,7 +17,7 @@ def degree(state: State, i: int) -> int:
 
 
 def partners(state: State, i: int) -> Iterable[int]:
-    return (state.bonds[i][k] for k in lm.bounded(range(degree(state, i)), maximum=state.model.most_bonds))
+    return (state.bonds[i][k] for k in range(degree(state, i)))
 
 
 def bonding_law(state: State, contacts: Contacts, plan: lm.Field) -> lm.Law:

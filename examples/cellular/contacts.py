@@ -36,9 +36,7 @@ def bins_around(home: list[int], divisions: np.ndarray) -> Iterable[int]:
 
     def along(axis: int, outer: Iterable[int]) -> Iterable[int]:
         n = divisions[axis]
-        return (
-            index * n + (home[axis] + k - 1) % n for index in outer for k in lm.bounded(range(min(n, 3)), maximum=3)
-        )
+        return (index * n + (home[axis] + k - 1) % n for index in outer for k in range(min(n, 3)))
 
     indices = (0,)
     for axis in range(len(home)):
@@ -77,7 +75,7 @@ def contacts(state: State) -> Contacts:
     def list_neighbours(i: int) -> None:
         found, n = np.zeros(model.most_neighbours, np.int32), 0
         for index in bins_around(home(i), divisions[0]):
-            for j in lm.bounded(bins[index], maximum=model.capacity):
+            for j in bins[index]:
                 apart, reach = separation(model, position[i], position[j]), radius[i] + radius[j] + skin(model)
                 if j != i and apart @ apart < reach * reach:
                     assert n < model.most_neighbours, CROWDED
@@ -86,6 +84,6 @@ def contacts(state: State) -> Contacts:
         listed[i], count[i] = found, n
 
     def near(i: int) -> Iterable[int]:
-        return (listed[i][k] for k in lm.bounded(range(count[i]), maximum=model.most_neighbours))
+        return (listed[i][k] for k in range(count[i]))
 
     return Contacts(lm.sequence(find_largest, size_bins, fill_bins, list_neighbours), divisions, count, listed, near)

@@ -48,7 +48,7 @@ def raw_weights(model: Model, tables: Tables, radius: np.float32) -> Touched:
         return (
             (voxel * side + (firsts[axis] + k) % side, left - squares[axis, k])
             for voxel, left in outer
-            for k in lm.bounded(range(counts[axis]), maximum=model.window[axis])
+            for k in range(counts[axis])
             if left > squares[axis, k]
         )
 
@@ -74,7 +74,7 @@ def stored(state: State) -> Footprints:
         voxels[i], weights[i], count[i], scale[i] = found, raw, n, 1 / total
 
     def touched(i: int) -> Touched:
-        return ((voxels[i][k], weights[i][k] * scale[i]) for k in lm.bounded(range(count[i]), maximum=most))
+        return ((voxels[i][k], weights[i][k] * scale[i]) for k in range(count[i]))
 
     return Footprints(store_weights, touched)
 

@@ -12,7 +12,7 @@ import numpy as np
 import localmath as lm
 from examples.gallery.common import BadInput, Model, at_least, in_batches, launch, new_parser, picture
 
-CUTOFF, SKIN, DT, MOST_NEIGHBOURS = 3.0, 0.3, 0.004, 256
+CUTOFF, SKIN, DT, ROOM_PER_ATOM = 3.0, 0.3, 0.004, 256
 
 
 def read_xyz(path: Path) -> tuple[np.ndarray, tuple[float, ...]]:
@@ -57,7 +57,7 @@ def build(positions: np.ndarray, box: tuple[float, ...], temperature: float = 0.
     energy, potential, kinetic = lm.Field(atoms, np.float64), lm.Field(one, np.float64), lm.Field(one, np.float64)
     stale, rebuilds = lm.Field(one, np.bool_), lm.Field(one, np.int32)
     residents = lm.Collection(np.int32, atoms.size, groups=cells, provenance=False)
-    neighbours = lm.Collection(np.int32, atoms.size * MOST_NEIGHBOURS, groups=atoms, provenance=False)
+    neighbours = lm.Collection(np.int32, atoms.size * ROOM_PER_ATOM, groups=atoms, provenance=False)
 
     def separation(i: int, j: int) -> Any:
         apart = position[i] - position[j]
@@ -81,7 +81,7 @@ def build(positions: np.ndarray, box: tuple[float, ...], temperature: float = 0.
     @lm.law(atoms, gate=stale)
     def list_neighbours(i: int) -> None:
         for offset in nearby:
-            for j in lm.bounded(residents[cell_of(i, offset)], maximum=atoms.size):
+            for j in residents[cell_of(i, offset)]:
                 apart = separation(i, j)
                 if j != i and apart @ apart < (CUTOFF + SKIN) ** 2:
                     neighbours.append(j, group=i)
@@ -89,7 +89,7 @@ def build(positions: np.ndarray, box: tuple[float, ...], temperature: float = 0.
     @lm.law(atoms)
     def interact(i: int) -> None:
         push, share = np.zeros(3), 0.0
-        for j in lm.bounded(neighbours[i], maximum=MOST_NEIGHBOURS):
+        for j in neighbours[i]:
             apart = separation(i, j)
             if apart @ apart < CUTOFF**2:
                 inverse = 1 / (apart @ apart)

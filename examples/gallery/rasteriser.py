@@ -51,7 +51,7 @@ def build(points: np.ndarray, normals: np.ndarray, faces: np.ndarray, side: int)
         return (a[0] - x) * (b[1] - y) - (b[0] - x) * (a[1] - y)
 
     def pixels_between(a: Any, b: Any, c: Any) -> Any:
-        return lm.bounded(range(int(max(min(a, b, c), 0)), int(min(max(a, b, c) + 1, side))), maximum=side)
+        return range(int(max(min(a, b, c), 0)), int(min(max(a, b, c) + 1, side)))
 
     @lm.law(triangles)
     def draw(t: int) -> None:
