@@ -47,6 +47,7 @@ from localmath.frontend.stages.publications import (
     unique,
 )
 from localmath.frontend.stages.reads import count, samples, source_position
+from localmath.frontend.stages.rotation import rotate
 from localmath.frontend.stages.writes import check, halt_when
 from localmath.frontend.trace.series import bounded, span
 
@@ -115,6 +116,7 @@ __all__ = [
     "reduce",
     "repeat",
     "resolve",
+    "rotate",
     "samples",
     "sequence",
     "source_position",

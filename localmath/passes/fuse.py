@@ -14,6 +14,7 @@ from localmath.float_mode import in_default_float_mode
 from localmath.passes.analysis import writes
 from localmath.passes.analysis.dependencies import can_fail, graph, sequences, steps_of
 from localmath.passes.analysis.fingerprint import vouch
+from localmath.passes.analysis.rotations import rotation_of
 from localmath.passes.analysis.sites import own_site, site_of
 from localmath.passes.analysis.usage import is_temporary, usage
 from localmath.passes.footprint import annotate, describe
@@ -109,6 +110,8 @@ class _Group:
         pins = {law.pin_of(first), law.pin_of(second)} - {Pin()}
         if len(pins) > 1 or not all(pin.fuse for pin in pins):
             return "a pin keeps it apart from the stage before"
+        if any((rotation := rotation_of(stage)) and rotation.is_pure for stage in (first, second)):
+            return "it, or the stage before, only rotates fields, which takes no time in a repeat"
         if later.fails:
             return "it can fail, and the stage before must be published even then"
         if not (first.runs_every_item and second.runs_every_item) or first.ordered or second.ordered:

@@ -73,6 +73,7 @@ class StageSchedule:
     tiled_stages: int = 0
     tile: tuple[int, ...] = ()
     tiled: str = ""
+    rotates: bool = False
     lines: tuple[int, ...] = ()
     front: tuple[int, ...] = ()
 

@@ -39,6 +39,7 @@ MARKS = {
     "plan.work": "A size: with less than twice the manifest's `grain`, the kernel wakes no other thread",
     "plan.bytes": "A size: with more than the manifest's `cache`, the kernel's stores may go past the cache",
     "plan.numbers": "What failures and sources call the items: the first one's number, and each axis's step",
+    "plan.rotates": "The map of a tile only passes elements round in cycles, so its memories trade planes instead",
     "plan.always": "The step runs even after a failure",
     "plan.independent": "Neighbouring points may share a vector",
     "plan.cold": "The kernel only reports a failure",

@@ -106,6 +106,15 @@ def private_site(port: law.Port) -> StaticSite | None:
     return site
 
 
+def writes_every_item(port: law.Port) -> bool:
+    """Whether, with the gate open, each item of the domain replaces its own element and nothing else changes."""
+    stage = law.stage_of(port)
+    if not isinstance(port, law.UniqueOp) or port.blank is not None:
+        return False
+    own = private_site(port) == own_site(stage)
+    return own and stage.runs_every_item and not stage.is_stepped and write_counts(port.publishes)[0] > 0
+
+
 def can_conflict(port: law.Port) -> bool:
     return isinstance(port, law.UniqueOp) and bool(port.publishes) and not (private_site(port) or never_collide(port))
 

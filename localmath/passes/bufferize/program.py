@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
@@ -13,14 +14,17 @@ from localmath.dialects import law, manifest, plan
 from localmath.dialects.facts import set_fact
 from localmath.dialects.law import schedule_of
 from localmath.passes.analysis import writes
+from localmath.passes.analysis.dependencies import steps_of
 from localmath.passes.analysis.sites import Box
 from localmath.passes.bufferize.ranks import communicate
+from localmath.passes.bufferize.rotation import Rotor
 from localmath.passes.bufferize.stage import Stage
 from localmath.passes.bufferize.storage import Storage
 from localmath.passes.bufferize.walk import Walk
 from localmath.passes.emit.builder import Builder, Index
 from localmath.passes.emit.memory import Array, Elements
 from localmath.passes.emit.steps import Plan, Steps
+from localmath.passes.schedule.rotations import rotations_in
 from localmath.passes.schedule.tiles import Run
 from localmath.sizes import at_most
 
@@ -33,26 +37,40 @@ class Program:
         self.numbers = {stage: number for number, stage in enumerate(law.stages_in(module))}
         self.spares: dict[law.Store, tuple[Elements, int]] = {}
         """For a field that alternates: the memory that it is not in, and the status word set while it is away."""
+        self.homes: dict[law.Store, Elements] = {}
+        """Where such a field was when its repeat began."""
 
-    def sequence(self, parent: ModuleOp | law.RepeatOp) -> None:
-        ops = iter([op for op in parent.body.ops if isinstance(op, law.Step)])
+    def sequence(self, parent: ModuleOp | law.RepeatOp, rotors: Sequence[Rotor] = ()) -> None:
+        ops, by_stage = iter(steps_of(parent)), {rotor.rotation.stage: rotor for rotor in rotors}
         for op in ops:
             self.steps.location = op.location
-            if isinstance(op, law.StageOp) and (count := schedule_of(op).tiled_stages):
-                run = Run([op, *itertools.islice(ops, count - 1)], repeats=False)  # type: ignore[list-item]
-                self.tiles(run, plan.Tiling(schedule_of(op).tile, tuple(run.periodic)))
-            elif isinstance(op, law.StageOp):
-                turning = [port.store for port in law.ports_of(op) if schedule_of(port).alternates]
-                with self.stage(op, turning):
-                    elsewhere = {store: self.spares[store][0] for store in turning}
-                    for store in turning:
-                        if _writers(parent, store) > 1:
-                            self.copy_rim(store, op.box)
-                    (Walk if op.ordered else Stage)(self.storage, self.steps, op, elsewhere).lower(self.declared)
-            elif isinstance(op, law.RepeatOp):
-                self.repeat(op)
-            elif isinstance(op, law.Transfer):
-                communicate(self.storage, self.steps, op)
+            count = schedule_of(op).tiled_stages if isinstance(op, law.StageOp) else 0
+            together = [op, *itertools.islice(ops, max(count - 1, 0))]
+            with ExitStack() as debts:
+                for rotor in rotors:
+                    debts.enter_context(rotor.around(together))
+                if count:
+                    run = Run(together, repeats=False)  # type: ignore[arg-type]
+                    self.tiles(run, plan.Tiling(schedule_of(run.stages[0]).tile, tuple(run.periodic)))
+                elif isinstance(op, law.StageOp) and op in by_stage:
+                    with self.stage(op, []):
+                        by_stage[op].turn()
+                else:
+                    self.step(parent, op)
+
+    def step(self, parent: ModuleOp | law.RepeatOp, op: law.Step) -> None:
+        if isinstance(op, law.StageOp):
+            turning = [port.store for port in law.ports_of(op) if schedule_of(port).alternates]
+            with self.stage(op, turning):
+                elsewhere = {store: self.spares[store][0] for store in turning}
+                for store in turning:
+                    if _writers(parent, store) > 1:
+                        self.copy_rim(store, op.box)
+                (Walk if op.ordered else Stage)(self.storage, self.steps, op, elsewhere).lower(self.declared)
+        elif isinstance(op, law.RepeatOp):
+            self.repeat(op)
+        elif isinstance(op, law.Transfer):
+            communicate(self.storage, self.steps, op)
 
     @contextmanager
     def stage(self, op: law.StageOp, turning: list[law.Store]) -> Iterator[None]:
@@ -67,7 +85,7 @@ class Program:
                         spare, away = self.spares[store]
                         self.spares[store] = storage.source(store), away
                         storage.moved = storage.moved | {store: spare}
-                        steps.set(b, away, int(spare is not storage.home(store)))
+                        steps.set(b, away, int(spare is not self.homes[store]))
 
     def copy_rim(self, store: law.Store, box: Box) -> None:
         """Gives the spare what a stage over a box does not write."""
@@ -88,6 +106,8 @@ class Program:
         with self.stage(run.stages[0], run.carried), self.steps.within(plan.TilesOp(operands, tiling)):
             for stage in run.stages:
                 Stage(self.storage, self.steps, stage).map(stage.box)
+                if stage in run.rotating and self.steps.block.last_op:
+                    set_fact(self.steps.block.last_op, "plan.rotates", True)
 
     def repeat(self, repeat: law.RepeatOp) -> None:
         steps, storage, schedule = self.steps, self.storage, schedule_of(repeat)
@@ -99,10 +119,12 @@ class Program:
             turning = {store: writes.whole(store) for store in run.carried}
         for store, box in turning.items():
             spare = steps.like(f"{store.label.data}.spare", storage.source(store))
-            self.spares[store] = spare, steps.word()
+            self.spares[store], self.homes[store] = (spare, steps.word()), storage.source(store)
             self.copy_rim(store, box)
+        rotors = [Rotor(storage, steps, rotation) for rotation in ([] if run else rotations_in(repeat))]
+        period = math.lcm(2 if turning else 1, *(rotor.rotation.period for rotor in rotors))
         rounds = _Rounds(storage, steps, repeat)
-        bound = None if repeat.rounds is None else -(-repeat.rounds // (2 * depth if turning else depth))
+        bound = None if repeat.rounds is None else -(-repeat.rounds // (period * depth))
         loop = plan.RepeatOp(rounds.going, bound)
         set_fact(loop, "plan.early", True if repeat.until else None)
 
@@ -110,7 +132,7 @@ class Program:
             if run:
                 self.tiles(run, plan.Tiling(schedule.tile, tuple(run.periodic), depth, rounds.left), rounds.index)
             else:
-                self.sequence(repeat)
+                self.sequence(repeat, rotors)
             rounds.count(depth)
 
         outside = storage.rounds
@@ -118,10 +140,12 @@ class Program:
             storage.rounds = outside | {repeat.index: rounds.index}
         with steps.within(loop):
             one_way_round()
-            if turning:
+            for _ in range(period - 1):
                 with steps.within(plan.GuardOp(rounds.going)):
                     one_way_round()
         storage.rounds = outside
+        for rotor in rotors:
+            rotor.go_home()
         for store, box in turning.items():
             spare, away = self.spares.pop(store)
             with steps.within(plan.GuardOp(away)), steps.always():

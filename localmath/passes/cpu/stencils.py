@@ -9,6 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind
 
 from localmath.dialects import plan
+from localmath.dialects.facts import fact
 from localmath.passes.analysis.sites import meets_shifted
 from localmath.passes.emit.memory import Access
 from localmath.passes.emit.slices import Slice
@@ -55,6 +56,19 @@ class Stencil:
         self.turns = {access.memory for access, _ in around} & {*self.written}
         """What it reads around an item and replaces: a tile has two planes for each."""
 
+    def cycles(self) -> list[list[Memory]]:
+        """Of a map that rotates: each memory takes the elements of the next."""
+        firsts = {memory: self.loads.get(emit.values[0].owner) for emit, memory in self.emits.items()}  # type: ignore[arg-type]
+        sources = {memory: found[0].memory for memory, found in firsts.items() if found and not any(found[1])}
+        self.op.require({*sources.values()} == {*self.written}, "it does not pass elements round in cycles")
+        cycles: list[list[Memory]] = []
+        for memory in self.written:
+            cycles.append([])
+            while memory in sources:
+                cycles[-1].append(memory)
+                memory = sources.pop(memory)
+        return [*filter(None, cycles)]
+
 
 class Stencils:
     def __init__(self, op: plan.TilesOp) -> None:
@@ -64,7 +78,16 @@ class Stencils:
         self.spares = dict(zip(memories(op.carried), memories(op.spares), strict=True))
         self.hidden, self.copied, self.fetched = map(memories, (op.hidden, op.copied, op.fetched))
         self.held, self.shape, self.periodic = [*written, *self.copied], maps[0].shape, op.tiling.data.periodic
-        self.stages = [Stencil(inner, self.held, op) for inner in maps]
+        self.stages: list[Stencil] = []
+        self.cycles: dict[Memory, tuple[list[Memory], int]] = {}
+        """For a memory that rotates: its cycle, and how many stages of a round come before the turn."""
+        for inner in maps:
+            stage = Stencil(inner, self.held, op)
+            if fact(inner, "plan.rotates"):
+                self.cycles |= {memory: (cycle, len(self.stages)) for cycle in stage.cycles() for memory in cycle}
+            else:
+                self.stages.append(stage)
+        op.require(self.stages, "some map does more than rotate")
         self.writers = {memory: [stage for stage in self.stages if memory in stage.written] for memory in written}
         self.reach = [sum(steps) for steps in zip(*(stage.radius for stage in self.stages), strict=True)]
         self.lag = max(stage.radius[0] for stage in self.stages)

@@ -64,10 +64,21 @@ class Tiles:
         if self.has_front:
             room[0] = self.ring = (tiling.rounds * len(run.stages) + 1) * run.lag + 1
         self.flips = {store: sum(store in stage.turns for stage in run.stages) for store in run.held}
-        self.tiles = {
-            store: steps.like("tile", Elements.of(store.arrays), (self.workers * (2 if flips else 1), *room))
-            for store, flips in self.flips.items()
-        }
+        self.tiles: dict[Memory, Elements] = {}
+        for store in run.held:
+            if store not in self.tiles:
+                tile = steps.like("tile", Elements.of(store.arrays), (self.workers * self._planes(store), *room))
+                self.tiles |= dict.fromkeys(run.cycles[store][0] if store in run.cycles else [store], tile)
+
+    def _planes(self, store: Memory) -> int:
+        return len(self.run.cycles[store][0]) if store in self.run.cycles else 2 if self.flips[store] else 1
+
+    def _turned(self, b: Builder, store: Memory, rounds: Index, stages: int | None = None, written: int = 0) -> Index:
+        """How many planes a store has moved on by after some rounds, and then for one stage's reads or writes."""
+        if store in self.run.cycles:
+            return b.add(rounds, int(stages is not None and stages >= self.run.cycles[store][1]))
+        done = self.run.stages[: 0 if stages is None else stages + written]
+        return b.add(b.mul(rounds, self.flips[store]), sum(store in stage.turns for stage in done))
 
     def sweep(self, outside: Steps) -> None:
         """Each carried field is left, whole, in its spare."""
@@ -149,7 +160,8 @@ class Tiles:
         return [b.shift(b.add(x, origin), 0, extent if wraps else None) for x, origin, extent, wraps in axes]
 
     def _site(self, b: Builder, store: Memory, turned: Index, point: Sequence[Index]) -> Site:
-        plane = b.add(b.mul(self.worker, 2), b.rem(turned, 2)) if self.flips[store] else self.worker
+        planes, start = self._planes(store), self.run.cycles[store][0].index(store) if store in self.run.cycles else 0
+        plane = b.add(b.mul(self.worker, planes), b.rem(b.add(turned, start), planes))
         first, *others = point
         return Site(self.tiles[store].shape, (plane, b.rem(first, self.ring) if self.has_front else first, *others))
 
@@ -182,7 +194,7 @@ class Tiles:
 
     def _store(self, b: Builder, store: Memory, target: Memory, box: Box, rounds: Index) -> None:
         with self._points(b, self._region(b, [0] * len(box), box)) as point:
-            values = self.tiles[store].load(b, self._site(b, store, b.mul(rounds, self.flips[store]), point))
+            values = self.tiles[store].load(b, self._site(b, store, self._turned(b, store, rounds), point))
             Elements.of(target.arrays).store(
                 b, values, Site(self.run.shape, tuple(map(b.add, point, self.origin))), stream=True
             )
@@ -194,11 +206,8 @@ class Tiles:
             b.add(b.mul(steps_after, reach), sum(r[axis] for r in later)) for axis, reach in enumerate(run.reach)
         ]
 
-        def turned(store: Memory, stages: int) -> Index:
-            return b.add(b.mul(step, self.flips[store]), sum(store in done.turns for done in run.stages[:stages]))
-
         def locate(store: Memory, point: Sequence[Index], offsets: Sequence[int]) -> Site:
-            return self._site(b, store, turned(store, position), [*map(b.add, point, offsets)])
+            return self._site(b, store, self._turned(b, store, step, position), [*map(b.add, point, offsets)])
 
         def evaluate(point: Sequence[Index]) -> None:
             def visit(op: Operation, inputs: list[SSAValue]) -> Sequence[SSAValue]:
@@ -215,7 +224,8 @@ class Tiles:
             results = {store: [*map(b.local, self.tiles[store].types)] for store in stage.written}
             stage.part.copy(b, self._in_space(b, point), visit)
             for store, variables in results.items():
-                self.tiles[store].store(b, b.held(variables), self._site(b, store, turned(store, position + 1), point))
+                there = self._site(b, store, self._turned(b, store, step, position, written=1), point)
+                self.tiles[store].store(b, b.held(variables), there)
 
         def place(row: Row, column: Index) -> tuple[Array, Site]:
             site = locate(row.memory, [*outer_point, column], [*row.offsets, 0])

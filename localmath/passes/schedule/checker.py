@@ -17,7 +17,7 @@ from localmath.dialects.law.schedules import WIDEST_TILE, Pin, recorded
 from localmath.dialects.locations import error_at
 from localmath.dialects.plan import VECTOR
 from localmath.passes.analysis.dependencies import sequences, steps_of
-from localmath.passes.schedule import choice, dependencies, layouts, tiles, walks
+from localmath.passes.schedule import choice, dependencies, layouts, rotations, tiles, walks
 from localmath.passes.schedule.description import describe
 from localmath.passes.schedule.strategies import REFINEMENTS, STRATEGIES, WITH_COPIES, allows, obstacle, snapshots
 from localmath.sizes import (
@@ -46,6 +46,9 @@ def check(module: ModuleOp) -> None:
         _check_stage(stage, options)
     for parent in sequences(module):
         _check_tiles(parent, options)
+    for stage in law.stages_in(module):
+        if schedule_of(stage).rotates and not schedule_of(stage).tiled and (lack := rotations.obstacle(stage)):
+            raise _refusal(stage, f"this stage cannot have `rotates` unless {lack}", hint="remove `rotates`")
     for op in module.walk():
         if "pin" in op.attributes:
             _check_pin(op)
@@ -161,6 +164,9 @@ def _check_run(holder: law.StageOp | law.RepeatOp, steps: list[law.Step], option
         decide(stage, tiled=how)
     if lack := tiles.obstacle(steps, options, holder if isinstance(holder, law.RepeatOp) else None):
         raise _refusal(holder, f"this cannot be tiled unless {lack}", hint="remove the `tile`")
+    rotating = tiles.Run(stages, repeats=isinstance(holder, law.RepeatOp)).rotating
+    for stage in stages:
+        decide(stage, rotates=stage in rotating)
     tile = schedule_of(holder).tile
     *outer, last = (n if isinstance(n, int) else WIDEST_TILE for n in stages[0].domain.shape)
     widest = (*outer, -(-last // VECTOR) * VECTOR)

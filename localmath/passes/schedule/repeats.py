@@ -1,4 +1,4 @@
-"""What spans several stages: tiles across stencils and rounds, and buffers that take turns."""
+"""What spans several stages: tiles across stencils and rounds, and buffers that take turns or rotate."""
 
 import dataclasses
 import itertools
@@ -9,7 +9,7 @@ from localmath.dialects import law
 from localmath.dialects.law import Options, decide, pin_of, schedule_of
 from localmath.passes.analysis.dependencies import sequences, steps_of
 from localmath.passes.analysis.sites import volume
-from localmath.passes.schedule import tiles
+from localmath.passes.schedule import rotations, tiles
 from localmath.passes.schedule.choice import ASKED_FOR
 from localmath.passes.schedule.strategies import allows
 from localmath.sizes import typical
@@ -27,6 +27,8 @@ def choose(module: ModuleOp, options: Options) -> None:
         for stage in (step for step in steps_of(parent) if isinstance(step, law.StageOp)):
             for port in law.ports_of(stage):
                 _alternate(port, options, doubles)
+        if isinstance(parent, law.RepeatOp):
+            rotations.choose(parent, options)
 
 
 def _tile_in_time(repeat: law.RepeatOp, options: Options) -> bool:
@@ -66,7 +68,7 @@ def _tiling(run: tiles.Run, rounds: int | None, options: Options) -> tiles.Tilin
 def _share_tiles(run: tiles.Run, how: str, options: Options) -> None:
     workers = next((count for stage in run.stages if (count := pin_of(stage).workers)), options.threads)
     for stage in run.stages:
-        decide(stage, tiled=how, workers=workers)
+        decide(stage, tiled=how, workers=workers, rotates=stage in run.rotating)
 
 
 def _alternate(port: law.Port, options: Options, is_cheap: bool) -> None:

@@ -14,9 +14,10 @@ from localmath.dialects import law, plan
 from localmath.dialects.law import Options, schedule_of
 from localmath.dialects.law.schedules import PortSchedule
 from localmath.passes.analysis import regions, writes
-from localmath.passes.analysis.sites import items_of, own_site, site_of
+from localmath.passes.analysis.sites import items_of, site_of
 from localmath.passes.analysis.slices import Slice
 from localmath.passes.analysis.usage import checks, usage
+from localmath.passes.analysis.writes import writes_every_item
 from localmath.sizes import (
     Extent,
     most_items,
@@ -58,15 +59,6 @@ def is_prefilled(port: law.Port) -> bool:
     """Whether a direct port's fill or seed needs a pass of its own, as the items do not visit every destination."""
     site = writes.private_site(port)
     return port.blank is not None and not (site and site.covers and law.stage_of(port).runs_every_item)
-
-
-def writes_every_item(port: law.Port) -> bool:
-    """Whether, with the gate open, each item of the domain replaces its own element and nothing else changes."""
-    stage = law.stage_of(port)
-    if not isinstance(port, law.UniqueOp) or port.blank is not None:
-        return False
-    own = writes.private_site(port) == own_site(stage)
-    return own and stage.runs_every_item and not stage.is_stepped and writes.write_counts(port.publishes)[0] > 0
 
 
 def assigns_every_item(port: law.Port) -> bool:

@@ -12,6 +12,7 @@ from localmath.dialects.law import Options, schedule_of
 from localmath.dialects.plan import VECTOR
 from localmath.passes.analysis import topology
 from localmath.passes.analysis.dependencies import can_fail
+from localmath.passes.analysis.rotations import rotation_of
 from localmath.passes.analysis.sites import StaticSite, meets_shifted
 from localmath.passes.analysis.usage import is_temporary, usage
 from localmath.passes.schedule.strategies import assigns_every_item, cost
@@ -67,7 +68,7 @@ class Run:
     """Consecutive stages, and what a tile of them holds."""
 
     def __init__(self, stages: Sequence[law.StageOp], repeats: bool) -> None:
-        self.stages, self.shape = stages, stages[0].domain.shape
+        self.stages, self.shape, self.repeats = stages, stages[0].domain.shape, repeats
         self.reads = [usage(stage).reads for stage in stages]
         self.writers: dict[law.Store, list[law.StageOp]] = {}
         self.ports = [port for stage in stages for port in law.ports_of(stage)]
@@ -127,8 +128,18 @@ class Run:
     def workers(self) -> int:
         return max(schedule_of(stage).workers for stage in self.stages)
 
+    @functools.cached_property
+    def rotating(self) -> list[law.StageOp]:
+        """Stages that a tile need not run, since their fields can trade its planes."""
+        taken, found = {store for stage in self.stages for store in self.turns(stage)}, []
+        for rotation in map(rotation_of, self.stages if self.repeats else ()):
+            if rotation and rotation.is_pure and taken.isdisjoint(rotation.fields):
+                taken.update(rotation.fields)
+                found.append(rotation.stage)
+        return found if len(found) < len(self.stages) else []
+
     def ring(self, rounds: int) -> int:
-        return (rounds * len(self.stages) + 1) * self.lag + 1
+        return (rounds * (len(self.stages) - len(self.rotating)) + 1) * self.lag + 1
 
     def turns(self, stage: law.StageOp) -> list[law.Store]:
         """The fields that a stage reads around an item and replaces: a tile has two planes for each."""
@@ -163,11 +174,12 @@ def best_tiling(run: Run, rounds: int | None, options: Options) -> Tiling | None
     moved = sum(
         store.dtype.itemsize
         for stage, reads in zip(run.stages, run.reads, strict=True)
+        if not rotation_of(stage)
         for store in (*reads, *(port.store for port in law.ports_of(stage)))
     )
     if size * moved <= options.cache // 2:
         return None
-    work = sum(cost(stage.body.block) for stage in run.stages)
+    work = sum(cost(stage.body.block) for stage in run.stages if stage not in run.rotating)
     doubled = {store for stage in run.stages for store in run.turns(stage)}
     held = sum(store.dtype.itemsize * (1 + (store in doubled)) for store in run.held)
     loaded = sum(store.dtype.itemsize for store in {store for reads in run.reads for store in reads} - set(run.hidden))
