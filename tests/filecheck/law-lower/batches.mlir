@@ -34,7 +34,7 @@ builtin.module attributes {law.version = 1} {
 // Both writes go through one view of the copy. The destination changes only after a failure would be reported.
 // CHECK-LABEL: stages = [{name = "spread"
 // CHECK-SAME: kernels = ["fold", "report", "settle"]
-// CHECK: arith.fptosi {{.*}} {plan.tentative = true}
+// CHECK: arith.fptosi {{.*}} {plan.tentative = true, plan.indexes = true}
 // CHECK: memref.subview {{.*}} [2, 1] [1, 1]
 // CHECK-NOT: memref.store {{.*}} %bins[
 // CHECK: plan.kernel "settle"
