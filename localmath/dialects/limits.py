@@ -31,5 +31,7 @@ TABLE = 2**20
 """Entries of a NumPy array that a stage captures."""
 TRACE_STEPS = 1_000_000
 """Expressions and ops that building one stage may visit."""
+PRINTS = 10_000
+"""Lines that one execution keeps. It counts the others."""
 WORKSPACE = 2**42
 """Bytes."""

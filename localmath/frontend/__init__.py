@@ -34,6 +34,7 @@ from localmath.frontend.library.indexing import put, take
 from localmath.frontend.library.iterators import cond, loop, while_loop
 from localmath.frontend.notation.decorators import law, ordered
 from localmath.frontend.stages.domains import CollectionCount, Control, interior, periodic
+from localmath.frontend.stages.printing import show
 from localmath.frontend.stages.publications import (
     EXISTING,
     PRESERVE,
@@ -119,6 +120,7 @@ __all__ = [
     "rotate",
     "samples",
     "sequence",
+    "show",
     "source_position",
     "span",
     "take",

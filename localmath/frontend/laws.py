@@ -28,6 +28,7 @@ from localmath.frontend.descriptors.base import Frozen
 from localmath.frontend.descriptors.declarations import Declarations, descriptors_of, extents_of
 from localmath.frontend.descriptors.extents import Extent, plain, size_argument
 from localmath.frontend.descriptors.parameters import join_parameters
+from localmath.frontend.descriptors.stores import PRINTS
 from localmath.frontend.errors import brief, caller_origin, refusal, require, require_instance, whole_number
 from localmath.frontend.trace.dispatch import DISPATCH
 from localmath.frontend.trace.watches import Watch, distinct, require_unchanged
@@ -174,8 +175,9 @@ class Law:
                 part.body._copy_steps(scope, loop.body.block)
                 block.add_op(loop)
                 continue
+            descriptors = part.descriptors | {ops.PRINTED: PRINTS}
             handles: dict[SSAValue, SSAValue] = {
-                op.handle: scope.handle(part.descriptors[name]) for name, op in ops.declarations(part.module).items()
+                op.handle: scope.handle(descriptors[name]) for name, op in ops.declarations(part.module).items()
             }
             steps = [op.clone(handles) for op in part.module.ops if not isinstance(op, ops.Declaration)]
             if part.extents:

@@ -25,6 +25,7 @@ from localmath.runtime.cpu.precompiled import PrecompiledEngine
 from localmath.runtime.engine import Backend, Engine, Program
 from localmath.runtime.lowering import Observer, lower, printing
 from localmath.runtime.memory.arrays import Array
+from localmath.runtime.printing import with_printing
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,12 +111,12 @@ class Compilation:
             if isinstance(self.engine, Engine):
                 engine, code, manifest, report = self.code()
                 manifest = manifest.at(extents)
-                return engine.start(code, manifest, buffers_for(manifest), latch), report
+                storage = buffers_for(manifest)
+                return with_printing(engine.start(code, manifest, storage, latch), engine, manifest, storage), report
             from localmath.runtime.reference import InterpretedProgram
 
-            return InterpretedProgram(
-                self.module, self.manifest, buffers_for(self.manifest), latch
-            ), _nothing_compiled()
+            program = InterpretedProgram(self.module, self.manifest, storage := buffers_for(self.manifest), latch)
+            return with_printing(program, self.engine, self.manifest, storage), _nothing_compiled()
         except MemoryError as error:
             raise refusal("memory", "the plan does not fit in memory", actual=str(error) or None) from None
 

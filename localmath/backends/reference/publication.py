@@ -217,6 +217,18 @@ class Collect(Publication):
             column[:live] = [key[position] for key in keys]
 
 
+class Printed(Collect):
+    """Records past the capacity are only counted."""
+
+    def check_capacity(self) -> None:
+        pass
+
+    def commit(self) -> None:
+        count, elements = self.snapshot.collection(self.store).count, [record.element for record in self.records]
+        self.snapshot.publish(self.store, dict(zip(range(count[0], self.store.size), elements, strict=False)))
+        count[0] += len(elements)
+
+
 class Keyed(Publication):
     """A dict of records, by the rank of their keys."""
 
@@ -274,7 +286,7 @@ def publication_of(port: law.Port, snapshot: Snapshot, compile_block: Compile) -
     if isinstance(port, law.ReduceOp) and port.order == "tree":
         return TreeReduce(port, snapshot, compile_block)
     kinds: dict[str, Any] = {kind.__name__.lower(): kind for kind in (Unique, Reduce, Resolve, Collect, Keyed, State)}
-    return kinds[port.law](port, snapshot, compile_block)
+    return (Printed if port.prints else kinds[port.law])(port, snapshot, compile_block)
 
 
 def settle(publications: Sequence[Publication]) -> None:

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import sys
 from argparse import Namespace
 from pathlib import Path
+
+from xdsl.dialects.builtin import ModuleOp
 
 from localmath.cli.export.c_text import law_name
 from localmath.cli.export.device import device_files
@@ -14,8 +17,18 @@ from localmath.cli.files import read_law, write_text
 from localmath.cli.models import lowered, target_of, with_storage
 from localmath.cli.targets import MACHINES
 from localmath.diagnostics import LocalMathError
+from localmath.dialects.law import ports_of, stages_in
 from localmath.dialects.manifest import Manifest
 from localmath.runtime.lowering import printing
+
+
+def _drop_prints(module: ModuleOp) -> bool:
+    """Python formats the lines, and exported code has none. Gives whether there were any."""
+    ports = [port for stage in stages_in(module) for port in ports_of(stage) if port.prints]
+    for op in [op for port in ports for op in (*port.publishes, port)]:
+        op.detach()
+        op.erase()
+    return bool(ports)
 
 
 def command(options: Namespace) -> None:
@@ -27,6 +40,8 @@ def command(options: Namespace) -> None:
         with_storage(source, options.temporary, options.extent),
         MACHINES.get(options.target) or target_of(source),
     )
+    if not source.is_lowered and _drop_prints(law):
+        print("note: the law prints, which exported code leaves out", file=sys.stderr)
     module = lowered(source, law, target, options)
     with printing(source):
         files = (

@@ -35,6 +35,7 @@ from localmath.dialects.law.ports import (
     ports_of,
     producers_of,
 )
+from localmath.dialects.law.printing import PRINTED, PRINTED_RECORD
 from localmath.dialects.law.ranks import ExchangeOp, GatherOp, MoveOp, Transfer
 from localmath.dialects.law.reads import (
     ArrayOp,

@@ -24,6 +24,7 @@ from localmath.dialects.law.base import (
     sizes_of,
 )
 from localmath.dialects.law.elements import ElementAttr, components
+from localmath.dialects.law.printing import PRINTED, PRINTED_RECORD
 from localmath.dialects.law.syntax import Element, OneSize, SizeList
 from localmath.dialects.scalars import DTYPE_NAMES
 from localmath.sizes import bounds, may_be_at_most
@@ -44,6 +45,7 @@ class Declaration(LawOperation):
 
     def verify_(self) -> None:
         self.require(isinstance(self.parent_op(), ModuleOp), "a declaration belongs at the top of the module")
+        self.require(self.label.data != PRINTED or isinstance(self, CollectionOp), "this name is for what is printed")
 
 
 @irdl_op_definition
@@ -144,6 +146,10 @@ class CollectionOp(Store):
         self.declare(label, [groups], element=ElementAttr(dtype), capacity=size_attribute(capacity), **flags)
 
     @property
+    def is_printed(self) -> bool:
+        return self.label.data == PRINTED
+
+    @property
     def key_scalars(self) -> tuple[np.dtype, ...]:
         """The types of the leading scalars of a record that are its key."""
         return components(self.dtype["key"]) if self.keyed else ()
@@ -164,6 +170,12 @@ class CollectionOp(Store):
         self.require(
             not self.groups or may_be_at_most(self.groups.size, limits.TABLE_ROWS), "there are too many groups"
         )
+        if self.is_printed:
+            is_plain = self.dtype == PRINTED_RECORD and not (self.groups or self.provenance)
+            self.require(is_plain and isinstance(self.size, int), "this name is for what is printed")
+            users = [use.operation for use in self.handle.uses]
+            appends = all(op.name == "law.collect" and [*op.properties] == ["keep"] for op in users)
+            self.require(appends, "what is printed is only appended to, with `keep` and no keys")
         if self.keyed:
             self.require(self.dtype.names == ("key", "value"), "a keyed collection's record is a key and a value")
             self.require(not self.groups and not self.provenance, "a keyed collection has no groups or provenance")

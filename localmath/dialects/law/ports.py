@@ -94,6 +94,10 @@ class Port(BodyOperation):
         self.require(all(type_ in _KEY_DTYPES for type_ in types or ()), "a key is a scalar")
         return tuple(_KEY_DTYPES[type_] for type_ in types or ())
 
+    @property
+    def prints(self) -> bool:
+        return isinstance(store := self.destination.owner, CollectionOp) and store.is_printed
+
     def verify_region(self, region: Region, arguments: list[Attribute]) -> None:
         self.require(len(region.blocks) == 1, "a region has one block")
         self.require(
@@ -108,7 +112,8 @@ class Port(BodyOperation):
         stage = self.parent_op()
         self.require(isinstance(stage, StageOp), "a port stands directly in a stage")
         assert isinstance(stage, StageOp)
-        self.require(bool(stage.ordered) == isinstance(self, StateOp), "ordered stages, and only they, write law.state")
+        fits = bool(stage.ordered) == isinstance(self, StateOp) or self.prints
+        self.require(fits, "ordered stages, and only they, write law.state")
         self.require(self.store and self.key_dtypes is not None, "a port has a destination")
         if self.blank is not None:
             self.verify_region(self.regions[0], [])

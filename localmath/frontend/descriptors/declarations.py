@@ -16,7 +16,7 @@ from localmath.frontend.descriptors.extents import Extent, plain, shown
 from localmath.frontend.descriptors.keyed import KeyedCollection
 from localmath.frontend.descriptors.parameters import Parameter, join_parameters
 from localmath.frontend.descriptors.spaces import Space
-from localmath.frontend.descriptors.stores import Collection, Field
+from localmath.frontend.descriptors.stores import PRINTS, Collection, Field
 from localmath.sizes import substituted, symbol
 
 
@@ -58,6 +58,8 @@ class Declarations:
             descriptors[name] = descriptor
             op.properties["label"] = StringAttr(name)
             op.handle.name_hint = name if name.isascii() and name.isidentifier() else None
+        if descriptors.get(law.PRINTED) is PRINTS:
+            del descriptors[law.PRINTED]
         module = law.new_module()
         module.body.block.add_ops([*self.ops.values(), *steps])
         # Extents without names are numbered, so that equal laws have equal text and share their code.
@@ -83,7 +85,7 @@ def descriptors_of(module: ModuleOp, extents: Mapping[str, Extent] | None = None
         except LocalMathError as error:
             error.origin = origin_of(op) or error.origin
             raise
-    return {name: made[op] for name, op in law.declarations(module).items()}
+    return {name: made[op] for name, op in law.declarations(module).items() if name != law.PRINTED}
 
 
 def _descriptor(op: law.Declaration, made: dict[Any, Any], shape: tuple[int, ...]) -> Descriptor:

@@ -99,6 +99,10 @@ class Collection(Store):
         return self._show(self.element_text, f"capacity={self.capacity!r}", *grouped)
 
 
+PRINTS = Collection(law.PRINTED_RECORD, limits.PRINTS, provenance=False, name=law.PRINTED)
+"""All laws print to it. It is among the descriptors of none, so it needs no binding."""
+
+
 class Records(Frozen, Unknown):
     """The live records of a collection."""
 

@@ -25,6 +25,7 @@ from localmath.frontend.library.operators import condition, operate
 from localmath.frontend.notation.captures import freeze, is_frozen_dataclass
 from localmath.frontend.notation.frames import Closure, Frame
 from localmath.frontend.notation.source import bound_names, find_definition, holds, parameter_names
+from localmath.frontend.stages import printing
 from localmath.frontend.stages.sections import field_attribute
 from localmath.frontend.trace.arrays import Array, List
 from localmath.frontend.trace.graph import current
@@ -67,6 +68,10 @@ class Calls:
             return self._walk(function, arguments, options)
         if function is getattr and len(arguments) == 2 and isinstance(arguments[1], str):
             return self.attribute(*arguments)
+        if function is print:
+            return registry.call_checked("print", printing.show, arguments, options)
+        if (function is str or function is repr) and len(arguments) == 1 and not options:
+            return printing.formatted("{!s}" if function is str else "{!r}", tuple(arguments))
         name = registry.name_of(function)
         if registry.implementation(function) is not None:
             return registry.call_known(function, arguments, options)
@@ -166,7 +171,9 @@ class Calls:
             found = self._sequence_attribute(value, name)
         elif isinstance(value, dict):
             found = dictionaries.method(value, name)
-        elif isinstance(value, Composite | Closure | str) or hasattr(value, "drive"):
+        elif isinstance(value, str) and name == "format":
+            found = functools.partial(printing.format_method, value)
+        elif isinstance(value, Composite | Closure | str | printing.Text) or hasattr(value, "drive"):
             found = None
         else:
             return self._constant_attribute(value, name)

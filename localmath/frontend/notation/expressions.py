@@ -22,6 +22,7 @@ from localmath.frontend.notation.calls import Calls
 from localmath.frontend.notation.frames import Closure, Frame
 from localmath.frontend.notation.refusals import unsupported
 from localmath.frontend.notation.source import own_nodes
+from localmath.frontend.stages import printing
 from localmath.frontend.stages.reads import Samples
 from localmath.frontend.trace.arrays import Array, List, require_length
 from localmath.frontend.trace.branches import NEXT, RESULT, Outcomes, Variables, arrive, branch, choose, leave
@@ -240,6 +241,14 @@ class Expressions(Calls):
 
     def operator(self, node: Any, op: ast.AST, frame: Frame, *operands: Any) -> Any:
         frame.at(node)
+        if isinstance(op, ast.Mod) and isinstance(operands[0], str):
+            return printing.formatted(*operands, method="%")
+        if isinstance(op, ast.Add) and all(isinstance(operand, str | printing.Text) for operand in operands):
+            return printing.joined(operands)
+        if isinstance(op, ast.Mult) and {*map(type, operands)} == {str, int}:
+            text, times = sorted(operands, key=lambda operand: type(operand) is int)
+            require_length(len(text) * times)
+            return text * times
         return operate(OPERATORS[SPECIAL_NAMES[type(op)]], *operands)
 
     def visit_BinOp(self, node: Any, frame: Frame) -> Any:
@@ -343,6 +352,16 @@ class Expressions(Calls):
         with frame.holding(function if isinstance(function, functools.partial) else None):
             arguments, options = self._arguments(node, frame)
         return self.call(function, arguments, options)
+
+    def visit_JoinedStr(self, node: ast.JoinedStr, frame: Frame) -> Any:
+        return printing.joined([self.evaluate(part, frame) for part in node.values])
+
+    def visit_FormattedValue(self, node: ast.FormattedValue, frame: Frame) -> Any:
+        value = self.evaluate(node.value, frame)
+        specification = self.evaluate(node.format_spec, frame) if node.format_spec else ""
+        frame.at(node)
+        opening = "{" if node.conversion < 0 else "{!" + chr(node.conversion)
+        return printing.formatted(printing.joined([opening, ":" * bool(specification), specification, "}"]), (value,))
 
     def message(self, node: ast.expr, frame: Frame) -> tuple[str, Any]:
         """An assertion's text, and the first computed number in it. Computed parts stay in braces."""

@@ -20,7 +20,6 @@ _ALTERNATIVES: dict[str, tuple[str, str | None]] = {
     "DictComp": ("a comprehension of a dict", "make the dict before the law, or use a list"),
     "Set": ("sets", "use a tuple"),
     "SetComp": ("sets", "use a tuple"),
-    "JoinedStr": ("f-strings, except as an assertion's message", "remove it, or move it into an `assert`"),
 }
 
 

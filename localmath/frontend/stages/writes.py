@@ -223,6 +223,12 @@ def append(collection: Collection, record: Any, group: Any = None, by: Any = Non
     _publish(collection, None if collection.groups is None else locate(collection.groups, group), scalars, keys)
 
 
+def append_scalars(collection: Collection, scalars: list[Any]) -> None:
+    """After the records that it holds. Nothing may read the collection."""
+    open_port(collection, Collect(keep=True), (0,))
+    _publish(collection, None, scalars, [])
+
+
 @dispatched
 def write_from_python(store: Store, index: Any, value: Any) -> None:
     """In an explicit stage only state can be assigned: elsewhere Python's `+=` would hide which law is meant."""

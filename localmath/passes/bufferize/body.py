@@ -232,6 +232,11 @@ class Body:
         site, given = values[op.site] if op.site else Site((), ()), [values[value] for value in (*op.values, *op.keys)]
         if isinstance(op.port, law.StateOp):
             self.storage.source(op.port.store).store(self.b, given, site)
+        elif law.stage_of(op).ordered:  # it prints, and its port's value counts the records
+            position, records = values[op.through].load_index(self.b, 0), self.storage.home(op.port.store)
+            values[op.through].store(self.b, self.b.add(position, 1), 0)
+            with self.b.when(self.b.below(position, records.size)):
+                records.store(self.b, given, position)
         else:
             own = isinstance(op.port, law.UniqueOp) and writes.is_own_write(op)
             self.b.insert(plan.EmitOp(values[op.through], site.operands(self.b), given, own))

@@ -10,7 +10,7 @@ from localmath.passes.analysis.slices import Slice
 from localmath.passes.analysis.usage import usage
 from localmath.passes.bufferize.stage import Stage
 from localmath.passes.emit.keys import bits_of, encode
-from localmath.passes.emit.memory import Elements
+from localmath.passes.emit.memory import I64, Elements
 
 
 class Walk(Stage):
@@ -21,6 +21,13 @@ class Walk(Stage):
             self._check_beforehand()
         self.states = [port for port in self.ports if isinstance(port, law.StateOp)]
         self.state = {port.store: self._memory_for(port) for port in self.states}
+        self.printed = {port: steps.array("printed", I64, 1) for port in self.ports if port.prints}
+        counts = [
+            (Elements((self.storage.parts_of(port.store).count,)), Elements((own,)))
+            for port, own in self.printed.items()
+        ]
+        for held, own in counts:
+            steps.copy("start", held, own)
         if self.part.checks and (schedule.lines or schedule.front):
             with steps.serial("doubt") as b:
                 steps.set(b, doubt := steps.word(), 0)
@@ -29,6 +36,8 @@ class Walk(Stage):
                 self._walk()
         else:
             self._walk(schedule.lines, schedule.front)
+        for held, own in counts:
+            steps.copy("commit", own, held)
         for port in self.states:
             if self.state[port.store] is not self.destinations[port.store]:
                 written = regions.written_by(port) if port.source is port.store else None
@@ -77,6 +86,7 @@ class Walk(Stage):
             word_attribute(doubt),
         )
         storage.moved = outside | self.state
+        body.values |= {port.port: count for port, count in self.printed.items()}
         with body.b.when(None if keys else chosen):
             body.block(stage.body.block)
         storage.moved = outside

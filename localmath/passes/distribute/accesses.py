@@ -136,6 +136,8 @@ def work_of(stage: law.StageOp, split: Collection[Shape], by_tables: bool) -> Wo
     used, ports = usage(stage), law.ports_of(stage)
     fields = [store for store in (*used.reads, *(port.store for port in ports)) if isinstance(store, law.FieldOp)]
     is_split = isinstance(stage.domain, law.SpaceOp) and stage.domain.shape in split and bool(stage.body.ops)
+    for port in (port for port in ports if port.prints):
+        raise refusal(port, "it prints", "write the values to a field, and print `prepared.numpy(field)` on one rank")
     if not is_split and not any(store.shape in split for store in fields):
         return None
     if stage.ordered:

@@ -10,7 +10,7 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import f32, i32, i64
 from xdsl.ir import SSAValue
 
-from localmath.dialects import plan
+from localmath.dialects import law, plan
 from localmath.dialects.facts import set_fact
 from localmath.dialects.scalars import value_type
 from localmath.passes.emit.builder import Builder, Index
@@ -51,7 +51,7 @@ class Collection:
         steps.add(plan.CommitOp(partition))
         with steps.serial("total") as b:
             total = b.insert(plan.StartOp(partition, b.constant(buckets))).position
-            steps.set(b, self.total, b.min(total, room))
+            steps.set(b, self.total, total if facts.target == law.PRINTED else b.min(total, room))
             if "overflow" in facts.fails:
                 reason = plan.Reason(
                     "overflow", f"there are more records than {facts.target!r} can hold", f"at most {room}"
@@ -75,12 +75,14 @@ class Collection:
 
 def append(stage: Stage, port: Port) -> None:
     """Canonical order is the order of storage, so records go straight to the collection."""
-    collection, compresses = Collection(stage, port), port.facts.strategy == "compress"
+    collection, drops = Collection(stage, port), port.facts.target == law.PRINTED
+    compresses = port.facts.strategy == "compress" and not drops
     partition, own = collection.in_order(), Effects()
     for b, _, row in collection.rows(own if compresses else stage.writes):
         place = b.insert(plan.PlaceOp(partition, b.constant(0)))
         set_fact(place, "plan.batches", compresses or None)
-        collection.columns.store(b, row, place.position, port.facts.streams)
+        with b.when(b.below(place.position, port.into.size) if drops else None):
+            collection.columns.store(b, row, place.position, port.facts.streams and not drops)
     stage.run(stage.change, "compress", own)
     collection.close()
 

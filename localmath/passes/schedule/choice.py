@@ -63,6 +63,8 @@ def best_strategy(port: law.Port, options: Options, workers: int) -> tuple[str, 
     can = partial(allows, port, options)
     if can("walk"):
         return "walk", "each item sees the writes of those before it"
+    if port.prints and law.stage_of(port).ordered:
+        return "append", "each item prints in its turn"
     if can("merge"):
         return "merge", "the writes are sorted stably by key, after the held records, and each run is folded"
     if isinstance(port, law.CollectOp):
@@ -96,7 +98,12 @@ def _collect(port: law.CollectOp, options: Options) -> tuple[str, str]:
         return "sort", "records are staged in canonical order and sorted stably by group and key"
     if port.keep and not port.publishes:
         return "append", "there is nothing to add"
-    if can("compress") and not writes.write_counts(port.publishes)[0] and _work(law.stage_of(port)) >= options.grain:
+    if (
+        can("compress")
+        and not port.prints
+        and not writes.write_counts(port.publishes)[0]
+        and _work(law.stage_of(port)) >= options.grain
+    ):
         return "compress", "records are evaluated in vectors, and those that are kept are moved together"
     return "append", "counts and a scan give each part of the items its place"
 

@@ -165,7 +165,7 @@ def bind_unverified(law: Law, bindings: Mapping[Any, Any], extents: Mapping[Any,
 def _conform(law: Law, bindings: dict[Descriptor, Binding], values: dict[str, int], errors: Collector) -> None:
     """Lowered IR has its own symbols for layouts, which are added to `values`."""
     interface = law.interface.clone() if law.extents else law.interface
-    declared = {law.descriptors[name]: op for name, op in ops.declarations(interface).items()}
+    declared = {law.descriptors.get(name): op for name, op in ops.declarations(interface).items()}
     known = [key for key in bindings if key in declared]
     if law.extents:
         for key in known:

@@ -21,6 +21,7 @@ from localmath.runtime.cpu.shortcut import NO_PATTERN, array_pattern
 from localmath.runtime.engine import Outcome, Program, Values
 from localmath.runtime.memory.arrays import HOST, Array
 from localmath.runtime.parameters import Rule
+from localmath.runtime.printing import with_printing
 from localmath.runtime.receipts import error_of, raise_first
 from localmath.runtime.storage import Storage, place
 
@@ -91,7 +92,8 @@ class Frame:
             self.engine.upload(cell, self.engine.download(cell) + 1)
             self._buffers |= dict.fromkeys(generations, cell)
         if self.program is None:
-            self.program = self.engine.start(self.code.loaded, self.manifest, self._buffers, False)
+            started = self.engine.start(self.code.loaded, self.manifest, self._buffers, False)
+            self.program = with_printing(started, self.engine, self.manifest, self._buffers)
             raise_first([error_of(self.program.setup())])
         self.program.point_at(self._buffers)
         return self.program

@@ -25,7 +25,7 @@ class Keywords:
     def __init__(self, law: Law) -> None:
         module = law.interface
         self._signature = Signature(module)
-        declared = ops.declarations(module).items()
+        declared = [(name, op) for name, op in ops.declarations(module).items() if name != ops.PRINTED]
         self._storage = {name: law.descriptors[name] for name, op in declared if ops.has_storage(op)}
         self._extents = [name for name in law.extents if name not in self._storage | self._signature.rules]
         self._used, self._written = ops.used_storage(module), ops.written_storage(module)
@@ -55,7 +55,7 @@ class Keywords:
 
     def _left_out(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Whether a field that is written can be a temporary is for the compiler to say."""
-        absent = {name: self._storage[name] for name in self._used if name not in given}
+        absent = {name: self._storage[name] for name in self._used if name not in (*given, ops.PRINTED)}
         missing = [name for name in absent if name not in self._written]
         hint = "give each one as a keyword"
         if not missing and self._written and all(isinstance(absent.get(name), Field) for name in self._written):
