@@ -80,7 +80,7 @@ def _ordered_by_domain(parent: ModuleOp | law.RepeatOp) -> list[law.Step]:
 
 def _plain_write(port: law.Port) -> law.PublishOp | None:
     """The port's one write, if every item assigns its own element and nothing else is touched."""
-    if not isinstance(port, law.UniqueOp) or port.blank is not None or len(port.publishes) != 1:
+    if not isinstance(port, law.UniqueOp) or port.blank is not None or port.part or len(port.publishes) != 1:
         return None
     (publish,) = port.publishes
     stage = law.stage_of(port)
@@ -101,7 +101,7 @@ class _Group:
         self.ports = {port.store: port for port in law.ports_of(stage)}
         self.reads = {store: set(sites) == {own} for store, sites in usage(stage).reads.items()}
         self.streams = {store for store in (*self.reads, *self.ports) if not is_temporary(store)}
-        self.is_local = all(writes.private_site(port) == own and port.blank is None for port in self.ports.values())
+        self.is_local = all(writes.private_site(port) == own and port.blank is None for port in law.ports_of(stage))
 
     def obstacle(self, later: "_Group") -> str | None:
         first, second = self.stage, later.stage

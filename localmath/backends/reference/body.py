@@ -41,6 +41,9 @@ class Body(Evaluator):
                 return self.apply(op, self._site(op), op.coordinates)
             case law.SlotOp():
                 return self.apply(op, _slot(op))
+            case law.ScalarOp():
+                first = op.component
+                return self.apply(op, lambda site, slot=0: (site, first + slot))
             case law.ReadOp():
                 name, first = op.store.label.data, op.component
                 return self.apply(op, lambda site, slot=0: snapshot[name][first + slot][site], op.operands[1:])

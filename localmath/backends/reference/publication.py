@@ -7,7 +7,7 @@ import math
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from itertools import accumulate, count
+from itertools import accumulate, chain, count, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +22,7 @@ TREE_BLOCK = 1024
 
 Compile = Callable[[Block], Callable[..., Element]]
 Writer = Callable[[int, int, Element, Element], None]
-"""Takes the item, the flat site, the element and the keys of one write."""
+"""Takes the item, the flat site, the element and the keys of one write. A scalar's site has its component too."""
 
 _clock = count()
 """Orders conflicts across ports."""
@@ -51,14 +51,23 @@ class Publication(ABC):
     def write(self, op: law.PublishOp, item: int, site: int, element: Element, keys: Element) -> None: ...
 
     def commit(self) -> None:
-        blanks = {} if self.blank is None else dict.fromkeys(range(self.store.size), self.blank())
-        self.snapshot.publish(self.store, blanks | self.elements)
+        sites: Any = range(self.store.size)
+        sites = product(sites, self.port.part) if self.port.is_singly else sites
+        elements = ({} if self.blank is None else dict.fromkeys(sites, self.blank())) | self.elements
+        if not self.port.part:
+            return self.snapshot.publish(self.store, elements)
+        pairs = (zip(self.scalars_at(site), element, strict=True) for site, element in elements.items())
+        self.snapshot.publish_scalars(self.store, dict(chain.from_iterable(pairs)))
+
+    def scalars_at(self, site: Any) -> list[tuple[int, int]]:
+        """The site and the component of each scalar that a write there gives."""
+        return [site] if isinstance(site, tuple) else [(site, component) for component in self.port.components]
 
 
 class Unique(Publication):
     def __init__(self, port: law.UniqueOp, snapshot: Snapshot, compile_block: Compile) -> None:
         super().__init__(port, snapshot, compile_block)
-        self.total = port.total is not None
+        self.total, self.again = port.total is not None, port.again is not None
 
     def reset(self) -> None:
         super().reset()
@@ -67,7 +76,8 @@ class Unique(Publication):
 
     def writer(self, op: law.PublishOp) -> Writer:
         site = op.site and op.site.owner
-        return functools.partial(self._write_own if isinstance(site, law.AtOp) and site.is_own else self.write, op)
+        may_replace = self.again or (isinstance(site, law.AtOp) and site.is_own)
+        return functools.partial(self._write_own if may_replace else self.write, op)
 
     def _write_own(self, op: law.PublishOp, item: int, site: int, element: Element, keys: Element) -> None:
         if self.owners.get(site) == item:
@@ -78,7 +88,10 @@ class Unique(Publication):
     def write(self, op: law.PublishOp, item: int, site: int, element: Element, keys: Element) -> None:
         if site in self.elements and self.conflict is None:
             message = f"a destination in '{self.name}' is written twice"
-            self.conflict = next(_clock), error_at(op, "conflict", message, item=item, actual=site)
+            self.conflict = (
+                next(_clock),
+                error_at(op, "conflict", message, item=item, actual=self.scalars_at(site)[0][0]),
+            )
         self.elements[site] = element
 
     def check_coverage(self) -> None:
@@ -97,7 +110,8 @@ class Reduce(Publication):
     def fold(self, site: int, element: Element) -> None:
         total = self.elements.get(site)
         if total is None:
-            total = self.blank() if self.blank else tuple(column[site] for column in self.snapshot[self.name])
+            columns = self.snapshot[self.name]
+            total = self.blank() if self.blank else tuple(columns[k][at] for at, k in self.scalars_at(site))
         self.elements[site] = self.combine(*total, *element)
 
     def write(self, op: law.PublishOp, item: int, site: int, element: Element, keys: Element) -> None:
@@ -275,8 +289,8 @@ class State(Publication):
         return [column.copy() for column in self.snapshot[self.source]]
 
     def write(self, op: law.PublishOp, item: int, site: int, element: Element, keys: Element) -> None:
-        for column, scalar in zip(self.snapshot[self.name], element, strict=True):
-            column[site] = scalar
+        for (at, component), scalar in zip(self.scalars_at(site), element, strict=True):
+            self.snapshot[self.name][component][at] = scalar
 
     def commit(self) -> None:
         self.snapshot.publish(self.store, dict(enumerate(zip(*self.snapshot[self.name], strict=True))))

@@ -106,6 +106,15 @@ class Snapshot(dict[str, list[list[Any]]]):
             self._positions[name] = {source: position for position, source in enumerate(sources)}
         return self._positions[name].get((item, lane), -1)
 
+    def publish_scalars(self, store: law.Store, scalars: Mapping[tuple[int, int], Any]) -> None:
+        """Writes scalars, given by their flat site and their component, and touches no others."""
+        members, arrays = law.members(store.dtype), self.arrays(store)
+        for (site, component), scalar in scalars.items():
+            member = members[number := law.member_of(store.dtype, component)]
+            index = (*np.unravel_index(site, store.shape), *np.unravel_index(component - member.first, member.shape))
+            with np.errstate(all="ignore"):
+                arrays[number][index] = np.array(scalar, held_as(member.dtype)).astype(member.dtype)
+
     def publish(self, store: law.Store, elements: Mapping[int, Element]) -> None:
         """Writes elements, given by their flat site, into the caller's arrays."""
         if not elements:

@@ -24,6 +24,7 @@ from localmath.dialects.law.merging import StoredKeys, stored_keys
 from localmath.dialects.law.ports import (
     CollectionPort,
     CollectOp,
+    FieldPort,
     Port,
     PublishOp,
     ReduceOp,
@@ -72,6 +73,7 @@ from localmath.dialects.law.relations import (
     Relation,
     SelectedOp,
 )
+from localmath.dialects.law.scalars import ScalarOp
 from localmath.dialects.law.schedules import (
     LayoutAttr,
     Options,
@@ -105,7 +107,7 @@ LAW = Dialect(
         *(StageOp, RepeatOp, ExchangeOp, MoveOp, GatherOp),
         *(AtOp, SlotOp, ReadOp, ValueOp, LaneOp, LanesOp, CountOp, GroupOp, PositionOp, ArrayOp, GetOp, PutOp),
         *(ExtentOp, LoopOp, NextOp, CheckOp, HaltOp),
-        *(UniqueOp, ReduceOp, ResolveOp, CollectOp, StateOp, YieldOp, PublishOp),
+        *(UniqueOp, ReduceOp, ResolveOp, CollectOp, StateOp, YieldOp, ScalarOp, PublishOp),
         *(KeyedOp, FindOp),
     ],
     [

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from xdsl.dialects.builtin import ArrayAttr, IntegerType, Signedness, StringAttr, UnitAttr
+from xdsl.dialects.builtin import I64, ArrayAttr, DenseArrayBase, IntegerType, Signedness, StringAttr, UnitAttr
 from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
@@ -24,10 +24,11 @@ from xdsl.irdl import (
 )
 from xdsl.traits import IsTerminator, MemoryWriteEffect
 
-from localmath.dialects.law.base import HANDLE, flag
+from localmath.dialects.law.base import HANDLE, flag, optional_integers, values_of
 from localmath.dialects.law.declarations import CollectionOp, FieldOp, Store
-from localmath.dialects.law.elements import components
+from localmath.dialects.law.elements import components, members
 from localmath.dialects.law.reads import BodyOperation
+from localmath.dialects.law.scalars import ScalarOp
 from localmath.dialects.law.structure import StageOp
 from localmath.dialects.scalars import DTYPE_NAMES, value_type
 from localmath.sizes import same
@@ -50,7 +51,7 @@ def _region(block: Block | None) -> Region:
 
 
 class Port(BodyOperation):
-    """Stands directly in the stage's body. A stage has at most one for each destination."""
+    """Stands directly in the stage's body. A stage has at most one for each scalar of a destination."""
 
     destination = operand_def(HANDLE)
     port = result_def(HANDLE)
@@ -68,8 +69,22 @@ class Port(BodyOperation):
         return self.name.removeprefix("law.")
 
     @property
+    def part(self) -> tuple[int, ...]:
+        """The components that it writes, if those are not all."""
+        return ()
+
+    @property
+    def is_singly(self) -> bool:
+        return False
+
+    @property
+    def components(self) -> Sequence[int]:
+        return self.part or range(len(components(self.store.dtype)))
+
+    @property
     def value_types(self) -> list[Attribute]:
-        return [value_type(dtype) for dtype in components(self.store.dtype)]
+        dtypes = components(self.store.dtype)
+        return [value_type(dtypes[k]) for k in self.components[: 1 if self.is_singly else None]]
 
     @property
     def yielded_types(self) -> list[Attribute]:
@@ -119,25 +134,61 @@ class Port(BodyOperation):
             self.verify_region(self.regions[0], [])
 
 
+_PART = "$destination (`only` $only^)? (`singly` $singly^)?"
+
+
+class FieldPort(Port):
+    """With `only`, its elements are just those components. With `singly` they are one array member, of which each
+    scalar is a destination by itself: a write gives one, at a `law.scalar`.
+    """
+
+    only = opt_prop_def(DenseArrayBase[I64])
+    singly = opt_prop_def(UnitAttr)
+
+    @property
+    def part(self) -> tuple[int, ...]:
+        return values_of(self.only)
+
+    @property
+    def is_singly(self) -> bool:
+        return self.singly is not None
+
+    def narrow(self, part: Sequence[int], singly: bool) -> None:
+        self.only, self.singly = optional_integers(part), flag(singly)
+
+    def verify_(self) -> None:
+        part, element = [*self.part], self.store.dtype
+        rising = part == sorted(set(part)) and all(0 <= k < len(components(element)) for k in part)
+        self.require(rising and (part or self.only is None), "`only` lists components of the element, in rising order")
+        arrays = ([*range(member.first, member.first + member.size)] for member in members(element))
+        self.require(not self.is_singly or part in arrays, "`singly` needs `only` with the components of one member")
+        super().verify_()
+
+
 @irdl_op_definition
-class UniqueOp(Port):
-    """At most one write to each destination; with `total`, exactly one. `fill` gives the unwritten ones a value."""
+class UniqueOp(FieldPort):
+    """At most one write to each destination; with `total`, exactly one. `fill` gives the unwritten ones a value.
+
+    An item may replace its write to its own site, and with `again` any write of its own.
+    """
 
     name = "law.unique"
     total = opt_prop_def(UnitAttr)
+    again = opt_prop_def(UnitAttr)
     fill = region_def()
-    assembly_format = "$destination (`total` $total^)? (`fill` $fill^)? attr-dict"
+    assembly_format = _PART + " (`total` $total^)? (`again` $again^)? (`fill` $fill^)? attr-dict"
 
-    def __init__(self, field: SSAValue, total: bool = False, fill: Block | None = None) -> None:
-        self.open([field], fill, total=flag(total))
+    def __init__(self, field: SSAValue, total: bool = False, fill: Block | None = None, again: bool = False) -> None:
+        self.open([field], fill, total=flag(total), again=flag(again))
 
     def verify_(self) -> None:
         super().verify_()
         self.require(not self.total or self.blank is None, "`total` leaves nothing to fill")
+        self.require(not self.total or not self.is_singly, "`total` does not go with `singly`")
 
 
 @irdl_op_definition
-class ReduceOp(Port):
+class ReduceOp(FieldPort):
     """Folds the writes onto the existing value, or onto `seed`.
 
     `combine` takes the total's scalars, then the write's. The order is "canonical", "tree" or "relaxed".
@@ -147,7 +198,7 @@ class ReduceOp(Port):
     ordering = prop_def(StringAttr)
     seed = region_def()
     combine = region_def()
-    assembly_format = "$destination $ordering (`seed` $seed^)? `combine` $combine attr-dict"
+    assembly_format = _PART + " $ordering (`seed` $seed^)? `combine` $combine attr-dict"
 
     def __init__(self, field: SSAValue, combine: Block, seed: Block | None = None, order: str = "canonical") -> None:
         self.open([field], seed, combine, ordering=StringAttr(order))
@@ -163,7 +214,7 @@ class ReduceOp(Port):
 
 
 @irdl_op_definition
-class ResolveOp(Port):
+class ResolveOp(FieldPort):
     """The write with the lowest (or `highest`) scores wins, then the lowest ties, then the earliest.
 
     A write's keys are its scores and then its ties. A NaN score fails the stage.
@@ -174,7 +225,7 @@ class ResolveOp(Port):
     highest = opt_prop_def(UnitAttr)
     ties = opt_prop_def(ArrayAttr)
     fill = region_def()
-    assembly_format = "$destination `scores` $scores (`highest` $highest^)? (`ties` $ties^)? (`fill` $fill^)? attr-dict"
+    assembly_format = _PART + " `scores` $scores (`highest` $highest^)? (`ties` $ties^)? (`fill` $fill^)? attr-dict"
 
     def __init__(
         self,
@@ -268,7 +319,7 @@ class YieldOp(BodyOperation):
 
 @irdl_op_definition
 class PublishOp(BodyOperation):
-    """Writes one whole element through a port. Only a write to a collection without groups has no site."""
+    """Writes the port's part of an element, or one scalar. Only a write to a collection without groups has no site."""
 
     name = "law.publish"
     through = operand_def(HANDLE)
@@ -288,14 +339,26 @@ class PublishOp(BodyOperation):
     def port(self) -> Port:
         return self.target(self.through, Port, "a port")
 
+    @property
+    def scalar(self) -> ScalarOp | None:
+        site = self.site and self.site.owner
+        return site if isinstance(site, ScalarOp) else None
+
     def verify_(self) -> None:
         port = self.port
         place = port.store.groups if isinstance(port, CollectionPort) else port.store
         self.require((place is None) == (self.site is None), "a write has a site, unless its collection has no groups")
+        types, scalar = port.value_types, self.scalar
+        if scalar is not None:
+            member = scalar.member_in(port.store)
+            fits = isinstance(port, StateOp) or (port.is_singly and member.first == port.part[0])
+            self.require(fits, "the port does not take this scalar by itself")
+            types = [value_type(member.dtype)]
+        self.require(scalar or not port.is_singly, "the port takes its scalars singly")
         if place is not None and self.site is not None:
-            self.site_on(self.site, place)
-        expected = ", ".join(map(str, port.value_types))
-        self.require(list(self.values.types) == port.value_types, "these are not one element", expected=expected)
+            self.site_on(self.site if scalar is None else scalar.element, place)
+        expected = ", ".join(map(str, types))
+        self.require(list(self.values.types) == types, "these are not one element", expected=expected)
         self.require(list(self.keys.types) == [*map(value_type, port.key_dtypes)], "these are not the port's keys")
 
 

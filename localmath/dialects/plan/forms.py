@@ -152,6 +152,9 @@ class Folding:
     """In a kernel: how many sites from `first` are folded. Emits to others are dropped."""
     margins: bool = False
     """In a kernel: the cells around the owned ones are spare, as far as a stamp reaches."""
+    only: tuple[int, ...] = ()
+    singly: bool = False
+    """The components of the memory that are a cell; or, singly, that are a cell each, along the sites' last axis."""
 
 
 @irdl_attr_definition

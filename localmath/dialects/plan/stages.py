@@ -56,6 +56,9 @@ class Publication:
     batches: bool = False
     checks: bool = False
     streams: bool = False
+    only: tuple[int, ...] = ()
+    singly: bool = False
+    """The components that it writes, and whether they are the last axis of its sites: see `law.unique`."""
 
 
 @irdl_attr_definition

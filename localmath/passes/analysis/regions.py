@@ -26,7 +26,9 @@ class Region:
     """Where a read or a write goes, over all items. `axes` has a form for each coordinate, or None if it wraps."""
 
     def __init__(self, op: law.ReadOp | law.PublishOp) -> None:
-        assert op.site is not None and isinstance(site := op.site.owner, law.AtOp)
+        site = op.site and op.site.owner
+        site = site.at if isinstance(site, law.ScalarOp) else site
+        assert isinstance(site, law.AtOp)
         self.op, self.shape, self.stage = op, site.shape, law.stage_of(op)
         self.given = premises(self.stage.box)
         self.axes: list[Form | None]

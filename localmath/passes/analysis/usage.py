@@ -62,6 +62,16 @@ def usage(stage: law.StageOp, ops: Iterable[Operation] | None = None) -> Usage:
     return used
 
 
+def components_read(ops: Iterable[Operation], store: law.Store) -> set[int]:
+    """A relation reads all of its key field."""
+    ops = list(ops)
+    if any(isinstance(op, law.RelationRead) and store in topology.fields_of(op.relation) for op in ops):
+        return set(range(len(law.components(store.dtype))))
+    reads = (op for op in ops if isinstance(op, law.ReadOp) and op.store is store)
+    spans = ((op.component, op.target(op.slot, law.SlotOp, "a slot").extent if op.slot else 1) for op in reads)
+    return {first + k for first, count in set(spans) for k in range(count)}
+
+
 def checked_operands(op: Operation) -> tuple[SSAValue, ...]:
     """What decides whether the op fails; nothing if it cannot."""
     if is_proved(op):

@@ -8,6 +8,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from localmath.dialects import law, limits
 from localmath.dialects.scalars import constant_value, width
 from localmath.passes.analysis.regions import never_collide
+from localmath.passes.analysis.rows import keeps_to_rows, swept_box
 from localmath.passes.analysis.sites import Box, StaticSite, is_empty, is_whole, items_of, own_site, site_of
 from localmath.sizes import (
     at_most,
@@ -65,6 +66,11 @@ def is_own_write(publish: law.PublishOp) -> bool:
     return publish.site is not None and isinstance(publish.site.owner, law.AtOp) and publish.site.owner.is_own
 
 
+def may_replace(publish: law.PublishOp) -> bool:
+    """Whether a Unique write may follow another of its item's to the same destination."""
+    return isinstance(port := publish.port, law.UniqueOp) and (port.again is not None or is_own_write(publish))
+
+
 def common_site(port: law.Port) -> StaticSite | None:
     """The one static site of all the port's writes."""
     sites = {site_of(publish) for publish in port.publishes}
@@ -101,7 +107,7 @@ def private_site(port: law.Port) -> StaticSite | None:
     site = None if isinstance(port, law.CollectionPort | law.StateOp) else common_site(port)
     if site is None or not site.is_injective:
         return None
-    if isinstance(port, law.UniqueOp) and not all(map(is_own_write, port.publishes)) and most_writes(port) > 1:
+    if isinstance(port, law.UniqueOp) and not all(map(may_replace, port.publishes)) and most_writes(port) > 1:
         return None
     return site
 
@@ -109,14 +115,16 @@ def private_site(port: law.Port) -> StaticSite | None:
 def writes_every_item(port: law.Port) -> bool:
     """Whether, with the gate open, each item of the domain replaces its own element and nothing else changes."""
     stage = law.stage_of(port)
-    if not isinstance(port, law.UniqueOp) or port.blank is not None:
+    if not isinstance(port, law.UniqueOp) or port.blank is not None or port.part:
         return False
     own = private_site(port) == own_site(stage)
     return own and stage.runs_every_item and not stage.is_stepped and write_counts(port.publishes)[0] > 0
 
 
 def can_conflict(port: law.Port) -> bool:
-    return isinstance(port, law.UniqueOp) and bool(port.publishes) and not (private_site(port) or never_collide(port))
+    if not isinstance(port, law.UniqueOp) or not port.publishes or private_site(port) is not None:
+        return False
+    return not (port.again is not None and keeps_to_rows(port.publishes)) and not never_collide(port)
 
 
 def can_overflow(port: law.Port) -> bool:
@@ -136,7 +144,7 @@ def keeps_records(port: law.Port) -> bool:
 
 def can_miss(port: law.Port) -> bool:
     return (
-        isinstance(port, law.UniqueOp) and bool(port.total) and not is_covered(whole(port.store), certain_writes(port))
+        isinstance(port, law.UniqueOp) and bool(port.total) and not is_covered(whole(port.store), certain_parts(port))
     )
 
 
@@ -145,7 +153,12 @@ def whole(store: law.Store) -> Box:
 
 
 def certain_writes(port: law.Port) -> list[Box]:
-    """Boxes of destinations that are written whenever the stage runs and succeeds."""
+    """Boxes of destinations whose whole elements are written whenever the stage runs and succeeds."""
+    return [] if port.part else certain_parts(port)
+
+
+def certain_parts(port: law.Port) -> list[Box]:
+    """The same for the components that the port has."""
     stage = law.stage_of(port)
     if not stage.runs_every_item or isinstance(
         port, law.CollectionPort
@@ -155,6 +168,7 @@ def certain_writes(port: law.Port) -> list[Box]:
     for publish in port.publishes:
         by_site.setdefault(site_of(publish), []).append(publish)
     boxes = [site.reach for site, ops in by_site.items() if site and site.fills_reach and write_counts(ops)[0]]
+    boxes += filter(None, (swept_box(op) for site, ops in by_site.items() for op in ops if site is None))
     flat = [publish for publish in by_site.get(None, ()) if is_own_write(publish)]
     is_all = is_whole(stage.box, stage.domain.shape) and not own_site(stage).skips
     if is_all and same(stage.domain.size, port.store.size) and write_counts(flat)[0]:

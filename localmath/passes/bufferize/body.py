@@ -124,6 +124,8 @@ class Body:
             case law.SlotOp():
                 message = "an index lies outside its array"
                 values[op.slot] = self.within(op, self.index(op.position), op.extent, message)
+            case law.ScalarOp():
+                values[op.site] = values[op.element], b.add(op.component, values[op.slot] if op.slot else 0)
             case law.ReadOp():
                 slot = values[op.slot] if op.slot else 0
                 values[op.value] = self.storage.source(op.store).read(b, values[op.site], op.component, slot)
@@ -226,10 +228,17 @@ class Body:
             for key in filter(lambda key: is_float(key.type), op.keys[: len(op.port.scores)]):
                 is_number = self.b.insert(arith.CmpfOp(values[key], values[key], "ord")).result
                 self.check(op, is_number, "invalid_score", "a score is NaN", "a number", values[key])
-        place = op.site and op.site.owner
+        place = op.scalar.at if op.scalar else op.site and op.site.owner
         if isinstance(place, law.AtOp) and same(place.place.size, 0):
             return  # a write into nothing has already failed
         site, given = values[op.site] if op.site else Site((), ()), [values[value] for value in (*op.values, *op.keys)]
+        if op.scalar is not None:
+            (site, component), first = site, op.scalar.member_in(op.port.store).first
+            position = self.b.sub(component, first)
+            if isinstance(op.port, law.StateOp):
+                member = law.member_of(op.port.store.dtype, first)
+                return self.storage.source(op.port.store).arrays[member].store(self.b, given[0], site, position)
+            site = site.extended(self.b, position, len(op.port.part))
         if isinstance(op.port, law.StateOp):
             self.storage.source(op.port.store).store(self.b, given, site)
         elif law.stage_of(op).ordered:  # it prints, and its port's value counts the records
@@ -238,8 +247,7 @@ class Body:
             with self.b.when(self.b.below(position, records.size)):
                 records.store(self.b, given, position)
         else:
-            own = isinstance(op.port, law.UniqueOp) and writes.is_own_write(op)
-            self.b.insert(plan.EmitOp(values[op.through], site.operands(self.b), given, own))
+            self.b.insert(plan.EmitOp(values[op.through], site.operands(self.b), given, writes.may_replace(op)))
 
     def branch(self, op: scf.IfOp) -> None:
         kept = [result for result in op.results if result in self.part.values]

@@ -188,11 +188,14 @@ def _publication(port: law.Port, schedule: PortSchedule) -> plan.Publication:
     cans = {"conflict": writes.can_conflict, "overflow": writes.can_overflow, "coverage": writes.can_miss}
     is_guarded = stage.mask or stage.subset or (stage.prefix and stage.is_stepped)
     site = writes.private_site(port) if schedule.strategy == "shadow" and not is_prefilled(port) else None
+    shape = (*(space.shape if space else ()), *[len(port.part)] * port.is_singly)
     facts: dict[str, Any] = {
+        "only": port.part,
+        "singly": port.is_singly,
         "reach": tuple(end for ends in site.reach for end in ends)
         if site and not is_whole(site.reach, store.shape)
         else (),
-        "writes": plan.Writes(space.shape if space else (), 0 if is_guarded else fewest, most, stamp),
+        "writes": plan.Writes(shape, 0 if is_guarded else fewest, most, stamp),
         "keys": tuple(dtype.name for dtype in port.key_dtypes),
         "descending": len(port.scores) if isinstance(port, law.ResolveOp) and port.highest else 0,
         "key_scalars": len(port.store.key_scalars) if isinstance(port, law.KeyedOp) else 0,

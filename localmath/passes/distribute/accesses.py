@@ -81,8 +81,8 @@ def refusal(op: Operation, why: str, hint: str | None = None) -> LocalMathError:
 
 
 def site_op(handle: SSAValue | None) -> law.AtOp:
-    assert handle is not None and isinstance(handle.owner, law.AtOp)
-    return handle.owner
+    assert handle is not None and isinstance(handle.owner, law.AtOp | law.ScalarOp)
+    return handle.owner if isinstance(handle.owner, law.AtOp) else handle.owner.at
 
 
 def path_of(site: law.AtOp, by_tables: bool) -> Path | None:
@@ -225,6 +225,9 @@ def _require_combinable(port: law.Port) -> law.ReduceOp:
     name = port.store.label.data
     if isinstance(port, law.CollectionPort):
         raise refusal(port, f"it writes to the collection {name!r}")
+    if port.part:
+        why = f"every rank holds {name!r}, and this writes only part of its elements"
+        raise refusal(port, why, "give those scalars a field of their own, or write whole elements")
     if not isinstance(port, law.ReduceOp) or not (port.order == "tree" or writes.is_order_free(port)):
         hint = 'reduce with order="tree", or with an integer operation, min or max'
         raise refusal(port, f"every rank holds {name!r}, and these writes to it need all the items in order", hint)

@@ -100,4 +100,4 @@ def _move_site(site: law.AtOp, is_own: bool, work: Work, scheme: Scheme) -> None
 def _holds_data(op: Operation, work: Work) -> bool:
     if isinstance(op, law.ReadOp | law.PublishOp):
         return isinstance(op.store if isinstance(op, law.ReadOp) else op.port.store, law.FieldOp)
-    return op in work.lanes
+    return isinstance(op, law.ScalarOp) or op in work.lanes

@@ -48,7 +48,8 @@ def identities(b: Builder, kinds: Sequence[str], dtypes: Sequence[np.dtype]) -> 
 
 class Fold:
     def __init__(self, op: plan.FoldOp) -> None:
-        self.op, self.facts, self.writes, self.cells = op, op.facts, op.facts.writes, Elements.of(op.cells)
+        self.op, self.facts, self.writes = op, op.facts, op.facts.writes
+        self.cells = Elements.of(op.cells).narrowed(op, op.facts.only, op.facts.singly)
         self.size, self.dtypes = math.prod(self.writes.shape), self.cells.dtypes
         self.emits = [use.operation for use in op.handle.uses if isinstance(use.operation, plan.EmitOp)]
         """In no particular order."""
@@ -88,6 +89,9 @@ class Fold:
         self, b: Builder, cells: Elements | None = None, owned: tuple[Index, int] | None = None, margins: bool = False
     ) -> plan.FoldOp:
         """In a kernel: the same fold by one thread. `owned` is its first site and how many it has."""
-        facts = dataclasses.replace(self.facts, method="serial", owned=owned[1] if owned else 0, margins=margins)
+        cells = cells or self.cells
+        facts = dataclasses.replace(
+            self.facts, method="serial", owned=owned[1] if owned else 0, margins=margins, **cells.part
+        )
         regions = [Region(), self.op.combine.clone(), self.op.beats.clone()]
-        return b.insert(plan.FoldOp((cells or self.cells).memories, facts, regions, owned and b.value(owned[0])))
+        return b.insert(plan.FoldOp(cells.memories, facts, regions, owned and b.value(owned[0])))

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from xdsl.dialects import arith, memref
@@ -12,6 +14,7 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerAttr, MemRefType, NoneAt
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
 from localmath.dialects import plan
+from localmath.dialects.law.base import LawOperation
 from localmath.dialects.locations import error_at
 from localmath.dialects.manifest import UNALIGNED
 from localmath.dialects.scalars import constant_value, value_type
@@ -62,6 +65,14 @@ class Site:
         for coordinate, extent in zip(self.held[1:], self.shape[1:], strict=False):
             flat = b.add(b.mul(flat, extent), coordinate)
         return flat
+
+    def extended(self, b: Builder, position: Index, extent: int) -> Site:
+        """In the space with one more axis."""
+        is_flat = len(self.held) < len(self.shape)
+        return Site(
+            (*self.shape, extent),
+            (b.add(b.mul(self.held[0], extent), position),) if is_flat else (*self.held, position),
+        )
 
     def narrow(self, b: Builder, dtype: np.dtype) -> SSAValue:
         """The flat index, computed in a type that holds it: more of those fit a vector."""
@@ -120,7 +131,10 @@ def subview(b: Builder, memory: SSAValue, first: Index, size: int) -> SSAValue:
 
 @dataclass(frozen=True)
 class Array:
-    """A buffer whose first `rank` axes are a space's, and whose others run over the scalars of one member."""
+    """A buffer whose first `rank` axes are a space's, and whose others run over the scalars of one member.
+
+    It may stand for only the `picked` scalars; or, `singly`, for a space with the member's scalars as its last axis.
+    """
 
     memory: SSAValue
     dtype: np.dtype
@@ -128,6 +142,8 @@ class Array:
     strides: tuple[int, ...]
     rank: int
     aligned: bool = True
+    picked: tuple[int, ...] = ()
+    singly: bool = False
 
     @staticmethod
     def of(memory: SSAValue) -> Array:
@@ -159,13 +175,27 @@ class Array:
         return same(math.prod(self.shape), 0)
 
     @property
+    def space(self) -> tuple[int, ...]:
+        return (*self.shape[: self.rank], *[math.prod(self.shape[self.rank :])] * self.singly)
+
+    @property
+    def inner(self) -> tuple[int, ...]:
+        return () if self.singly else (len(self.picked),) if self.picked else self.shape[self.rank :]
+
+    @property
     def components(self) -> int:
-        return math.prod(self.shape[self.rank :])
+        return math.prod(self.inner)
 
     def place(self, b: Builder, site: Site | Index, component: Index = 0) -> tuple[SSAValue, list[Index]]:
         """An index is a flat one."""
         space, member = self.shape[: self.rank], self.shape[self.rank :]
         site = site if isinstance(site, Site) else Site(space, (site,))
+        if self.singly:
+            *held, component = site.held if len(site.held) > 1 else unravel(b, site.held[0], (1, math.prod(member)))
+            site = Site(space, tuple(held))
+        elif self.picked:
+            assert isinstance(component, int)
+            component = self.picked[component]
         inner = unravel(b, component, member)
         unit = _flat_stride(space, self.strides[: self.rank])
         if len(site.held) == self.rank or unit is None:
@@ -213,7 +243,8 @@ class Array:
         """A flat index may be -1, for nowhere. As coordinates it would overflow the address."""
         if not self.is_empty:
             held = site.held if isinstance(site, Site) else (site,)
-            if len(held) < self.rank and _flat_stride(self.shape[: self.rank], self.strides[: self.rank]) is None:
+            is_split = self.singly or _flat_stride(self.shape[: self.rank], self.strides[: self.rank]) is None
+            if len(held) < len(self.space) and is_split:
                 site = b.max(held[0], 0)
             memory, indices = self.place(b, site, component)
             b.insert(plan.PrefetchOp(memory, [b.value(index) for index in indices]))
@@ -236,13 +267,34 @@ class Elements:
     def of(memories: Iterable[SSAValue]) -> Elements:
         return Elements(tuple(map(Array.of, memories)))
 
+    def narrowed(self, op: LawOperation, only: Sequence[int], singly: bool) -> Elements:
+        """To some components, as the facts of a port or a fold give them."""
+        scalars, arrays = self.scalars, []
+        op.require([*only] == sorted({*only} & {*range(len(scalars))}), "`only` lists components, in rising order")
+        for array, run in itertools.groupby((scalars[k] for k in only), key=lambda scalar: scalar[0]):
+            picked = tuple(component for _, component in run)
+            arrays.append(replace(array, picked=picked if len(picked) < array.components else (), singly=singly))
+        op.require(not singly or (len(arrays) == 1 and not arrays[0].picked), "`singly` takes one whole member")
+        return Elements(tuple(arrays)) if only else self
+
+    @property
+    def part(self) -> dict[str, Any]:
+        """The facts that narrow its `memories` to it."""
+        only, first = list[int](), 0
+        for array in self.arrays:
+            size = math.prod(array.shape[array.rank :])
+            only += (first + k for k in array.picked or range(size))
+            first += size
+        singly = any(array.singly for array in self.arrays)
+        return {"only": tuple(only) if singly or len(only) < first else (), "singly": singly}
+
     @property
     def memories(self) -> list[SSAValue]:
         return [array.memory for array in self.arrays]
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.arrays[0].shape[: self.arrays[0].rank]
+        return self.arrays[0].space
 
     @property
     def size(self) -> int:

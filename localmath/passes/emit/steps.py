@@ -193,7 +193,7 @@ class Steps:
         """Scratch for the same elements, on their own space or another."""
         space, arrays = model.shape if shape is None else tuple(shape), []
         for array in model.arrays:
-            inner, last = array.shape[array.rank :], array.strides[-1]
+            inner, last = array.inner, array.strides[-1]
             strides = contiguous((*space, *inner), array.dtype.itemsize)
             is_planar = array.step == array.dtype.itemsize and not at_most(abs(last), array.step)
             if shape or self.options.on_gpu or is_planar:

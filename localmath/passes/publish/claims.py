@@ -49,10 +49,8 @@ class Claims:
     """The earliest writer of each destination, for all the Unique ports of a stage that need to know."""
 
     def __init__(self, stage: Stage) -> None:
-        self.stage, self.ports = (
-            stage,
-            [port for port in stage.ports if port.facts.strategy == "scatter" and port.facts.fails],
-        )
+        self.stage = stage
+        self.ports = [port for port in stage.ports if port.facts.strategy == "scatter" and port.facts.fails]
         self.opening, self.handles = stage.phase(), []
         self.effects: Effects = []
         self.earliest = [self.opening.array("claims", I64, port.into.size) for port in self.ports]
@@ -75,7 +73,8 @@ class Claims:
             for b, emit in port.writes(disputes):
                 site = Site.of(emit).flat(b)
                 is_first = b.compare("eq", earliest.load_index(b, site), self.ordinals[emit])
-                b.check(is_first, plan.Reason("conflict", message, "a destination that is not yet written"), site)
+                element = b.div(site, port.into.shape[-1]) if port.facts.singly else site
+                b.check(is_first, plan.Reason("conflict", message, "a destination that is not yet written"), element)
         self.stage.run(steps, "conflicts", disputes)
 
     def find_gaps(self, steps: Steps) -> None:

@@ -29,7 +29,7 @@ def fold(stage: Stage, port: Port) -> None:
         if not port.has_blank:
             opening.copy("shadow", port.into, cells)
     root = tuple(x for x in port.site.held if isinstance(x, int))
-    folding = plan.Folding(method, facts.writes, facts.kinds, facts.batches or "sift" in method, root)  # type: ignore[arg-type]
+    folding = plan.Folding(method, facts.writes, facts.kinds, facts.batches or "sift" in method, root, **cells.part)  # type: ignore[arg-type]
     handle = opening.add(plan.FoldOp(cells.memories, folding, rule.regions())).handle
     for b, emit in port.writes(effects):
         b.insert(plan.EmitOp(handle, emit.site, rule.contribution(b, emit)))

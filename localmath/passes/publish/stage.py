@@ -59,7 +59,8 @@ class Stage(Items):
 
 class Port:
     def __init__(self, stage: Stage, op: plan.PortOp) -> None:
-        self.stage, self.op, self.facts, self.into = stage, op, op.facts, Elements.of(op.into)
+        self.stage, self.op, self.facts = stage, op, op.facts
+        self.into = Elements.of(op.into).narrowed(op, op.facts.only, op.facts.singly)
         self.emits, self.key_dtypes = stage.emits(op), [*map(np.dtype, op.facts.keys)]
         self.site = Site(self.into.shape, tuple(map(as_index, op.site)))
         self.has_blank, self.scalars = bool(op.blank.blocks), len(self.into.scalars)

@@ -16,7 +16,7 @@ from localmath.dialects.law.schedules import PortSchedule
 from localmath.passes.analysis import regions, writes
 from localmath.passes.analysis.sites import items_of, site_of
 from localmath.passes.analysis.slices import Slice
-from localmath.passes.analysis.usage import checks, usage
+from localmath.passes.analysis.usage import checks, components_read, usage
 from localmath.passes.analysis.writes import writes_every_item
 from localmath.sizes import (
     Extent,
@@ -95,7 +95,7 @@ def _snapshots(stage: law.StageOp, version: Version) -> list[law.Store]:
     phases = {port: STRATEGIES[schedule.strategy].phase for port, schedule in version.items()}
     passes = [[port] for port, phase in phases.items() if phase is Phase.OWN_PASS]
     passes.append([port for port, phase in phases.items() if phase is Phase.LAST_PASS])
-    changed: set[law.Store] = set()
+    changed: list[law.Port] = []
     needed: dict[law.Store, None] = {}
     for members in filter(None, passes):
         part = Slice(stage)
@@ -106,8 +106,9 @@ def _snapshots(stage: law.StageOp, version: Version) -> list[law.Store]:
             if writes.keeps_records(port):  # it writes past the count, where nothing reads
                 continue
             if not _works_in_place(port, version[port].strategy, part):
-                changed.add(port.store)
-        needed |= dict.fromkeys(store for store in reads if store in changed)
+                changed.append(port)
+        spoilt = {port.store for port in changed if _meets_reads(port, part)}
+        needed |= dict.fromkeys(store for store in reads if store in spoilt)
     return list(needed)
 
 
@@ -123,6 +124,11 @@ def _works_in_place(port: law.Port, strategy: str, part: Slice) -> bool:
     if read is None or port.blank is not None:
         return False
     return regions.are_apart(regions.written_by(port), [each for each in read if not own or site_of(each.op) != own])
+
+
+def _meets_reads(port: law.Port, part: Slice) -> bool:
+    is_whole = len(port.components) == len(law.components(port.store.dtype))
+    return is_whole or not components_read(part.ops, port.store).isdisjoint(port.components)
 
 
 def _is_tree(port: law.Port) -> bool:

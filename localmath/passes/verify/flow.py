@@ -1,5 +1,7 @@
 """Nothing is read before it has a value: a collection has its producer, and uninitialised storage is written first."""
 
+from collections.abc import Iterable, Sequence
+
 from xdsl.dialects.builtin import ModuleOp
 
 from localmath.diagnostics import Collector, LocalMathError
@@ -9,10 +11,17 @@ from localmath.dialects.locations import error_at
 from localmath.passes.analysis import writes
 from localmath.passes.analysis.sites import Box, site_of
 from localmath.passes.analysis.topology import fields_of
-from localmath.passes.analysis.usage import Usage, is_temporary, usage
+from localmath.passes.analysis.usage import Usage, components_read, is_temporary, usage
 
-Written = dict[tuple[law.Store, object], list[Box]]
-"""The boxes of each field that are certain to be written: always (None), or when a gate parameter is true."""
+Piece = tuple[Sequence[int], Box]
+"""Some components of the elements in a box."""
+Written = dict[tuple[law.Store, object], list[Piece]]
+"""What is certain to be written of each field: always (None), or when a gate parameter is true."""
+
+
+def _is_defined(box: Box, components: Iterable[int], pieces: Sequence[Piece]) -> bool:
+    choices = {tuple(k for k, (part, _) in enumerate(pieces) if component in part) for component in components}
+    return all(writes.is_covered(box, [pieces[k][1] for k in choice]) for choice in choices)
 
 
 def verify_flow(module: ModuleOp, errors: Collector) -> None:
@@ -30,7 +39,7 @@ def without_values(module: ModuleOp, blank: list[law.FieldOp]) -> dict[law.Store
     written = flow.steps(module, {})
     for field in blank:
         is_kept = field.handle.first_use is not None and not is_temporary(field) and field not in flow.faults
-        if is_kept and not writes.is_covered(writes.whole(field), written.get((field, None), [])):
+        if is_kept and not _is_defined(writes.whole(field), _every_component(field), written.get((field, None), [])):
             writer = next((use.operation for use in field.handle.uses if isinstance(use.operation, law.Port)), field)
             message = f"the law may leave part of {field.label.data!r} unwritten, and it has no initial value"
             flow.faults[field] = error_at(writer, "uninitialized", message)
@@ -69,8 +78,8 @@ class _Flow:
                     step, "missing_producer", f"no earlier stage of the law appends to {name!r}"
                 )
             if store in self.blank:
-                boxes = written.get((store, None), []) + written.get((store, gate), [])
-                if not all(writes.is_covered(site.reach if site else writes.whole(store), boxes) for site in sites):
+                pieces, needed = written.get((store, None), []) + written.get((store, gate), []), _needed(step, store)
+                if not all(_is_defined(site.reach if site else writes.whole(store), needed, pieces) for site in sites):
                     message = f"{name!r} has no initial value, and may be read where nothing has written it"
                     self.faults[store] = error_at(step, "uninitialized", message)
 
@@ -81,30 +90,46 @@ class _Flow:
             if isinstance(port, law.ReduceOp) and port.blank is None:
                 for publish in port.publishes:
                     used.add(port.destination, site_of(publish))
-            if (
-                isinstance(port, law.StateOp)
-                and port.source is not port.store
-                and not _reads_snapshot(stage, port.store)
-            ):
+            if isinstance(port, law.StateOp) and not _reads_snapshot(stage, port.store):
                 used.reads.pop(port.store, None)
         self.require(stage, used, written, gate)
         self.produced.update(port.store for port in ports)
         if isinstance(gate, law.FieldOp):
             return written
-        return written | {
-            (port.store, gate): written.get((port.store, gate), []) + _defined_by(port)
-            for port in ports
-            if port.store in self.blank
-        }
+        written = dict(written)
+        for port in (port for port in ports if port.store in self.blank):
+            pieces = [(port.components, box) for box in _defined_by(port)]
+            written[port.store, gate] = written.get((port.store, gate), []) + pieces
+        return written
+
+
+def _every_component(store: law.Store) -> range:
+    return range(len(law.components(store.dtype)))
+
+
+def _needed(step: law.Step, store: law.Store) -> Iterable[int]:
+    """The components that a step may read."""
+    if not isinstance(step, law.StageOp) or step.ordered:
+        return _every_component(store)
+    folds = (port for port in law.ports_of(step) if isinstance(port, law.ReduceOp) and port.store is store)
+    read = components_read(step.body.walk(), store).union(*(port.components for port in folds if port.blank is None))
+    return read or _every_component(store)
 
 
 def _reads_snapshot(stage: law.StageOp, state: law.Store) -> bool:
     """Whether an ordered stage needs the value that a state field had before it."""
-    initials = [port.initial for port in law.ports_of(stage) if isinstance(port, law.StateOp)]
+    ports = [port for port in law.ports_of(stage) if isinstance(port, law.StateOp)]
+    is_read = bool(components_read(stage.body.walk(), state))
+    initials = [port.initial for port in ports if is_read or port.store is not state]
     relations = usage(stage).relations
     return state.handle in (*stage.operands, *initials) or any(state in fields_of(relation) for relation in relations)
 
 
 def _defined_by(port: law.Port) -> list[Box]:
-    total = isinstance(port, law.StateOp) or (isinstance(port, law.UniqueOp) and port.total)
-    return [writes.whole(port.store)] if total or port.blank is not None else writes.certain_writes(port)
+    if isinstance(port, law.StateOp):
+        total = port.source is not port.store
+        if not total and any(isinstance(op, law.HaltOp) for op in law.stage_of(port).walk()):
+            return []
+    else:
+        total = isinstance(port, law.UniqueOp) and bool(port.total)
+    return [writes.whole(port.store)] if total or port.blank is not None else writes.certain_parts(port)

@@ -13,11 +13,14 @@ RELAXED_KINDS = frozenset(["addf", "addi", "minimumf", "maximumf", "minsi", "max
 
 
 def verify_publications(stage: law.StageOp, errors: Collector) -> None:
-    owned: set[law.Store] = set()
+    owned: dict[law.Store, set[int]] = {}
     for port in law.ports_of(stage):
         with errors.attempt():
-            port.require(port.store not in owned, f"{port.store.label.data!r} already has a port in this stage")
-            owned.add(port.store)
+            taken = owned.setdefault(port.store, set())
+            port.require(
+                taken.isdisjoint(port.components), f"{port.store.label.data!r} already has a port in this stage"
+            )
+            taken.update(port.components)
             if isinstance(port, law.ReduceOp):
                 _verify_order(port)
     _refuse_certain_conflict(stage, errors)
