@@ -16,6 +16,7 @@ from localmath.frontend.library.creation import as_value
 from localmath.frontend.library.operators import single_condition
 from localmath.frontend.stages import writes
 from localmath.frontend.stages.elements import is_one_element
+from localmath.frontend.stages.pieces import whole_element
 from localmath.frontend.stages.publications import Collect, OrderedFold, Reduce, Resolve, Unique, Write
 from localmath.frontend.trace.branches import only_if
 from localmath.frontend.trace.graph import current
@@ -155,7 +156,10 @@ def _through_lanes(publication: Publication, field: Field, result: Any, several:
 
     def one_lane(position: int, site: Any, present: Any) -> None:
         if result[position] is not None:
-            _when(result[position], lambda emit: only_if(present, lambda: writes.write_at(field, site(), write(emit))))
+            _when(
+                result[position],
+                lambda emit: only_if(present, lambda: writes.write_at(whole_element(field), site(), write(emit))),
+            )
 
     if not several:
         return None if result is None else _when(result, lambda emit: writes.assign(field, lanes, write(emit)))

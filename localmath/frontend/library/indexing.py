@@ -118,28 +118,28 @@ def _pick(position: Scalar, numbers: list[Any], kind: Kind) -> Any:
     return chosen
 
 
-def _split(array: Array, index: Any, safe: bool) -> tuple[tuple[Any, ...], dict[int, Scalar]]:
+def split_index(shape: tuple[int, ...], index: Any, safe: bool) -> tuple[tuple[Any, ...], dict[int, Scalar]]:
     """A NumPy index with 0 for each computed position, and the computed positions by axis."""
     parts = list(index) if type(index) is tuple else [index]
     used = sum(part is not None and part is not ... for part in parts)
-    if used > len(array.shape) or sum(part is ... for part in parts) > 1:
-        raise refusal("type", "there are too many indices", expected=f"at most {len(array.shape)}", actual=used)
+    if used > len(shape) or sum(part is ... for part in parts) > 1:
+        raise refusal("type", "there are too many indices", expected=f"at most {len(shape)}", actual=used)
     static, computed, axis = [], {}, 0
     for part in parts:
         if part is None or part is ...:
             static.append(part)
-            axis += 0 if part is None else len(array.shape) - used
+            axis += 0 if part is None else len(shape) - used
             continue
         if isinstance(part, slice):
             part = _static_slice(part)
         elif isinstance(part, tuple | list | Array):
-            part = [_position(static_integer(entry, "a list of indices"), array.shape[axis]) for entry in part]
-        elif type(part := _position(as_index(part), array.shape[axis], safe)) is Scalar:
+            part = [_position(static_integer(entry, "a list of indices"), shape[axis]) for entry in part]
+        elif type(part := _position(as_index(part), shape[axis], safe)) is Scalar:
             computed[axis], part = part, 0
         static.append(part)
         axis += 1
     try:
-        np.broadcast_to(False, array.shape)[tuple(static)]
+        np.broadcast_to(False, shape)[tuple(static)]
     except IndexError as error:
         raise refusal("type", f"this index does not suit the array: {error}") from None
     return tuple(static), computed
@@ -158,7 +158,7 @@ def _shift(strides: list[int], shape: tuple[int, ...], computed: dict[int, Scala
 def _take_from_array(array: Array, index: Any, safe: bool) -> Any:
     if isinstance(index, list | Array) and any(type(entry) is Scalar for entry in index):
         return make_array([_take_from_array(array, entry, safe) for entry in index])
-    static, computed = _split(array, index, safe)
+    static, computed = split_index(array.shape, index, safe)
     if not computed or not array.size:
         return array.rearranged(lambda grid: grid[static])
     if not isinstance(array, Window) and all(array.shape[axis] <= MOST_SELECTS for axis in computed):
@@ -201,7 +201,7 @@ def replace(values: Any, index: Any, value: Any, *, safe: bool = False) -> Any:
 
 
 def _replace_in_array(array: Array, index: Any, value: Any, safe: bool) -> Array:
-    static, computed = _split(array, index, safe)
+    static, computed = split_index(array.shape, index, safe)
     places = np.asarray(np.arange(array.size).reshape(array.shape)[static])
     scalars = [stored(scalar, array.dtype, "the array") for scalar in broadcast(value, places.shape)]
     in_memory = isinstance(array, Window) and array.private and array.strides() is not None

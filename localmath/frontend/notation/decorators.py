@@ -22,6 +22,7 @@ from localmath.frontend.notation.statements import Walker
 from localmath.frontend.stages.builder import StageBuilder
 from localmath.frontend.stages.domains import Control, Domain, Order, domain_of, order_of
 from localmath.frontend.stages.emit import build_stage
+from localmath.frontend.stages.own_writes import Rows
 from localmath.frontend.trace.graph import blamed
 from localmath.frontend.trace.merge import UNSET
 from localmath.frontend.trace.scalars import describe
@@ -74,6 +75,8 @@ def _translate(domain: Domain, control: Control, order: Order | None, function: 
         builder.unrolled, builder.steps = unrolled, steps
         try:
             return _attempt(builder, walker, function, plain)
+        except Rows as rows:
+            order = order_of(domain, (), rows.state)
         except LocalMathError as error:
             # Something after a constant loop needs its result to be static, so start again with that loop unrolled.
             if blamed(error) <= unrolled:
@@ -123,7 +126,7 @@ def _attempt(builder: StageBuilder, walker: Walker, function: Any, plain: Functi
     builder.before_emitting = lambda used: name_after_variables(frame, used)
     try:
         return build_stage(builder, body)
-    except (LocalMathError, MemoryError):
+    except (LocalMathError, MemoryError, Rows):
         raise
     except Exception as error:
         unexpected = refusal("unsupported_syntax", f"this cannot be translated: {type(error).__name__}: {error}")

@@ -24,6 +24,8 @@ from localmath.frontend.notation.refusals import unsupported
 from localmath.frontend.notation.source import own_nodes
 from localmath.frontend.stages import printing
 from localmath.frontend.stages.reads import Samples
+from localmath.frontend.stages.sections import is_row_of_numbers
+from localmath.frontend.stages.targets import fill, is_destination
 from localmath.frontend.trace.arrays import Array, List, require_length
 from localmath.frontend.trace.branches import NEXT, RESULT, Outcomes, Variables, arrive, branch, choose, leave
 from localmath.frontend.trace.graph import current
@@ -298,26 +300,31 @@ class Expressions(Calls):
         frame.at(node)
         return self.attribute(value, node.attr)
 
-    def visit_Subscript(self, node: ast.Subscript, frame: Frame) -> Any:
-        value = self.evaluate(node.value, frame)
+    def visit_Subscript(self, node: ast.Subscript, frame: Frame, is_indexed: bool = False) -> Any:
+        if isinstance(node.value, ast.Subscript):
+            value = valid(self.visit_Subscript(node.value, frame, is_indexed=True), "the result")
+        else:
+            value = self.evaluate(node.value, frame)
         index = self.evaluate_after([value], node.slice, frame)
         frame.at(node)
-        return self.entry(value, index)
+        return self.entry(value, (index, ...) if is_indexed and is_row_of_numbers(value, index) else index)
 
     def entry(self, value: Any, index: Any) -> Any:
         if method := special_method(value, "getitem"):
             return self.callback(method, value, index)
         return value[index] if isinstance(value, Store | Records) else take(value, index)
 
-    def place(self, node: Any, frame: Frame) -> Place:
-        """Evaluate what may be changed next, once, and keep the way to it."""
+    def place(self, node: Any, frame: Frame, reads: bool = True) -> Place:
+        """Evaluate what may be changed next, once, and keep the way to it. Without `reads` no field is read."""
         if not isinstance(node, ast.Subscript | ast.Attribute):
             value = self.evaluate(node, frame)
             return Place(node, value, (), value)
-        outer = self.place(node.value, frame)
+        outer = self.place(node.value, frame, reads)
         step = self.step(outer, node, frame)
+        if not reads and is_destination(outer.root) and (outer.steps or isinstance(node, ast.Subscript)):
+            return outer._replace(steps=(*outer.steps, step), value=None)
         value = self.attribute(outer.value, step) if isinstance(node, ast.Attribute) else self.entry(outer.value, step)
-        if isinstance(value, Store):
+        if isinstance(value, Store) or is_destination(value):
             return Place(node, value, (), value)
         return outer._replace(steps=(*outer.steps, step), value=value)
 
@@ -340,8 +347,11 @@ class Expressions(Calls):
 
     def visit_Call(self, node: ast.Call, frame: Frame) -> Any:
         if isinstance(node.func, ast.Attribute) and node.func.attr in mutation.METHODS:
-            name, place = node.func.attr, self.place(node.func.value, frame)
+            name, place = node.func.attr, self.place(node.func.value, frame, reads=node.func.attr != "fill")
             kind, method = mutation.METHODS[name]
+            if name == "fill" and is_destination(place.root):
+                arguments, options = self._arguments(node, frame)
+                return call_checked(name, functools.partial(fill, place.root, place.steps), arguments, options)
             if isinstance(place.value, kind):
                 arguments, options = self._arguments(node, frame)
                 return self.change(place, frame, lambda old: call_checked(name, method, [old, *arguments], options))

@@ -13,19 +13,23 @@ from localmath.frontend.library.operators import operate
 from localmath.frontend.notation.frames import Closure, Frame
 from localmath.frontend.trace.arrays import Array, List, require_length
 from localmath.frontend.trace.graph import current
+from localmath.frontend.trace.lazy import Lazy, mapped, shown
 from localmath.frontend.trace.loops import entries
 from localmath.frontend.trace.merge import parts_of, rebuilt
 from localmath.frontend.trace.records import is_record_class
-from localmath.frontend.trace.scalars import Scalar, describe, is_number, static_integer
+from localmath.frontend.trace.scalars import Scalar, describe, is_number, static_integer, stored
 from localmath.frontend.trace.watches import Watch
 
 
-def _containers(values: Iterable[Any], skipped: set[int]) -> Iterator[Array | List]:
+def _containers(values: Iterable[Any], skipped: set[int]) -> Iterator[Array | List | Lazy]:
     """Every list and array that some values refer to, once for each reference."""
     builder, pending = current(), list(values)
     while pending:
         value = pending.pop()
         if type(value) is Scalar or id(value) in builder.constants:
+            continue
+        if isinstance(value, Lazy):
+            yield value
             continue
         if isinstance(value, Array | List):
             yield value
@@ -50,7 +54,7 @@ def _containers(values: Iterable[Any], skipped: set[int]) -> Iterator[Array | Li
 
 def require_sole_name(frames: Sequence[Frame], name: str, value: Any, nested: bool) -> None:
     """`value` is the variable `name` of the last frame, or with `nested` lies inside it."""
-    if not isinstance(value, Array | List):
+    if not isinstance(value, Array | List | Lazy):
         return
     if watch := next((owner for owner in value.owners if isinstance(owner, Watch)), None):
         message = f"{name} is changed, and it refers to {watch.name}, which is captured"
@@ -124,6 +128,11 @@ def in_place(op: str, old: Any, operand: Any) -> Any:
     if isinstance(old, List):
         new = operate(op, old, List(entries(operand)) if op == "add" else operand)
         return List(new, old.owners) if isinstance(new, list) else new
+    if isinstance(old, Lazy):
+        result = mapped(lambda number: stored(number, old.dtype, "the array"), [operate(op, old, operand)])
+        if len(result.shape) != len(old.shape):
+            raise refusal("type", "the shapes do not match", expected=shown(old.shape), actual=shown(result.shape))
+        return result
     return replace(old, ..., operate(op, old, operand))
 
 

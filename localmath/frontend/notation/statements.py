@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from localmath.frontend.descriptors import Store
-from localmath.frontend.descriptors.relations import Lanes
 from localmath.frontend.descriptors.stores import Records
 from localmath.frontend.errors import refusal
 from localmath.frontend.library.indexing import replace
@@ -21,8 +20,8 @@ from localmath.frontend.notation.liveness import last_uses
 from localmath.frontend.notation.patterns import Matcher
 from localmath.frontend.notation.refusals import unsupported
 from localmath.frontend.notation.source import bound_names, holds
-from localmath.frontend.stages import writes
-from localmath.frontend.stages.sites import locate
+from localmath.frontend.stages import targets, writes
+from localmath.frontend.stages.targets import is_destination
 from localmath.frontend.trace.arrays import Array, List, Window
 from localmath.frontend.trace.branches import (
     BREAK,
@@ -40,6 +39,7 @@ from localmath.frontend.trace.branches import (
     resume,
 )
 from localmath.frontend.trace.graph import current
+from localmath.frontend.trace.lazy import Lazy
 from localmath.frontend.trace.loops import Style, endless, entries, loop
 from localmath.frontend.trace.merge import UNSET, Invalid
 from localmath.frontend.trace.scalars import Scalar, describe
@@ -284,9 +284,11 @@ class Walker(Expressions):
             self._unpack(target.elts, entries(value), frame)
         else:
             with frame.holding(value):
-                place = self.place(target.value, frame)
+                place = self.place(target.value, frame, reads=False)
                 step = self.step(place, target, frame)
-            if isinstance(place.value, Store) and isinstance(target, ast.Subscript):
+            if is_destination(place.root):
+                targets.assign(targets.target_of(place.root, [*place.steps, step]), value)
+            elif isinstance(place.value, Store) and isinstance(target, ast.Subscript):
                 writes.assign(place.value, step, value)
             else:
                 self._set(place, step, value, frame)
@@ -307,39 +309,34 @@ class Walker(Expressions):
 
     def visit_AugAssign(self, node: ast.AugAssign, frame: Frame) -> None:
         op, target = OPERATORS[SPECIAL_NAMES[type(node.op)]], node.target
-        outer = place = self.place(target if isinstance(target, ast.Name) else target.value, frame)
+        outer = place = self.place(target if isinstance(target, ast.Name) else target.value, frame, reads=False)
+
+        def evaluate_operand() -> Any:
+            value = self.evaluate(node.value, frame)
+            frame.at(node)
+            return value
+
+        step = ... if isinstance(target, ast.Name) else self.step(outer, target, frame)
+        if is_destination(outer.root):
+            return targets.update(targets.target_of(outer.root, [*outer.steps, step]), op, evaluate_operand)
         if not isinstance(target, ast.Name):
-            step = self.step(outer, target, frame)
             if isinstance(outer.value, Store) and isinstance(target, ast.Subscript):
-                return self._contribute(node, frame, op, outer.value, step)
+                return writes.contribute(outer.value, step, op, evaluate_operand())
             self._require_local(outer, frame)
             place = outer._replace(steps=(*outer.steps, step), value=_loaded(mutation.child(outer.value, step)))
         self._require_local(place, frame)
-        operand = self.evaluate(node.value, frame)
-        frame.at(node)
-        if isinstance(place.value, Array | List):
+        operand = evaluate_operand()
+        if isinstance(place.value, Array | List | Lazy):
             self.change(place, frame, lambda now: (mutation.in_place(op, now, operand), None))
         elif place is outer:
             self.assign(target, augmented(op, place.value, operand), frame)
         else:
             self._set(outer, step, augmented(op, place.value, operand), frame)
 
-    def _contribute(self, node: ast.AugAssign, frame: Frame, op: str, field: Any, index: Any) -> None:
-        if field in current().state and not isinstance(index, Lanes):
-            old = field[index]  # the right side may write it, and Python reads it first
-            operand = self.evaluate(node.value, frame)
-            frame.at(node)
-            return writes.assign(field, index, writes.updated(field, op, old, operand))
-        if hasattr(field, "space") and not isinstance(index, Lanes):
-            locate(field.space, index)
-        value = self.evaluate(node.value, frame)
-        frame.at(node)
-        writes.contribute(field, index, op, value)
-
     def _require_local(self, place: Place, frame: Frame) -> str:
         if isinstance(place.root, Store | Records):
-            hint = "change a local copy, then write it: `v = f[i]`, `v[0] = x`, `f[i] = v`; or `p._replace(x=...)`"
-            raise refusal("unsupported_syntax", "a write goes to a whole element", hint=hint)
+            hint = "change a local copy, and write or append that: `v = f[i]`, `v.sort()`, `f[i] = v`"
+            raise refusal("unsupported_syntax", "this cannot be changed where it is stored", hint=hint)
         if not isinstance(start := place.start, ast.Name) or start.id not in frame.names:
             what = f"{start.id} belongs to other code" if isinstance(start, ast.Name) else "this has no name"
             raise refusal("shared_value", f"a function changes only its own lists and arrays, and {what}")
@@ -360,6 +357,12 @@ class Walker(Expressions):
         frames = [frame for _, frame in self.stack]
 
         def descend(value: Any, steps: list[Any], nested: bool) -> tuple[Any, Any]:
+            if isinstance(value, Lazy):
+                mutation.require_sole_name(frames, name, value, nested)
+                if not steps:
+                    return action(value)
+                value = value.spelled_out()
+                return action(value, *mutation.joined_indices(value, steps))
             steps = mutation.joined_indices(value, steps)
             if len(steps) > len(last):
                 new, result = descend(mutation.child(value, steps[0]), steps[1:], True)
@@ -368,7 +371,9 @@ class Walker(Expressions):
                 return mutation.with_child(value, steps[0], new), result
             if not isinstance(value, Array | List) or (last and isinstance(steps[0], str)):
                 hint = (
-                    "make a new one: `p = p._replace(x=...)`" if hasattr(value, "_fields") else "use a list or an array"
+                    "write `f[i].x = v`, or make a new record: `p = p._replace(x=v)`"
+                    if hasattr(value, "_fields")
+                    else "use a list or an array"
                 )
                 raise refusal("type", f"{describe(value)} cannot be changed", hint=hint)
             mutation.require_same_object(value, place.value)

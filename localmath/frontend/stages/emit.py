@@ -21,8 +21,10 @@ from localmath.frontend.errors import refusal, relocate
 from localmath.frontend.laws import Law
 from localmath.frontend.stages.builder import StageBuilder
 from localmath.frontend.stages.exits import refuse_certain_exits
+from localmath.frontend.stages.own_writes import settle_own_writes
 from localmath.frontend.stages.ports import Port, Program
 from localmath.frontend.stages.pure_ops import constant, literals, pure_op
+from localmath.frontend.stages.shares import Share, share_out
 from localmath.frontend.trace.graph import Node, Scope, building, identity
 from localmath.frontend.trace.scalars import INT64, Scalar, convert, fits, kind_of, promote
 
@@ -116,26 +118,28 @@ class _Emitter:
             self.values[field] = self.place(
                 law.StateOp(handle(field), handle(initial)), self.header, builder.stage_origin
             )
-        for store, port in builder.ports.items():
-            self.values[store] = self.place(self.port(store, port), self.header, port.origin)
+        for key, port in builder.ports.items():
+            op = self.port(key.field if isinstance(key, Share) else key, port, self.keys.get(key, []))
+            if isinstance(key, Share) and isinstance(op, law.FieldPort):
+                op.narrow(key.only, key.singly)
+            self.values[key] = self.place(op, self.header, port.origin)
         body = self.scope(builder.root)
         stage.body.block.add_ops([*self.header, *body])
         return stage
 
-    def port(self, store: Store, port: Port) -> Operation:
-        handle, keys = self.handle(store), self.keys.get(store, [])
+    def port(self, store: Store, port: Port, keys: list[np.dtype]) -> Operation:
+        handle = self.handle(store)
         blank = port.blank and self.region(port.blank, (), port.origin)
         if port.law == "unique":
-            return law.UniqueOp(handle, port.option, blank)
+            return law.UniqueOp(handle, port.option, blank, port.again)
         if port.law == "keyed" and port.combine is not None:
             combine = self.region(port.combine, law.components(store.dtype["value"]) * 2, port.origin)
             return law.KeyedOp(
                 handle, combine, blank, port.drop and self.region(port.drop, (), port.origin), port.option
             )
         if port.combine is not None:
-            return law.ReduceOp(
-                handle, self.region(port.combine, law.components(store.dtype) * 2, port.origin), blank, port.option
-            )
+            dtypes = [port.combine.instructions[result].dtype for result in port.combine.results]
+            return law.ReduceOp(handle, self.region(port.combine, dtypes * 2, port.origin), blank, port.option)
         if port.law == "resolve":
             scores = port.keys[0] if port.keys else 0
             return law.ResolveOp(handle, keys[:scores] or [INT64], keys[scores:], port.option, blank)
@@ -182,6 +186,8 @@ class _Emitter:
         if node.op in ("if", "loop", "publish", "array"):
             return self.place(getattr(self, f"_{node.op}")(node, ops), ops, node.origin)
         operands = [self.value(argument, node.origin) for argument in node.args]
+        if node.op == "same":
+            return operands[0]
         if node.op == "end":
             return operands[0][node.data]
         if (op := self.law_op(node.op, node.data, operands)) is not None:
@@ -194,6 +200,8 @@ class _Emitter:
                 return law.AtOp(self.handle(data[0]), operands, data[1], data[2])
             case "read":
                 return law.ReadOp(self.handle(data[0]), operands[0], data[1], *operands[1:])
+            case "scalar":
+                return law.ScalarOp(operands[0], data, *operands[1:])
             case "slot":
                 return law.SlotOp(operands[0], data)
             case "check":
@@ -264,6 +272,9 @@ def build_stage(builder: StageBuilder, body: Callable[[], None]) -> Law:
     try:
         with building(builder):
             body()
+            if builder.notation and builder.order is None:
+                settle_own_writes(live_nodes(list(builder.root.every_node())))
+                share_out()
         refuse_certain_exits(builder)
         builder.origin = builder.stage_origin
         emitter = _Emitter(builder)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -13,17 +14,31 @@ from localmath.diagnostics import LocalMathError, SourceOrigin
 from localmath.dialects.law import components
 from localmath.frontend.descriptors import KeyedCollection, Store
 from localmath.frontend.errors import refusal
-from localmath.frontend.library.creation import as_value
+from localmath.frontend.library.creation import as_value, parameter_value
 from localmath.frontend.library.folds import extreme
 from localmath.frontend.library.operators import augmented, elementwise, operate, overloads
 from localmath.frontend.stages.elements import from_scalars, scalars_of
 from localmath.frontend.stages.publications import Keep, Reduce, Resolve, Unique
 from localmath.frontend.trace.graph import Node, current
 from localmath.frontend.trace.merge import rebuilt
-from localmath.frontend.trace.scalars import Scalar, raw
+from localmath.frontend.trace.scalars import Scalar, extent_value, raw, wrap
 
 _IMPURE = frozenset(
-    ["binder", "item", "counter", "carried", "read", "get", "lane", "lanes", "count", "end", "position", "find"]
+    [
+        "binder",
+        "item",
+        "counter",
+        "carried",
+        "read",
+        "get",
+        "lane",
+        "lanes",
+        "count",
+        "end",
+        "position",
+        "find",
+        "recall",
+    ]
 )
 
 _COMPONENTWISE = {
@@ -94,6 +109,7 @@ class Port:
     combine: Program | None = None
     keys: tuple[int, ...] | None = None
     drop: Program | None = None
+    again: bool = False
     origin: SourceOrigin | None = dataclasses.field(default=None, compare=False)
 
 
@@ -162,9 +178,7 @@ def _keyed_port(collection: KeyedCollection, law: Any) -> Port:
     return Port("keyed", keeps, _blank(value, start, "a seed"), combine, drop=drop)
 
 
-def open_port(store: Store, law: Any, keys: tuple[int, ...] | None = None) -> None:
-    """Give a destination its law, or check that it has this one already."""
-    builder = current()
+def port_of(store: Store, law: Any, keys: tuple[int, ...] | None = None) -> Port:
     if isinstance(store, KeyedCollection):
         port = _keyed_port(store, law)
     elif isinstance(law, Reduce) and law.drop is not None:
@@ -178,13 +192,66 @@ def open_port(store: Store, law: Any, keys: tuple[int, ...] | None = None) -> No
         port = Port("resolve", law.sense == "max", _blank(store, law.onempty, "a fill"), keys=keys)
     else:
         port = Port("collect", bool(law.keep), keys=keys)
+    return dataclasses.replace(port, origin=current().here())
+
+
+def open_port(store: Store, law: Any, keys: tuple[int, ...] | None = None) -> None:
+    """Give a destination its law, or check that it has this one already."""
+    builder, port = current(), port_of(store, law, keys)
     known = builder.ports.get(store)
     if known is None or (known.keys is None and keys is not None and known == dataclasses.replace(port, keys=None)):
-        builder.ports[store] = dataclasses.replace(port, origin=builder.here() if known is None else known.origin)
+        builder.ports[store] = dataclasses.replace(port, origin=(known or port).origin)
     elif known != port:
-        how = f"under {known.law} and under {port.law}" if known.law != port.law else _difference(known, port)
-        earlier = f"as at {known.origin}" if known.origin else None
-        raise refusal("mixed_laws", f"{store.label} is written {how}", expected=earlier)
+        raise disagreement(store, known, port)
+
+
+def disagreement(store: Store, known: Port, port: Port) -> LocalMathError:
+    how = f"under {known.law} and under {port.law}" if known.law != port.law else _difference(known, port)
+    earlier, hint = f"as at {known.origin}" if known.origin else None, None
+    if {known.law, port.law} == {"unique", "reduce"}:
+        hint = f"to start a sum afresh write `{store.label}[k] = lm.reduce(x, seed=0)`, or assign in an earlier stage"
+    return refusal("mixed_laws", f"{store.label} is written {how}", expected=earlier, hint=hint)
+
+
+def restricted(port: Port, positions: Sequence[int], count: int) -> Port | None:
+    """The law of a write's `count` scalars, on some of them. None if its operation needs the others."""
+    if [*positions] == [*range(count)]:
+        return port
+    arguments = {
+        old + side * count: new + side * len(positions) for new, old in enumerate(positions) for side in (0, 1)
+    }
+
+    def narrowed(program: Program) -> Program:
+        numbers: dict[Instruction, int] = {}
+
+        @functools.cache
+        def visit(number: int) -> int:
+            op, dtype, data, args = program.instructions[number]
+            instruction = Instruction(op, dtype, arguments[data] if op == "argument" else data, tuple(map(visit, args)))
+            return numbers.setdefault(instruction, len(numbers))
+
+        results = tuple(visit(program.results[position]) for position in positions)
+        return Program(tuple(numbers), results)
+
+    try:
+        blank, combine = (program and narrowed(program) for program in (port.blank, port.combine))
+    except KeyError:
+        return None
+    return dataclasses.replace(port, blank=blank, combine=combine)
+
+
+def evaluate(program: Program, arguments: Sequence[Any]) -> list[Any]:
+    """A port's region, as nodes of the stage."""
+    values: list[Any] = []
+    for op, dtype, data, args in program.instructions:
+        if op in ("argument", "constant"):
+            value = arguments[data] if op == "argument" else np.frombuffer(data, dtype)[0]
+        elif op in ("parameter", "extent"):
+            value = parameter_value(data) if op == "parameter" else extent_value(data)
+        else:
+            value = Scalar(current().share(op, [values[k] for k in args], dtype, data))
+        values.append(raw(value))
+    return [wrap(values[k]) for k in program.results]
 
 
 def _difference(known: Port, port: Port) -> str:

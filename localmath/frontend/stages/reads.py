@@ -22,6 +22,7 @@ from localmath.frontend.library.iterators import length
 from localmath.frontend.stages import keyed
 from localmath.frontend.stages.domains import CollectionCount
 from localmath.frontend.stages.elements import read_element, zero_element
+from localmath.frontend.stages.pieces import read_now
 from localmath.frontend.stages.sections import section, spread_index
 from localmath.frontend.stages.sites import (
     coordinates_in,
@@ -48,7 +49,8 @@ def read(store: Store, index: Any) -> Any:
     """`f[index]` or `c[group]`."""
     if not in_stage():
         raise refusal("outside_stage", f"{store.label} holds no data: it can be indexed only inside a stage")
-    note_read(store)
+    if not isinstance(store, Field) or isinstance(index[0] if type(index) is tuple and index else index, Lanes):
+        note_read(store)
     if isinstance(store, KeyedCollection):
         return keyed.read(store, index)
     if isinstance(store, Collection):
@@ -60,7 +62,7 @@ def read(store: Store, index: Any) -> Any:
         return gather(store, *index)
     if (several := spread_index(store, index)) is not None:
         return section(store, several)
-    return read_element(store, locate(store.space, index))
+    return read_now(store, locate(store.space, index))
 
 
 @dataclasses.dataclass

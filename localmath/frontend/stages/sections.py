@@ -14,7 +14,8 @@ from localmath.frontend.errors import refusal
 from localmath.frontend.library.creation import as_value
 from localmath.frontend.library.indexing import take
 from localmath.frontend.stages.elements import read_element
-from localmath.frontend.stages.sites import binder_of, locate, note_read
+from localmath.frontend.stages.pieces import read_now
+from localmath.frontend.stages.sites import binder_of, locate
 from localmath.frontend.trace.dispatch import DISPATCH, dispatched
 from localmath.frontend.trace.graph import current
 from localmath.frontend.trace.lazy import Index, Lazy, Shape, View
@@ -34,6 +35,7 @@ class Whole(Lazy):
 
     field: Field
     then: Moment | str | None = None
+    owners = frozenset[object]()
 
     @property
     def shape(self) -> Shape:  # type: ignore[override]
@@ -69,9 +71,8 @@ class Whole(Lazy):
             message = f"a long array was computed from {self.field.label}, which has been written since"
             hint = "use it before the write, keep it in another field, or copy one of static length: `np.array(...)`"
             raise refusal("read_after_write", message, hint=hint)
-        if not isinstance(self.then, str):
-            note_read(self.field)
-        return read_element(self.field, locate(self.field.space, tuple(coordinates)))
+        read = read_element if isinstance(self.then, str) else read_now
+        return read(self.field, locate(self.field.space, tuple(coordinates)))
 
     def entry(self, index: Index) -> Any:
         value = self.element(index[: self.rank])
@@ -106,6 +107,12 @@ def spread_index(field: Field, index: Any) -> tuple[Any, ...] | None:
     if len(parts) == 1 < rank and builder.notation:
         return parts if _is_row(field, parts[0]) else None
     return parts if 1 < len(parts) < rank or rank < len(parts) <= rank + len(field.dtype.shape) else None
+
+
+def is_row_of_numbers(value: Any, index: Any) -> bool:
+    """Whether `value[index][k]` can only mean `value[index, k]`."""
+    is_grid = isinstance(value, Field) and len(value.space.extents) > 1
+    return is_grid and is_number(index) and not value.dtype.shape and value.dtype.names is None
 
 
 def _is_row(field: Field, index: Any) -> bool:

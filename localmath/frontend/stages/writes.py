@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -13,21 +14,23 @@ from localmath.frontend.descriptors import Collection, Field, KeyedCollection, S
 from localmath.frontend.descriptors.relations import InverseRelation, Lanes, TableRelation
 from localmath.frontend.errors import refusal
 from localmath.frontend.library.arithmetic import apply
-from localmath.frontend.library.creation import as_value
+from localmath.frontend.library.creation import as_value, broadcast
 from localmath.frontend.library.folds import within
 from localmath.frontend.library.indexing import take
 from localmath.frontend.library.operators import augmented, overloads, single_condition
 from localmath.frontend.stages import keyed
-from localmath.frontend.stages.elements import from_scalars, is_one_element, negated, read_element, scalars_of
-from localmath.frontend.stages.ports import combined, open_port, subtracts_by_scalar
+from localmath.frontend.stages.accesses import Written, add_write
+from localmath.frontend.stages.elements import from_scalars, is_one_element, negated, scalars_of
+from localmath.frontend.stages.pieces import Piece, read_piece, whole_element
+from localmath.frontend.stages.ports import combined, open_port, port_of, subtracts_by_scalar
 from localmath.frontend.stages.publications import Collect, Keep, Reduce, Resolve, Unique, Write
 from localmath.frontend.stages.sites import endpoint_site, is_volatile, lane, lane_count, locate, require_lanes
 from localmath.frontend.trace.arrays import Array
 from localmath.frontend.trace.branches import NEXT, Outcomes, Variables, leave, only_if
 from localmath.frontend.trace.dispatch import dispatched
-from localmath.frontend.trace.graph import Node, current, in_stage
+from localmath.frontend.trace.graph import Node, current
 from localmath.frontend.trace.loops import SHORT, Stream, Style, entries, loop
-from localmath.frontend.trace.scalars import BOOL, FLOAT16, FLOAT32, convert, describe, is_number, kind_of, raw
+from localmath.frontend.trace.scalars import BOOL, FLOAT16, FLOAT32, convert, describe, is_number, kind_of, raw, stored
 from localmath.frontend.trace.scalars import check as check_that
 from localmath.frontend.trace.series import Range, Series
 
@@ -70,18 +73,35 @@ def _keys(value: Any, what: str) -> list[Any]:
     return [convert(key, FLOAT32) if kind_of(key).dtype == FLOAT16 else key for key in keys]
 
 
-def write_at(field: Field, site: Node, write: Write) -> None:
-    """One element to one site."""
-    law, scalars = write.law, scalars_of(field, write.value)
-    if field in current().state:
-        return _write_state(field, site, law, scalars)
+def write_at(piece: Piece, site: Node, write: Write) -> None:
+    """An element, or a piece of one, to one site."""
+    builder, field, law, scalars = current(), piece.field, write.law, _scalars(piece, write.value)
+    if field in builder.state:
+        return _write_state(piece, site, law, scalars)
     scores, ties = _keys(write.score, "a score"), _keys(write.tie, "a tie")
     if isinstance(law, Resolve) != bool(scores) or (ties and not scores):
         raise refusal("type", "a write has a score, and perhaps a tie, if and only if its law is Resolve")
-    open_port(field, law, (len(scores), len(ties)) if scores else None)
+    keys = (len(scores), len(ties)) if scores else None
+    port = port_of(piece, law, keys)  # type: ignore[arg-type]
     if isinstance(law, Resolve) and law.bounds is not None:
         _check_scores(scores, as_value(law.bounds))
-    _publish(field, site, scalars, scores + ties)
+    if not builder.notation:
+        open_port(field, law, keys)
+        _publish(field, site, scalars, scores + ties)
+    elif scalars:
+        builder.ports.setdefault(field, None)  # its place among the ports, which `share_out` makes
+        add_write(Written(field, site, piece.spots(), [*map(raw, scalars)], scores + ties, port))
+
+
+def _spread(piece: Piece, value: Any) -> Any:
+    if not piece.spreads or not piece.shape or piece.dtype.base.names is not None:
+        return value
+    numbers = (stored(number, piece.dtype.base, piece.label) for number in broadcast(value, piece.shape))
+    return Array.of(numbers, piece.shape, piece.dtype.base)
+
+
+def _scalars(piece: Any, value: Any) -> list[Any]:
+    return scalars_of(piece, _spread(piece, value))
 
 
 def _check_scores(scores: list[Any], bounds: Any) -> None:
@@ -95,13 +115,17 @@ def _check_scores(scores: list[Any], bounds: Any) -> None:
         check_that(within(score, lowest, highest), "invalid_score", "a score is outside its bounds", expected, score)
 
 
-def _write_state(field: Field, site: Node, law: Any, scalars: list[Any]) -> None:
+def _write_state(piece: Piece, site: Node, law: Any, scalars: list[Any]) -> None:
+    field, spots = piece.field, piece.spots()
     if isinstance(law, Reduce) and isinstance(law.seed, Keep) and law.order == "canonical":
-        scalars = combined(field, law.op, scalars_of(field, read_element(field, site)), scalars)
+        scalars = combined(piece, law.op, _scalars(piece, read_piece(piece, site)), scalars)  # type: ignore[arg-type]
     elif not isinstance(law, Unique) or law.total or not isinstance(law.onempty, Keep):
         hint = "state is written as in a plain loop, and starts from its initial field"
         raise refusal("mixed_laws", f"{field.label} is state, so it takes no seed, fill or score", hint=hint)
-    _publish(field, site, scalars, [])
+    if spots == whole_element(field).spots():
+        return _publish(field, site, scalars, [])
+    for (component, slot), scalar in zip(spots, scalars, strict=True):
+        _publish(field, current().add("scalar", [site] if slot is None else [site, slot], data=component), [scalar], [])
 
 
 def _per_lane(value: Any, degree: int) -> Callable[[Any], Any]:
@@ -151,21 +175,20 @@ def each_lane(
     builder.written |= written
 
 
-def _each_destination(field: Store, index: Any, value: Any, action: Callable[[Node, Any], None]) -> None:
+def _each_destination(field: Store, index: Any, value: Any, action: Callable[[Piece, Node, Any], None]) -> None:
     if not isinstance(field, Field):
         raise refusal("type", f"{field.label} is a collection", hint="write to it with `c.append(record)`")
-    if current().order is not None:
-        _note_write(field)
+    piece, builder = whole_element(field), current()
     if not isinstance(index, Lanes):
-        action(locate(field.space, index), value)
-    else:
-        pick = _by_lane(field, value, index.relation.degree)
+        return action(piece, locate(field.space, index), value)
+    pick = _by_lane(field, value, index.relation.degree)
 
-        def write_lane(position: Any, site: Callable[[], Node], present: Any) -> None:
-            element = pick(position)
-            only_if(present, lambda: action(site(), element))
+    def write_lane(position: Any, site: Callable[[], Node], present: Any) -> None:
+        element, now = pick(position), builder.written
+        only_if(present, lambda: action(piece, site(), element))
+        builder.written = now  # all the values were read before the first lane was written
 
-        each_lane(field, index, write_lane)
+    each_lane(field, index, write_lane)
     _note_write(field)
 
 
@@ -174,40 +197,49 @@ def assign(field: Any, index: Any, value: Any) -> None:
     if isinstance(field, KeyedCollection):
         _note_write(field)
         return keyed.write(field, index, value)
-
-    def action(site: Node, element: Any) -> None:
-        write_at(field, site, element if isinstance(element, Write) else Write(Unique(), element))
-
-    _each_destination(field, index, value, action)
+    _each_destination(field, index, value, assign_piece)
 
 
-def updated(field: Field, op: str, old: Any, operand: Any) -> Any:
-    """State after `+=` and its like. Records combine as they do in a reduction, where Python would join tuples."""
+def assign_piece(piece: Piece, site: Node, value: Any) -> None:
+    if current().order is not None and piece.field not in current().state:
+        _note_write(piece.field)
+    write_at(piece, site, value if isinstance(value, Write) else Write(Unique(), value))
+    _note_write(piece.field)
+
+
+def updated(piece: Any, op: str, old: Any, operand: Any) -> Any:
+    """A value after `+=` and its like. Records combine as they do in a reduction, where Python would join tuples."""
     if not isinstance(old, tuple) or op not in AUGMENTED or overloads(old, op):
         return augmented(op, old, operand)
-    scalars = combined(field, AUGMENTED[op], scalars_of(field, old), scalars_of(field, operand))
-    return from_scalars(field, lambda component, _: scalars[component])
+    scalars = combined(piece, AUGMENTED[op], scalars_of(piece, old), scalars_of(piece, operand))
+    return from_scalars(piece, lambda component, _: scalars[component])
 
 
 def contribute(field: Any, index: Any, op: str, value: Any) -> None:
-    """`f[index] += value` and its like. On state it is a read and then a write."""
-    if isinstance(value, Write):
-        raise refusal("mixed_laws", "an augmented assignment is a reduction already", hint="assign with `=`")
+    """`f[index] += value` and its like, through lanes or to a keyed collection."""
     if op not in AUGMENTED and field not in current().state:
-        hint = "write `f[i] = f[i] / x`, or give the operation to `lm.reduce(x, op=...)`"
-        raise refusal("unsupported_syntax", "a field takes only +=, -=, *=, |=, &= and ^=", hint=hint)
+        hint = "give the operation to `lm.reduce(x, op=...)`"
+        raise refusal("unsupported_syntax", "several writers take only +=, -=, *=, |=, &= and ^=", hint=hint)
+    _require_no_law(value)
     if isinstance(field, KeyedCollection):
         return assign(field, index, Write(Reduce(AUGMENTED[op]), value))
+    _each_destination(field, index, value, functools.partial(contribute_piece, op))
 
-    def action(site: Node, element: Any) -> None:
-        if field in current().state:
-            return write_at(field, site, Write(Unique(), updated(field, op, read_element(field, site), element)))
-        combine: Any = AUGMENTED[op]
-        if op == "subtract" and subtracts_by_scalar(field):
-            combine, element = np.add, negated(field, element)
-        write_at(field, site, Write(Reduce(combine), element))
 
-    _each_destination(field, index, value, action)
+def _require_no_law(value: Any) -> None:
+    if isinstance(value, Write):
+        raise refusal("mixed_laws", "an augmented assignment is a reduction already", hint="assign with `=`")
+
+
+def contribute_piece(op: str, piece: Any, site: Node, value: Any) -> None:
+    """On state it is a read and then a write. An operand is spread over an array, as in NumPy."""
+    _require_no_law(value)
+    if piece.field in current().state:
+        return assign_piece(piece, site, updated(piece, op, read_piece(piece, site), value))
+    piece, combine = dataclasses.replace(piece, spreads=True), AUGMENTED[op]
+    if op == "subtract" and subtracts_by_scalar(piece):
+        combine, value = np.add, negated(piece, _spread(piece, value))
+    assign_piece(piece, site, Write(Reduce(combine), value))
 
 
 @dispatched
@@ -227,17 +259,6 @@ def append_scalars(collection: Collection, scalars: list[Any]) -> None:
     """After the records that it holds. Nothing may read the collection."""
     open_port(collection, Collect(keep=True), (0,))
     _publish(collection, None, scalars, [])
-
-
-@dispatched
-def write_from_python(store: Store, index: Any, value: Any) -> None:
-    """In an explicit stage only state can be assigned: elsewhere Python's `+=` would hide which law is meant."""
-    if not in_stage():
-        raise refusal("outside_stage", f"{store.label} holds no data: it can be written only inside a stage")
-    if store not in current().state:
-        hint = "return the value for one of the stage's publications, or call `lm.publish(name, value)`"
-        raise refusal("evaluator", "an evaluator assigns only to the state of an ordered stage", hint=hint)
-    assign(store, index, as_value(value))
 
 
 def halt_when(test: Any) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from localmath.dialects import limits
 from localmath.frontend.errors import refusal
-from localmath.frontend.trace.arrays import Array, Window, from_numbers, require_length
+from localmath.frontend.trace.arrays import Array, Owners, Window, from_numbers, new_owner, require_length
 from localmath.frontend.trace.dispatch import DISPATCH
 from localmath.frontend.trace.graph import Node, current
 from localmath.frontend.trace.loops import SHORT
@@ -49,6 +49,8 @@ def shown(shape: Shape) -> str:
 class Lazy(Symbolic, Series):
     shape: Shape
     dtype: np.dtype
+    owners: Owners
+    """As an array's. A view of a field has none: it is changed in the field."""
 
     def entry(self, index: Index) -> Any:
         """At one position for each axis."""
@@ -140,6 +142,10 @@ class View(Lazy):
     def form(self) -> Hashable:
         return self.base.form, self.axes, len(self.shape)
 
+    @property
+    def owners(self) -> Owners:  # type: ignore[override]
+        return self.base.owners
+
     def in_base(self, index: Index) -> list[Any]:
         return [
             start if axis is None else integer("add", start, integer("multiply", index[axis], step))
@@ -170,6 +176,8 @@ class Computed(Lazy):
     operands: tuple[Any, ...]
     shape: Shape
     dtype: np.dtype
+    is_entrywise: bool = False
+    owners: Owners = dataclasses.field(default_factory=new_owner, compare=False)
 
     @property
     def parts(self) -> Sequence[Any]:
@@ -202,7 +210,7 @@ def _held(operand: Any) -> Any:
     return operand.frozen() if isinstance(operand, Lazy) else operand
 
 
-def computed(compute: Callable[..., Any], operands: Sequence[Any], shape: Shape) -> Any:
+def computed(compute: Callable[..., Any], operands: Sequence[Any], shape: Shape, is_entrywise: bool = False) -> Any:
     """An array of `compute(index, *operands)`, or without axes a number."""
     if not shape:
         return strengthen(compute((), *operands))
@@ -210,7 +218,7 @@ def computed(compute: Callable[..., Any], operands: Sequence[Any], shape: Shape)
     with builder.inside(scope := builder.new_scope()):
         index = [Scalar(Node("counter", (), INT64, None, scope), weak=True) for _ in shape]
         dtype = strengthen(compute(index, *held)).dtype
-    return settled(Computed(compute, held, shape, dtype))
+    return settled(Computed(compute, held, shape, dtype, is_entrywise))
 
 
 def shape_of(value: Any) -> Shape:
@@ -252,7 +260,7 @@ def mapped(function: Callable[..., Any], operands: Sequence[Any]) -> Any:
     def compute(index: Index, *values: Any) -> Any:
         return function(*(entry_of(value, index) for value in values))
 
-    result = computed(compute, operands, common_shape([*map(shape_of, operands)]))
+    result = computed(compute, operands, common_shape([*map(shape_of, operands)]), is_entrywise=True)
     spelled = (each for each in operands if type(each) is Array and Scalar in map(type, each.scalars()))
     if isinstance(result, Lazy) and any(same_number(each.size, result.size) for each in spelled):
         return result.spelled_out()

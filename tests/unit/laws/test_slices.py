@@ -77,3 +77,34 @@ def test_a_window_wraps_on_a_periodic_axis_and_fails_elsewhere(run, fails):
     assert np.array_equal(got, values + np.roll(values, 1, 0) + np.roll(values, -1, 0))
     with fails("out_of_range"):
         run(lm.law(cells)(smooth), {u: values, v: 0})
+
+
+@pytest.mark.parametrize(("shape", "backend"), [((ROWS, 4), "reference"), ((ROWS, LONG), "reference"), ((n, m), "cpu")])
+def test_writes(prepare, shape):
+    rows, grid = lm.Space(shape[0]), lm.Space(shape)
+    a, scaled, hot, shifted, grown, stack = (lm.Field(grid, np.float64) for _ in range(6))
+    v = lm.Field(rows, (np.float64, 3))
+
+    def normalise(source, target):
+        centred = source - source.min()
+        centred /= 2
+        target[:] = centred
+
+    def cases(i):
+        normalise(a[i, :], scaled[i])
+        hot[i, :] = 0
+        hot[i, i % 4] = 1
+        shifted[i, 1:] = shifted[i, :-1]
+        row = grown[i, :]
+        row /= 4
+        stack[0, :] += a[i, :]
+        stack[1:3, ::2] -= i
+        stack[-1][i % 4] += 1
+        v[i, 1:] = a[i, 1], 7
+
+    shape = shape if shape[0] is ROWS else (ROWS, LONG)
+    values = {field: whole_numbers(*shape) for field in (a, hot, shifted, grown, stack)} | {v: whole_numbers(ROWS, 3)}
+    prepared = prepare(lm.law(rows)(cases), values | {scaled: None})
+    prepared.run()
+    for field, expected in in_python(cases, ROWS, values | {scaled: np.zeros(shape)}).items():
+        np.testing.assert_array_equal(prepared.numpy(field), expected)
