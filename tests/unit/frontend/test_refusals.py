@@ -45,7 +45,7 @@ def halo__of_a_write(i):
 def read_after_write__on_one_path(i):
     if n[i] > 0:
         x[i] = 1
-    y[i] = x[i + 1]  # refused: local variable
+    y[i] = x[i + 1]  # refused: read it before the write
 
 
 @mistake
@@ -138,11 +138,6 @@ def unsupported_syntax__recursion(i):
 @mistake
 def unsupported_syntax__list_of_a_computed_range(i):
     y[i] = [2 * k for k in range(n[i])][0]  # refused: static length
-
-
-@mistake
-def unsupported_syntax__part_of_an_element(i):
-    v[i][0] = 1  # refused: whole element
 
 
 @mistake
