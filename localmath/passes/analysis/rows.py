@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from xdsl.ir import SSAValue
 
 from localmath.dialects import law
-from localmath.dialects.scalars import constant_value
-from localmath.passes.analysis.sites import Box, split_offset
-from localmath.sizes import Extent, at_most
+from localmath.passes.analysis.forms import form_of
+from localmath.passes.analysis.sites import Box
+from localmath.sizes import Extent, at_most, same
 
 
 def keeps_to_rows(publishes: Sequence[law.PublishOp]) -> bool:
@@ -25,11 +25,6 @@ def keeps_to_rows(publishes: Sequence[law.PublishOp]) -> bool:
     return stage.item in bases or bases.issuperset(stage.binders)
 
 
-def _size(value: SSAValue) -> Extent | None:
-    number = constant_value(value)
-    return value.owner.size if isinstance(value.owner, law.ExtentOp) else None if number is None else int(number)
-
-
 def swept_box(publish: law.PublishOp) -> Box | None:
     """The destinations that a write fills, if it stands only in loops whose ends are sizes and that never end early."""
     stage, at = law.stage_of(publish), publish.site and publish.site.owner
@@ -40,15 +35,15 @@ def swept_box(publish: law.PublishOp) -> Box | None:
     while around is not stage:
         if not isinstance(around, law.LoopOp) or around.next.proceed is not None:
             return None
-        begin, end = _size(around.begin), _size(around.end)
-        if begin is None or end is None:
+        begin, end = form_of(around.begin), form_of(around.end)
+        if begin.terms or end.terms:
             return None
-        spans[around.body.block.args[0]], around = (begin, end), around.parent_op()
+        spans[around.body.block.args[0]], around = (begin.constant, end.constant), around.parent_op()
     box = []
     for coordinate, offset in zip(at.coordinates, at.offsets, strict=True):
-        base, step = split_offset(stage.binders[0] if coordinate is stage.item and len(stage.box) == 1 else coordinate)
-        fixed = _size(base)
-        if (span := spans.pop(base, None) if fixed is None else (fixed, fixed + 1)) is None:
+        form = form_of(coordinate)
+        if len(form.terms) > 1 or not all(base in spans and same(times, 1) for base, times in form.terms.items()):
             return None
-        box.append((span[0] + offset + step, span[1] + offset + step))
+        low, high = spans.pop(*form.terms) if form.terms else (0, 1)
+        box.append((low + offset + form.constant, high + offset + form.constant))
     return tuple(box) if all(at_most(begin + 1, end) for begin, end in spans.values()) else None
