@@ -29,6 +29,7 @@ TITLES = {
     "reads": "Sites and reads",
     "control": "Loops and checks",
     "ports": "Ports and writes",
+    "scalars": "Parts of an element",
     "keyed": "Keyed collections",
     "memory": "Plan: memory",
     "stages": "Plan: what is left of a law",
