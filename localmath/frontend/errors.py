@@ -1,6 +1,7 @@
 """Refusals, located at the user's line."""
 
 import contextlib
+import functools
 import operator
 import os
 import sys
@@ -16,7 +17,11 @@ _NUMPY = os.sep + "numpy" + os.sep
 
 def is_users(frame: FrameType) -> bool:
     file = frame.f_code.co_filename
-    return not file.startswith(_PACKAGE) and _NUMPY not in file and file not in ("<string>", contextlib.__file__)
+    return (
+        not file.startswith(_PACKAGE)
+        and _NUMPY not in file
+        and file not in ("<string>", contextlib.__file__, functools.__file__)
+    )
 
 
 def user_frame() -> FrameType | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -16,6 +17,7 @@ from localmath.frontend import Law
 from localmath.frontend.errors import brief, refusal
 from localmath.runtime.binding.bind import Bound, bind_unverified
 from localmath.runtime.compilation import Compilation
+from localmath.runtime.cpu.precompiled import Precompiled
 from localmath.runtime.engine import Backend
 from localmath.runtime.lowering import domain_passes, given_options, run_passes
 from localmath.runtime.options import MOST_THREADS, count_option, flag_option
@@ -138,38 +140,25 @@ def plan(
     if steps:
         bound.law.require_unlowered("`passes=`")
 
-    def source_of(bound: Bound) -> ModuleOp:
-        return bound.law.module if bound.law.is_lowered else bound.module
-
-    def settled(bound: Bound) -> tuple[Backend, int, bool]:
-        """The engine, its threads and `fastmath`: a schedule's, if there is one."""
-        machine = machine_of(source_of(bound))
-        engine = engine_for(machine.get("target", "cpu") if backend is None else backend)
-        if engine.target is None:
-            bound.law.require_unlowered("the reference backend")
-        if not machine or not engine.target:
-            return engine, engine.threads(threads), fastmath
-        wanted = given_options(threads if engine.target == "cpu" else None, fastmath, {**tuning, "schedule": schedule})
-        require_machine(source_of(bound), {"target": engine.target, **wanted})
-        return engine, machine["threads"], machine["fastmath"]
+    machine = partial(_machine, backend=backend, threads=threads, fastmath=fastmath, tuning=tuning, schedule=schedule)
 
     def planned(bound: Bound, reason: str | None = None) -> Plan:
         times: list[dict[str, Any]] = []
         if steps:  # first, since they may schedule the law
             times = run_passes(module := bound.module.clone(), steps, from_outside=True)
             bound = _rebound(bound, module)
-        machine = settled(bound)
+        settled = machine(bound)
         require_level(bound.module, "law", "LocalMath's compiler")
         if schedule is not None:
             bound = bound.on(bound.module.clone())
             pin(bound.module, schedule)
-        return Plan(bound, Compilation(bound.law, bound.module, *machine, tuning, times, reason))
+        return Plan(bound, Compilation(bound.law, bound.module, *settled, tuning, times, reason))
 
     if not bound.is_generic:
         return planned(bound, "ranks need the sizes" if bound.law.extents else None)
-    target = settled(bound)[0].target
+    target = machine(bound)[0].target
     reason = "the reference backend needs the sizes" if target is None else bound.obstacle()
-    is_settled = bool(target) and is_scheduled(source_of(bound))
+    is_settled = bool(target) and is_scheduled(_source(bound))
     if reason is None:
         try:
             generic = planned(bound)
@@ -184,7 +173,29 @@ def plan(
     if is_settled:
         hint = "start from the law's own text, which is then compiled for these sizes"
         raise refusal("binding", f"the text is scheduled for any extents, but {reason}", hint=hint)
+    if isinstance(backend, Precompiled) and backend.build:
+        hint = "shipped code must serve every size: give the spaces numbers, or change what the message names"
+        raise refusal("binding", f"this law is compiled anew for each size, since {reason}", hint=hint)
     return planned(bound.specialized(), reason)
+
+
+def _source(bound: Bound) -> ModuleOp:
+    return bound.law.module if bound.law.is_lowered else bound.module
+
+
+def _machine(
+    bound: Bound, backend: Any, threads: int | None, fastmath: bool, tuning: dict[str, int], schedule: Any
+) -> tuple[Backend, int, bool]:
+    """The engine, its threads and `fastmath`: a schedule's, if there is one."""
+    machine = machine_of(_source(bound))
+    engine = engine_for(machine.get("target", "cpu") if backend is None else backend)
+    if engine.target is None:
+        bound.law.require_unlowered("the reference backend")
+    if not machine or not engine.target:
+        return engine, engine.threads(threads), fastmath
+    wanted = given_options(threads if engine.target == "cpu" else None, fastmath, {**tuning, "schedule": schedule})
+    require_machine(_source(bound), {"target": engine.target, **wanted})
+    return engine, machine["threads"], machine["fastmath"]
 
 
 def check_options(

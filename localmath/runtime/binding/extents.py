@@ -96,7 +96,10 @@ class Extents:
         solve([equation._replace(size=self._named(equation.size)) for equation in equations], self.values)
         for symbol, user in needed.items():
             if symbol not in self.values:
-                hint = "bind an array with this extent, or give it: `extents={n: 5}`, or `--extent n=5` in a command"
+                hint = (
+                    f"bind an array with this extent, or give it: `{symbol}=5` in a call, "
+                    f'`extents={{"{symbol}": 5}}` to `lm.prepare`, or `--extent {symbol}=5` in a command'
+                )
                 message = f"nothing gives a value to the extent {shown(sizes.symbol(symbol))!r}, which {user} needs"
                 raise refusal("binding", message, hint=hint)
         for op in known.ops:

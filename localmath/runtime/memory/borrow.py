@@ -45,7 +45,9 @@ def borrowed(source: Any, name: str) -> Array:
         if array.size and not array.pointer:
             raise BufferError("it has no memory")
     except Exception as error:
-        advice = "use `tensor.detach()`, and `.float()` for a type that NumPy lacks" if is_tensor(source) else None
+        advice = None
+        if is_tensor(source):
+            advice = "bind a dense tensor that has memory, needs no gradient (`.detach()`) and has a type of NumPy's"
         raise refusal("storage", f"the array of {name} cannot be read: {error}", hint=advice) from None
     return array
 

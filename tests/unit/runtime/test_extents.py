@@ -196,3 +196,32 @@ def test_lowered_text_serves_any_extents_and_strides():
     u, v = np.arange(20.0).reshape(4, 5)[::-1], np.ones((4, 5))
     lm.prepare(lowered, {"u": u, "v": v}).run()
     assert np.array_equal(u, v)
+
+
+def test_a_failure_gives_the_number_of_its_bound(prepare, fails):
+    items, cells = lm.Space(None), lm.Space((None, n + 1))
+    row, grid = lm.Field(items, np.int64), lm.Field(cells, f64)
+
+    @lm.law(items)
+    def mark(i):
+        grid[0, row[i]] += 1
+
+    with fails("out_of_range") as caught:
+        prepare(mark, {row: [9], grid: np.zeros((3, 9))}).run()
+    assert caught.value.expected == "0 <= index < 9"
+
+
+def test_a_law_that_needs_its_sizes_cannot_be_shipped(fails, tmp_path):
+    cells = lm.Space(n)
+    u, part = lm.Field(cells, f64), lm.Field(lm.Space(4), f64)
+
+    @lm.law(cells)
+    def keep(i):
+        part[i] = u[i]
+
+    @lm.law(part.space)
+    def use(i):
+        u[0] += part[i]
+
+    with fails("binding", "anew for each size"):
+        lm.sequence(keep, use).using(backend=lm.Precompiled(tmp_path, build=True))(u=np.ones(4))
