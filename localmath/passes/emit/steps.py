@@ -197,7 +197,7 @@ class Steps:
             strides = contiguous((*space, *inner), array.dtype.itemsize)
             is_planar = array.step == array.dtype.itemsize and not at_most(abs(last), array.step)
             if shape or self.options.on_gpu or is_planar:
-                strides = planes(space, law.Member((), array.dtype, inner, 0))
+                strides = planes(space, law.Member((), array.dtype, inner, 0, array.dtype))
             arrays.append((array.dtype, (*space, *inner), strides))
         return self._workspace(name, arrays, rank=len(space))
 
