@@ -21,6 +21,7 @@ nav:
   - glossary.md
   - Writing laws:
       - language.md
+      - loops.md
       - numbers.md
       - functions.md
       - random.md

@@ -100,7 +100,7 @@ class _Verdict:
         self.error: LocalMathError | None = None
 
     def agree(self, number: int) -> None:
-        if number in self.passed:
+        if number in self.passed or (not self.status[OK] and self.status[FAILURE] == INTERRUPTED):  # the job will abort
             return
         team, agreement = self.network.team, self.network.agreements[number]
         self.network.traffic.collectives += 1

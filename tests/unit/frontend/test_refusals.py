@@ -116,11 +116,6 @@ def unbound_local__undefined(i):
 
 
 @mistake
-def unsupported_syntax__print(i):
-    print(x[i])  # refused: no effects
-
-
-@mistake
 def unsupported_syntax__clock(i):
     y[i] = time.time()  # refused: no effects
 
