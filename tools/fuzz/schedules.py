@@ -32,6 +32,7 @@ VALUES = {
         "workers": [1, 2, 2, 3, 7, 0, -2, 5000],
         "tiled_stages": [2, 2, 3, 1, -1, 2**70],
         "tiled": ['"in time"'],
+        "rotates": TRUTHS,
         "not_fused": ['""'],
         **dict.fromkeys(("snapshot", "after", "fused"), NAMES),
     },
