@@ -172,7 +172,10 @@ def _keyed_port(collection: KeyedCollection, law: Any) -> Port:
         )
     value, keeps = collection.part("value"), isinstance(law.seed, Keep)
     combine, start = _combiner(value, law.op), law.seed
-    if keeps and (law.op in (operator.sub, operator.isub, np.subtract) or combine == _combiner(value, np.add)):
+    name = next((name for function, name in _COMPONENTWISE.items() if function is law.op), None)
+    has_bools = np.dtype(bool) in components(value.dtype)
+    # A record's own `+` need not go scalar by scalar, and then zeros need not be its identity.
+    if keeps and (name == "subtract" or (name == "add" and not has_bools and combine == _combiner(value, np.add))):
         start = False
     drop = None if law.drop is None else _blank(value, law.drop, "`drop`")
     return Port("keyed", keeps, _blank(value, start, "a seed"), combine, drop=drop)

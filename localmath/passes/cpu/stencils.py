@@ -58,8 +58,12 @@ class Stencil:
 
     def cycles(self) -> list[list[Memory]]:
         """Of a map that rotates: each memory takes the elements of the next."""
-        firsts = {memory: self.loads.get(emit.values[0].owner) for emit, memory in self.emits.items()}  # type: ignore[arg-type]
-        sources = {memory: found[0].memory for memory, found in firsts.items() if found and not any(found[1])}
+        sources = {
+            memory: self.loads[op][0].memory
+            for emit, memory in self.emits.items()
+            for op in Slice(self.op.body.block, [emit], {emit: emit.values}).ops
+            if op in self.loads
+        }
         self.op.require({*sources.values()} == {*self.written}, "it does not pass elements round in cycles")
         cycles: list[list[Memory]] = []
         for memory in self.written:
