@@ -21,12 +21,14 @@ _FORMS_TO_KERNELS = {
     "cpu-tile": "cpu.tile.CpuTile",  # while a map still means a whole stage, with its snapshot
     "lower-publications": "publish.LowerPublications",
     "lower-checks": "failure.checks.LowerChecks",  # while each map's body is whole, for its report to copy
+    "cpu-skew": "cpu.skew.CpuSkew",  # while a small fold is still a map
     "fold-by-logs": "folds.logs.FoldByLogs",  # it copies the emits to other folds
     "fold-by-owner": "folds.owner.FoldByOwner",
     "fold-by-partition": "folds.partition.FoldByPartition",
     "fold-by-tree": "folds.tree.FoldByTree",
     "fold-by-atomics": "folds.atomics.FoldByAtomics",
     "fold-by-copies": "folds.copies.FoldByCopies",
+    "cpu-jam": "cpu.jam.CpuJam",
     "lower-maps": "maps.LowerMaps",
     "lower-partitions": "partitions.LowerPartitions",
     "cpu-batch": "cpu.batch.CpuBatch",

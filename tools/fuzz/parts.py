@@ -2,11 +2,11 @@
 
 from tools.fuzz.reads import Domain, domain_on
 from tools.fuzz.stages import OrderedStage, Stage
-from tools.fuzz.world import COMMON, Element, Field, Space, World
+from tools.fuzz.world import COMMON, FLOATS, Element, Field, Space, World
 
 
 def parts_steps(world: World) -> str:
-    weights = {_anything: 5, _sweep: 5, _in_place: 3, _affine: 3, _rounds: 4}
+    weights = {_anything: 5, _sweep: 5, _in_place: 3, _affine: 3, _rounds: 6, _chains: 2}
     return f"lm.sequence({', '.join(world.weighted(weights)(world) for _ in range(world.between(1, 2)))})"
 
 
@@ -126,6 +126,37 @@ def _affine(world: World) -> str:
     return stage.finish()
 
 
+def _chains(world: World) -> str:
+    """Each item carries floats through long loops, and through an array of its own."""
+    space, line = world.new_space(rank=world.between(1, 2), scale="small"), world.new_space((world.choice([33, 40]),))
+    dtype, length = world.choice(FLOATS), line.size
+    stage = Stage(world, part_of(world, space) if world.chance(0.5) else domain_on(world, space), local=True)
+    own, shared = stage.domain.own, world.new_field(line, Element(dtype))
+    lines, result = (world.new_field(on, Element(dtype)) for on in (world.new_space((*space.shape, length)), space))
+    stage.line(f"kept, p, q = np.zeros(41, np.{dtype}), {stage.scalar(dtype, 1)}, np.{dtype}(1)")
+    with stage.block(f"for n in range({length})"):
+        with stage.block(f"if {world.choice(['n % 3 == 1', 'n > 0', stage.condition()])}"):
+            stage.line(f"p, q = q * {shared.name}[n] - {stage.scalar(dtype, 0)}, p")
+        stage.line(f"kept[min(n, 40)] = p = p * 0.5 + {lines.name}[{own}, n]")
+    with stage.block(f"for n in range({length} - 1, -1, -1)"):
+        stage.line("q = q * 0.25 - kept[min(n, 40)]")
+        if world.chance(0.5):
+            stage.line(f"{world.new_field(lines.space, Element(dtype)).name}[{own}, n] = q")
+    stage.line(f"{result.name}[{own}] {world.choice(['=', '+='])} p + q")
+    return stage.finish()
+
+
+def _probe(world: World, field: Field, times: Space, index: str) -> str:
+    """A few sources or receivers, at fixed or computed places."""
+    space, probes = field.space, world.new_space((world.between(1, 3),))
+    stage = Stage(world, domain_on(world, probes, "whole"))
+    computed = [f"{world.key_field(probes, extent).name}[i]" for extent in space.shape]
+    place = f"{field.name}[{', '.join(x if world.chance(0.6) else world.choice(['0', '-1']) for x in computed)}]"
+    trace = f"{world.new_field(world.new_space((*times.shape, *probes.shape)), field.element).name}[{index}, i]"
+    stage.line(f"{trace} = {place}" if world.chance(0.5) else f"{place} += {trace}")
+    return stage.finish()
+
+
 def _boundary(world: World, field: Field, value: str) -> str:
     """One face of a grid, as a part or over a space with an axis less."""
     space, axis, is_last = field.space, world.between(0, len(field.space.shape) - 1), world.chance(0.5)
@@ -157,12 +188,10 @@ def _rounds(world: World) -> str:
     stages = [stage.finish()]
     if min(space.shape) > 1:
         stages += [_boundary(world, field, value) for _ in range(world.choice([0, 1, 2, 3]))]
-    if world.chance(0.15):
+    if world.chance(0.3):
         stages.append(_in_place(world, field))
-    if world.chance(0.3) and space.size:
-        trace, stage = world.new_field(times, field.element), Stage(world, domain_on(world, world.one, "whole"))
-        stage.line(f"{trace.name}[{index}] = {field.name}[{', '.join(str(n - 1) for n in space.shape)}]")
-        stages.append(stage.finish())
+    if space.size:
+        stages += [_probe(world, field, times, index) for _ in range(world.choice([0, 0, 1, 2]))]
     world.random.shuffle(stages)
     count = world.number_below(rounds + 1) if world.chance(0.2) else times.size
     law = f"lm.repeat(lm.sequence({', '.join(stages)}), {count}, index={index})"

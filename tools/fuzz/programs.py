@@ -4,6 +4,7 @@ import operator
 from dataclasses import replace
 
 from tools.fuzz.idioms import idiom_stage
+from tools.fuzz.parts import parts_steps
 from tools.fuzz.reads import Domain, domain_on
 from tools.fuzz.stages import OrderedStage, Stage
 from tools.fuzz.world import COMMON, FLOATS, Element, Field, Space, World
@@ -21,6 +22,8 @@ def generate(seed: int, scale: str | None = None, has_extents: bool = False) -> 
     tunings = [_tuning(world) for _ in range(3)]
     if seed % 16 == 6:  # not drawn, so that the seeds which the tests pin stay short
         law = f"lm.sequence({', '.join(world.random.sample([law, _accumulation(world)], 2))})"
+    if seed % 32 in (5, 28, 29):
+        law = f"lm.sequence({parts_steps(world)}, {law})"
     if world.chance(0.3):
         law = f"lm.sequence({idiom_stage(world)}, {law})"
     if seed % 16 == 11:
