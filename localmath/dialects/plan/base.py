@@ -47,6 +47,7 @@ MARKS = {
     "plan.agreement": "The host's call by which ranks agree whether the stage has failed",
     "plan.early": "The repeat may end well before its bound",
     "plan.whole": "The repeat is part of a stage, so nothing interrupts it",
+    "plan.untiled": "A pin has settled how the repeat is tiled",
     "plan.grid": "The blocks that a GPU launches",
     "plan.on_grid": "The kernel's axes are a GPU's blocks and threads",
     "plan.tested": "The kernel tests its own guards",

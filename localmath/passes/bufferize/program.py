@@ -126,6 +126,7 @@ class Program:
         rounds = _Rounds(storage, steps, repeat)
         bound = None if repeat.rounds is None else -(-repeat.rounds // (period * depth))
         loop = plan.RepeatOp(rounds.going, bound)
+        set_fact(loop, "plan.untiled", any(law.pin_of(stage).tile is not None for stage in stages) or None)
         set_fact(loop, "plan.early", True if repeat.until else None)
 
         def one_way_round() -> None:
