@@ -184,7 +184,9 @@ class Reads(Expressions):
             case "group":
                 group = self.domain.own if groups == self.domain.space else self.key(groups)
                 maximum = self.world.between(1, 4) if self.world.risky() else max(collection.capacity, 1)
-                return self._folded(f"lm.bounded({name}[{group}], maximum={maximum})", collection.element, False)
+                is_whole = maximum >= collection.capacity and self.world.style.random() < 0.5
+                records = f"{name}[{group}]" if is_whole else f"lm.bounded({name}[{group}], maximum={maximum})"
+                return self._folded(records, collection.element, False)
             case "position" if len(self.domain.binders) == 1:
                 return f"np.int64(lm.source_position({name}, i, lane={self.choice('0012')}))", "int64"
             case "record":

@@ -80,7 +80,9 @@ class Stage(Reads):
         self.world.weighted(weights)(self.choice(COMMON))
 
     def _assign(self, dtype: str) -> None:
-        self.let(self.scalar(dtype), dtype)
+        name = self.let(self.scalar(dtype), dtype)
+        if self.world.style.random() < 0.15:
+            self.line(f"print({self.domain.own}, {name})")
 
     def _branch(self, dtype: str) -> None:
         name = self.let(self.scalar(dtype, 1), dtype)
@@ -91,8 +93,20 @@ class Stage(Reads):
     @contextmanager
     def loop(self, lengths: Sequence[int] = (2, 3)) -> Iterator[None]:
         counter, length = self.world.name("n"), self.choice(lengths)
-        computed = f"lm.bounded(range({self.below(length + 1)}), maximum={length})"
-        with self.block(f"for {counter} in {computed if self.chance(0.4) else f'range({length})'}"):
+        end, is_computed = self.below(length + 1), self.chance(0.4)
+        form = self.world.style.choice(["bounded", "range", "backward", "while", "while"])
+        end, form = (end, form) if is_computed else (length, "while" if form == "while" else "range")
+        if form == "while":
+            last = self.let(f"int({end})")
+            self.line(f"{counter} = -1")
+            head = f"while ({counter} := {counter} + 1) < {last}"
+        else:
+            forms = {
+                "bounded": f"lm.bounded(range({end}), maximum={length})",
+                "backward": f"range(int({end}) - 1, -1, -1)",
+            }
+            head = f"for {counter} in {forms.get(form, f'range({end})')}"
+        with self.block(head):
             self.locals.append((f"np.int64({counter})", "int64"))
             if self.chance(0.3):
                 with self.block(f"if {self.condition()}"):

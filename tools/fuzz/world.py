@@ -78,6 +78,8 @@ class World:
         self.extents = {} if has_extents else None
         self._openings = random.Random(seed)
         self.random = random.Random(seed)
+        self.style = random.Random(f"style {seed}")
+        """For choices between ways to say one thing, which leave the other draws as they are."""
         self.choice, self.between = self.random.choice, self.random.randint
         self.scale = scale or self.weighted({"small": 28, "medium": 11, "large": 1})
         self.risk = self.choice([0, 0, 0, 0.05, 0.2])
