@@ -48,7 +48,10 @@ class GpuGrid(ModulePass):
 def put_on_grid(kernel: plan.KernelOp) -> None:
     box, points = kernel.box, volume(kernel.box)
     threads = min(plan.GROUP, -(-max(sizes.most_items(points), 1) // 32) * 32) if box else 1
-    blocks = size_fact(kernel, "plan.grid", _blocks_for(sizes.greatest((points + threads - 1) // threads, 1)))
+    needed = sizes.greatest((points + threads - 1) // threads, 1)
+    # An endless loop at a thread's second point could keep an earlier item, which would fail, from ever running.
+    is_watched = any(isinstance(op, plan.WatchOp) for op in kernel.walk())
+    blocks = size_fact(kernel, "plan.grid", sizes.least(MOST_BLOCKS, needed) if is_watched else _blocks_for(needed))
     note_wraps(kernel)
     for name in ("plan.grid", "plan.independent"):
         set_fact(kernel, name, None)

@@ -13,6 +13,7 @@ from localmath.passes.schedule.strategies import (
     WITH_COPIES,
     allows,
     cost,
+    cost_of_writes,
     has_loose_bound,
     is_prefilled,
     key_slice,
@@ -121,8 +122,8 @@ def _cpu_fold(port: law.Port, options: Options, workers: int, with_copies: bool 
         folds = [other for other in law.ports_of(stage) if allows(other, options, "logged") and not _is_own(other)]
         if workers > 1 and can("private") and all(allows(other, options, "private") for other in folds):
             return "private", "copies merged in the order of the threads give the same result, and they are small"
-        if _pays_for_logs(port):
-            return "logged", "an item is costly, so the evaluation that checks it also logs its writes for a copy"
+        if can("logged") and _pays_for_logs(port, workers):
+            return "logged", "the evaluation that checks an item also makes its writes, to a copy or to a log"
         return "serial", "an item's writes are many and cheap, so moving them would cost more than folding them"
     batches = _work(stage) >= options.grain and can("sift")
     if batches and can("winners") and _pays_for_numbers(port):
@@ -173,11 +174,12 @@ def _writes_in_open_loop(port: law.Port) -> bool:
     return _has_open_loop(part) or (has_loose_bound(port) and not key_slice(port).usage.is_topological)
 
 
-def _pays_for_logs(port: law.Port) -> bool:
+def _pays_for_logs(port: law.Port, workers: int) -> bool:
+    """One thread needs no log. It still pays for the copy, unless only a few items may be running."""
     stage = law.stage_of(port)
-    work = cost(stage.body.block, Slice(stage).add_writes(port))
-    is_costly = work >= _COSTLY_WRITE * min(most_items(writes.most_writes(port)), TYPICAL_ROUNDS)
-    return is_costly and work * _items(stage) > 2 * typical(port.store.size) * port.store.dtype.itemsize
+    if workers == 1 and checks(stage) and stage.prefix is None and isinstance(stage.domain, law.SpaceOp):
+        return True
+    return cost_of_writes(port) >= _COSTLY_WRITE * min(most_items(writes.most_writes(port)), TYPICAL_ROUNDS)
 
 
 def _pays_for_numbers(port: law.Port) -> bool:

@@ -26,7 +26,7 @@ from localmath.sizes import (
 
 Version = dict[law.Port, PortSchedule]
 
-WITH_COPIES = ("private", "winners", "sift-copies")
+WITH_COPIES = ("private", "winners", "sift-copies", "logged")
 TYPICAL_ROUNDS = 16
 _MOST_QUEUED = 4096
 """Writes of one item, for which every queue between two threads needs room."""
@@ -48,6 +48,10 @@ def cost(block: Block, part: Slice | None = None) -> int:
         elif op.name != "arith.constant":
             total += _COSTLY.get(op.name, 12 if op.name.startswith("math.") else 1)
     return total
+
+
+def cost_of_writes(port: law.Port) -> int:
+    return cost(law.stage_of(port).body.block, Slice(law.stage_of(port)).add_writes(port))
 
 
 def has_loose_bound(port: law.Port) -> bool:
@@ -73,6 +77,8 @@ def key_slice(port: law.Port) -> Slice:
 def room_for_copies(port: law.Port, name: str, workers: int) -> Extent:
     """It is negative if a strategy's copies of the destination cost more than they save."""
     items, cells = items_of(law.stage_of(port)), port.store.size
+    if name == "logged":  # its one copy spares an evaluation
+        return items * cost_of_writes(port) - 2 * cells * port.store.dtype.itemsize
     if name == "sift-copies":  # they only spare each item a test
         margin = sum(plan.Writes(port.store.shape, stamp=writes.stamp(writes.in_order(port))).reach)
         return items - 4 * (cells + 2 * workers * margin)
@@ -284,7 +290,7 @@ STRATEGIES = {
 
 REFINEMENTS = {
     "batches": Refinement(("private", "winners"), _CPU, (BATCHABLE,)),
-    "checks": Refinement(WITH_COPIES, _CPU, (IN_BATCHES, ONLY_PORT, FLAT_CHECKS)),
+    "checks": Refinement(("private", "winners", "sift-copies"), _CPU, (IN_BATCHES, ONLY_PORT, FLAT_CHECKS)),
     "streams": Refinement(("direct", "compress"), _CPU, (FILLS_LINES, UNREAD)),
     "alternates": Refinement(("direct",), _BOTH, (INNERMOST, EVERY_ITEM)),
 }
