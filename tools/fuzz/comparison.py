@@ -191,6 +191,8 @@ def difference(expected: Any, actual: Any) -> str | None:
         return None if expected == actual else f"{actual}, not {expected}"
     if (expected.shape, expected.dtype) != (actual.shape, actual.dtype):
         return f"{actual.dtype}{actual.shape}, not {expected.dtype}{expected.shape}"
+    if expected.dtype.kind == "c":
+        return difference(expected.real, actual.real) or difference(expected.imag, actual.imag)
     bits = f"u{expected.itemsize}"
     wrong = np.argwhere((expected.view(bits) != actual.view(bits)) & ((expected == expected) | (actual == actual)))
     if not len(wrong):

@@ -93,6 +93,25 @@ SHUFFLES = (
     "r = np.array([lm.where(c, w[k] * u[j % 2], u[j % 2]) for j, k in enumerate({order})], q.dtype)",
 )
 """Components that change places under a condition, which a vectoriser loads with a mask."""
+COMPOUNDS = (
+    *("x * y", "x / y", "x * y + x", "x - 2 * y", "x ** 3", "x ** -2", "np.sqrt(x)", "np.exp(x) * y", "np.log(x)"),
+    *("abs(x) * y", "x if abs(x) > abs(y) else -y", "x.conjugate() * y", "x.real + y.imag", "np.tanh(x)", "x == y"),
+    *(
+        "p[i % {count}]",
+        "p.sum()",
+        "np.vdot(p, q)",
+        "sum(x * (k / 7) for k in range(40))",
+        "np.arange(300)[i % 300] * x",
+    ),
+)
+"""Of complex numbers or of float16."""
+LIBRARY = (
+    *("np.linalg.svd(p).U", "np.linalg.svd(p).Vh * np.linalg.svdvals(q)", "np.linalg.eigh(p).eigenvectors"),
+    *("np.linalg.qr(p).Q @ np.linalg.qr(q).R", "np.linalg.cholesky(p @ p.T)"),
+    *(f"lm.random.{name}(int(q[0, 0]), i, dtype=p.dtype, shape=p.shape)" for name in ("uniform", "normal")),
+    "p * lm.random.integers(7, int(p[0, 0]), low=-i, high=9, dtype=np.int16)",
+)
+"""Of square matrices."""
 _SWEEP = """import numpy as np
 
 import localmath as lm
@@ -142,7 +161,7 @@ def sweeps() -> Iterator[tuple[str, str]]:
 def idiom_stage(world: World) -> str:
     """Adds a stage on fields of its own to the program, and gives its name."""
     space, dtype = world.new_space((world.choice([1, 7, 64, 257]),)), world.choice(FLOATS)
-    family = world.choice([_scalars, _pairs, _shuffle])
+    family = world.choice([_scalars, _pairs, _shuffle, _compounds, _library])
     element, lines = family(world, dtype)
     layout = "contiguous" if family is _shuffle else None  # in which the components are interleaved
     first, second, result = (world.new_field(space, element, reserved=True, layout=layout).name for _ in range(3))
@@ -176,6 +195,18 @@ def _pairs(world: World, dtype: str) -> tuple[Element, list[str]]:
         "    a, b, c, d = p[2 * k], p[2 * k + 1], q[2 * k], q[2 * k + 1]",
         f"    r[2 * k], r[2 * k + 1] = {pair}",
     ]
+
+
+def _compounds(world: World, _: str) -> tuple[Element, list[str]]:
+    dtype, count = world.choice(["complex64", "complex128", "float16"]), world.between(1, 4)
+    lines = [f"r = np.zeros({count}, np.{dtype})"]
+    for k in range(count):
+        lines += [f"x, y = p[{k}], q[{k}]", f"r[{k}] = {world.choice(COMPOUNDS).format(count=count)}"]
+    return Element(dtype, (count,)), lines
+
+
+def _library(world: World, dtype: str) -> tuple[Element, list[str]]:
+    return Element(dtype, (world.between(1, 4),) * 2), [f"r = {world.choice(LIBRARY)}"]
 
 
 def _shuffle(world: World, dtype: str) -> tuple[Element, list[str]]:

@@ -20,10 +20,13 @@ def numbers(rng: np.random.Generator, dtype: np.dtype, shape: tuple[int, ...]) -
     """Mostly tame values. Some arrays have many ties, and some have special values."""
     if dtype.kind == "b":
         return rng.random(shape) < rng.choice([0.2, 0.6, 0.9])
+    if dtype.kind == "c":
+        return numbers(rng, np.finfo(dtype).dtype, (*shape, 2)).view(dtype)[..., 0]
     if dtype.kind == "f":
         info = np.finfo(dtype)
         tame = rng.standard_normal(shape) * 3 if rng.random() < 0.8 else rng.integers(-2, 3, shape) * 0.5
-        special = [0.0, -0.0, np.nan, np.inf, -np.inf, info.max, -info.max, info.smallest_subnormal, 2.0**31, 2.0**63]
+        special = [0.0, -0.0, np.nan, np.inf, -np.inf, info.max, -info.max, info.smallest_subnormal]
+        special += [2.0**31, 2.0**63] if info.bits > 16 else []
     else:
         info = np.iinfo(dtype)
         wide = rng.random() < 0.25

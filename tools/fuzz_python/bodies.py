@@ -17,12 +17,27 @@ from typing import Any
 import numpy as np
 
 from tools.fuzz_python import forms
-from tools.fuzz_python.cpython import ARGUMENTS, example_of, is_supported, quiet_globals, type_of
+from tools.fuzz_python.cpython import (
+    ARGUMENTS,
+    NARROW,
+    WIDE_ARGUMENTS,
+    example_of,
+    is_half,
+    is_supported,
+    quiet_globals,
+    type_of,
+)
 
 LITERALS = ["0", "1", "2", "3", "7", "100", "200", "(-1)", "(-100)", "900", "70000", "True", "0.5", "0.1", "(-2.0)"]
 _HOLE = re.compile(r"\{([A-Z])\}")
 GATHERS = re.compile(r"np\.(array|sum|max|mean|prod|append|hstack|polyval)\(([\[(]|\{V\}, \{N)")
+_NEEDS_REALS = re.compile(
+    r"[<>]|less|greater|\.[lg][te]\(|m(in|ax)|sort|clip|complex(64)?\(\{N\}, |int\d*\(|float\d*\(|\{T\}|(?<!c)math\."
+)
+"""NumPy orders complex numbers, and drops their imaginary part with a warning. A stage refuses both."""
 _MOST_COMBINATIONS = 32
+FIRST_WIDE = 1_000_000
+"""From this seed on a body also has `match`, and the wide arguments and forms."""
 
 
 @dataclass(frozen=True)
@@ -49,8 +64,8 @@ def keeps_its_types(types: set[Any], choice: bool) -> bool:
 
 def _rounds_a_constant(parts: list[Expression], form: str) -> bool:
     """Whether an array of these may have a constant beside a float32, which the manual lists."""
-    singles = any(np.asarray(x).dtype == np.float32 for part in parts for x in part.examples)
-    weak = any(part.types & {bool, int, float} and part.text not in "iwy" for part in parts)
+    singles = any(np.asarray(x).dtype in NARROW for part in parts for x in part.examples)
+    weak = any(part.types & {bool, int, float, complex} and part.text not in "iwy" for part in parts)
     return singles and (weak or bool(re.search(r"\d\]|\(0\.5", form)))
 
 
@@ -61,10 +76,14 @@ def _distinct(values: Iterable[Any]) -> tuple[Any, ...]:
 class Generator:
     def __init__(self, seed: int) -> None:
         self.random, self.names = random.Random(seed), itertools.count()
+        self.wide = seed >= FIRST_WIDE
         self.globals = quiet_globals() | {name: example_of(column[1]) for name, column in ARGUMENTS.items()}
-        known = [Expression(name, (self.globals[name],)) for name in ARGUMENTS]
+        known = [
+            Expression(name, (self.globals[name],)) for name in ARGUMENTS if self.wide or name not in WIDE_ARGUMENTS
+        ]
         self.numbers = [value for value in known if not np.ndim(value.examples[0])]
         self.vectors, self.matrices = ([value for value in known if np.ndim(value.examples[0]) == n] for n in (1, 2))
+        self.numbers += [value for value in self.numbers if value.text in WIDE_ARGUMENTS]
         self.variables: list[Expression] = []
 
     def hole(self, letter: str, depth: int) -> Expression:
@@ -96,6 +115,8 @@ class Generator:
         while True:
             (family,) = self.random.choices([forms.OPERATORS, forms.CHOICES, forms.EXACT, forms.ROUNDED], [4, 3, 6, 2])
             form = self.random.choice(family)
+            if self.wide and family in (forms.EXACT, forms.ROUNDED) and self.random.random() < 0.4:
+                form = self.random.choice(forms.WIDE_EXACT if family is forms.EXACT else forms.WIDE_ROUNDED)
             letters = _HOLE.findall(form)
             parts = [self.hole(letter, depth - 1) for letter in letters]
             choice = family is forms.CHOICES
@@ -103,9 +124,12 @@ class Generator:
                 values = [x for k, part in zip(letters, parts, strict=True) if k in "NV" for x in part.examples]
             else:
                 values = self.outcomes(form, parts)
+            if _NEEDS_REALS.search(form) and any(np.iscomplexobj(x) for part in parts for x in part.examples):
+                continue
             if GATHERS.match(form) and _rounds_a_constant(parts, form):
                 continue
-            if values and all(map(is_supported, values)):
+            has_half = "float16" in form or any(is_half(x) for part in parts for x in part.examples)
+            if values and all(is_supported(x, self.wide) and (has_half or not is_half(x)) for x in values):
                 texts = (part.text for part in parts)
                 text, examples = _HOLE.sub(lambda _: next(texts), form), _distinct(values)  # noqa: B023
                 mixed = not keeps_its_types(set(map(type_of, examples)), choice)
@@ -119,7 +143,7 @@ class Generator:
         for examples in combinations if len(combinations) <= _MOST_COMBINATIONS else ():
             try:
                 values.append(eval(code, self.globals | {f"_{k}": value for k, value in enumerate(examples)}))
-            except (TypeError, ValueError, ArithmeticError, AttributeError, IndexError):
+            except (TypeError, ValueError, ArithmeticError, AttributeError, LookupError):
                 return []
         if "**" in form and "** 2" not in form and {int, float} & set(map(type, values)):
             values += [1, 1.0]  # the exponent's sign decides
@@ -161,6 +185,19 @@ class Generator:
             text = f"for {counter} in {rounds}:\n{block(True)}"
             self.numbers.pop()
             return text
+        if kind == "else" and self.wide:
+            subject = f"{self.hole('K', 0).text}, {self.hole('N', 1).text}"
+            patterns = [
+                "(0, 1 | 3)",
+                f"(1 | 2, _) if {test}",
+                "(_, 0)",
+                "[2, *_]",
+                "(first, second) if first == second",
+            ]
+            cases = [*self.random.sample(patterns, 2), *["_"] * self.random.randint(0, 1)]
+            return f"match {subject}:\n" + textwrap.indent(
+                "\n".join(f"case {case}:\n{block()}" for case in cases), "    "
+            )
         if kind in ("if", "else"):
             return f"if {test}:\n{block()}" + (f"\nelse:\n{block()}" if kind == "else" else "")
         return self.assignment() if kind == "set" else f"if {test}:\n    {self.random.choice(['break', 'continue'])}"

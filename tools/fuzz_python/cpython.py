@@ -14,10 +14,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from localmath.dialects.scalars import DTYPE_NAMES
+import localmath as lm
+from localmath.dialects.scalars import DTYPE_NAMES, NUMBER_NAMES
 
-PRELUDE = "import functools, itertools, math, operator\nimport numpy as np\nimport localmath as lm\n"
+PRELUDE = """import cmath, functools, itertools, math, operator
+import numpy as np
+import localmath as lm
+TABLE, GRID = np.array([3, -1, 100], np.int8), np.arange(360.0).reshape(12, 30) / 8
+ROWS, PRICES = [[1, 2], [3, -4], [5, 600]], {7 * k: k * k for k in range(-2, 12)}
+"""
 ITEMS = 12
+NARROW = (np.float16, np.float32, np.complex64)
 
 
 def _column(dtype: type, seed: int) -> np.ndarray:
@@ -50,6 +57,11 @@ ARGUMENTS: dict[str, Any] = {
     **{name: _small(dtype, 3, 3) for name, dtype in zip("aem", (np.float64, np.float32, np.int16), strict=True)},
 }
 """What each argument of a body is, item by item. The first three are Python's own numbers."""
+WIDE_ARGUMENTS = ("f", "o", "oo")
+ARGUMENTS["f"] = np.array([0, -0.0, 1, 0.1, 0.285, -2.5, 7.25, 100.5, -0.75, 3, 6e4, 3e-6], np.float16)
+ARGUMENTS["o"], ARGUMENTS["oo"] = (
+    (_small(dtype, 2) - 1.25).view(f"c{2 * dtype().itemsize}")[:, 0] for dtype in (np.float32, np.float64)
+)
 
 
 _ORDERING = ("min", "max", "amin", "amax", "fmin", "fmax", "minimum", "maximum", "sorted", "sort", "clip")
@@ -77,15 +89,23 @@ def example_of(value: Any) -> Any:
     return type_of(value)(1 if type_of(value) is not float else 0.5)
 
 
-def is_supported(value: Any) -> bool:
-    return type(value) in (bool, int, float) or getattr(value, "dtype", None) in DTYPE_NAMES
+def is_supported(value: Any, wide: bool = True) -> bool:
+    if wide and type(value) is complex:
+        return True
+    return type(value) in (bool, int, float) or getattr(value, "dtype", None) in (NUMBER_NAMES if wide else DTYPE_NAMES)
+
+
+def is_half(value: Any) -> bool:
+    return getattr(value, "dtype", None) == np.dtype(np.float16)
 
 
 def _seen(value: Any) -> Any:
     if isinstance(value, int) and not -(2**63) <= value < 2**63:
         raise Listed("an integer of more than 64 bits")
-    if isinstance(value, complex) or isinstance(value, np.generic | np.ndarray) and not is_supported(value):
+    if isinstance(value, np.generic | np.ndarray) and not is_supported(value):
         raise Listed("a type that a stage does not have")
+    if isinstance(value, complex | np.generic | np.ndarray) and np.iscomplexobj(value) and not np.isfinite(value).all():
+        raise Listed("the parts of a complex number that is not finite")
     return value
 
 
@@ -101,6 +121,8 @@ def _power(base: Any, exponent: Any) -> Any:
 
 def _rounded_power(result: Any, base: Any, exponent: Any) -> Any:
     """A square or a cube is compared to the bit, unless the platform's `pow` has misrounded it."""
+    if type(result) is complex and not np.iscomplexobj([base, exponent]):
+        raise Listed("a function outside its domain")
     if isinstance(result, float | np.float32) and math.isfinite(result) and exponent in (2, 3):
         exact = Fraction(float(type(result)(base))) ** int(exponent)
         if result != type(result)(float(exact)):
@@ -143,6 +165,8 @@ def _called(function: Any, /, *arguments: Any, **options: Any) -> Any:
         result = function(*arguments, **options)
     except OverflowError as error:
         raise (WideBound if name in ("minimum", "maximum", "clip") else Listed) from error
+    if is_half(result) and isinstance(function, np.ufunc) and not any(map(is_half, numbers)):
+        raise Listed("a function that NumPy computes in float16")
     if name in ("pow", "power"):
         _rounded_power(result, *arguments)
     if function in (math.floor, math.ceil) and isinstance(arguments[0], np.integer) and result != int(arguments[0]):
@@ -187,12 +211,13 @@ def _is_constant(node: ast.expr) -> bool:
 
 
 def quiet_globals() -> dict[str, Any]:
-    """The prelude's names, with LocalMath's two functions as plain Python."""
+    """The prelude's names, with LocalMath's functions as plain Python."""
     watchers = (_seen, _called, _exponent, _power, _assigned_constant, _changed)
     names: dict[str, Any] = {watcher.__name__: watcher for watcher in watchers}
     exec(PRELUDE, names)
     plain = {
         "where": lambda test, chosen, otherwise: chosen if test else otherwise,
+        "random": lm.random,
         "bounded": lambda over, maximum: over,
     }
     return names | {"lm": types.SimpleNamespace(**plain)}

@@ -109,6 +109,29 @@ ROUNDED = [
 ]
 """The manual lets these differ from Python's in their last places, so nothing more is computed from them."""
 
+WIDE_EXACT = [
+    *_calls("np", "real imag conjugate", "{E}"),
+    *_calls("np", "float16 complex64 complex128 iscomplexobj", "{N}"),
+    *_calls("cmath", "isnan isinf isfinite", "{N}"),
+    *_lines("""
+    complex({N}) ; complex({N}, {N}) ; np.complex64({N}, {N}) ; ({N}).real ; ({N}).imag ; ({N}).conjugate() ; {V}.conj()
+    ({E} * 1j) ; ({E} + (0.5 - 2j)) ; {V}.astype(np.float16) ; {V}.astype(np.complex64)
+    TABLE[{K}] ; (TABLE * {N}) ; GRID[i, {K} * 9] ; GRID[{K}, 2:5] ; ROWS[{K}][1] ; PRICES[{K} * 7] ; PRICES.get({N}, 9)
+    ({N} in PRICES) ; lm.random.integers(3, i, {K}, high=9) ; lm.random.uniform(w, i, dtype=np.float16)
+    next(k for k in itertools.count(2) if k * k > {K} + 8)
+    lm.random.normal(i, {K}, dtype=np.float32, shape=3) ; lm.random.bits(q, n)[1:] ; np.float16(f).view(np.int16)
+    """),
+]
+WIDE_ROUNDED = [
+    *_calls("cmath", "exp sqrt log log10 sin cos tan sinh cosh tanh phase", "{N}"),
+    *_calls("np.linalg", "svdvals eigvalsh", "{M}"),
+    *_lines("""
+    np.angle({E}) ; cmath.polar({N})[0] ; cmath.rect({N}, {N}) ; np.linalg.svd({M}).S ; np.linalg.qr({M}).R[{K}]
+    (lambda values, axes: axes * values @ axes.T)(*np.linalg.eigh({M}))[{K}] ; np.linalg.cholesky({M})[2]
+    """),
+]
+"""With complex numbers, float16, captured tables, random numbers and decompositions: see `bodies.FIRST_WIDE`."""
+
 STATIC_EFFECTS = _lines("""
     order.pop() ; order.pop(0) ; {L}.pop() ; len({L}) ; {L}[{S}] ; (t := {S}) ; t ; 0 ; 1 ; -1 ; {L}.count({S})
     ({S} + {S}) ; ({S} if {S} else {S}) ; max({S}, {S}) ; len({L} + [{S}]) ; sum({L}, {S}) ; ({L} == [{S}])

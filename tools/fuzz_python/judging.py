@@ -14,7 +14,7 @@ import numpy as np
 
 import localmath as lm
 from tools.fuzz_python.bodies import GATHERS, Expression, Generator
-from tools.fuzz_python.cpython import ARGUMENTS, ITEMS, PRELUDE, outcome_of, type_of
+from tools.fuzz_python.cpython import ARGUMENTS, ITEMS, NARROW, PRELUDE, outcome_of, type_of
 
 ULPS = 8
 """Between a function of ours and NumPy's or the C library's, each with its own error."""
@@ -57,7 +57,7 @@ def body(seed: int) -> Body:
         with warnings.catch_warnings(action="ignore"):
             lines, results = generator.attempt()
         source, arguments = _source(lines, results, overflows=False)
-        singles = [variable.text for variable in generator.variables if np.float32 in variable.types]
+        singles = [variable.text for variable in generator.variables if variable.types & {*NARROW}]
         expected, overflows = outcome_of(source, arguments, singles)
         if len(expected) >= ITEMS // 3:
             return Body(*_source(lines, results, overflows), results, expected)
@@ -77,8 +77,8 @@ def _source(lines: list[str], results: list[Expression], overflows: bool) -> tup
 
 def _element(result: Expression) -> tuple[type, tuple[int, ...]]:
     """A type that shows every bit, so that a result of the wrong width cannot hide in the store."""
-    floats = any(np.asarray(example).dtype.kind == "f" for example in result.examples)
-    return np.float64 if floats else np.int64, np.shape(result.examples[0])
+    kinds = {np.asarray(example).dtype.kind for example in result.examples}
+    return np.complex128 if "c" in kinds else np.float64 if "f" in kinds else np.int64, np.shape(result.examples[0])
 
 
 def _staged(case: Body, file: Path, backend: str) -> Any:
@@ -112,20 +112,25 @@ def _is_promoted_array(result: Expression, actual: Any, expected: Any) -> bool:
     return isinstance(expected, np.uint64) and bool(GATHERS.match(result.text)) and actual >= 2.0**64
 
 
-def _agrees(result: Expression, actual: Any, expected: Any) -> bool:
+def _agrees(result: Expression, actual: Any, expected: Any, loose: bool) -> bool:
+    """A body with complex numbers is `loose`: NumPy may fuse their products, and its `abs` is the platform's."""
     with np.errstate(all="ignore"):
         wanted = np.asarray(expected).astype(actual.dtype)
         if repr(actual.tolist()) == repr(wanted.tolist()):  # `repr` tells the zeros apart, and not the NaNs
             return True
         if _is_promoted_array(result, actual, expected):
             return True
-        singles = any(np.asarray(example).dtype == np.float32 for example in result.examples)
-        if result.final and singles and isinstance(expected, int | float) and actual == np.float32(expected):
+        narrow = {np.asarray(example).dtype.type for example in result.examples} & {*NARROW}
+        if result.final and type(expected) in (bool, int, float) and any(actual == kind(expected) for kind in narrow):
             return True  # a constant that met a float32
-        width = np.float32 if np.asarray(expected).dtype == np.float32 else np.float64
-        scale = 16 * np.abs(wanted).max() if "linalg" in result.text else np.abs(wanted)
+        width = np.finfo(
+            expected.dtype if isinstance(expected, np.inexact | np.ndarray) and expected.dtype.kind in "fc" else float
+        ).dtype
+        scale = 16 * np.abs(wanted).max() if "linalg" in result.text or loose else np.abs(wanted)
         near = np.abs(actual - wanted) <= ULPS * np.spacing(scale.astype(width))
-        return result.rounded and bool(np.all(near | (actual == wanted) | (np.isnan(actual) & np.isnan(wanted))))
+        return (result.rounded or loose) and bool(
+            np.all(near | (actual == wanted) | (np.isnan(actual) & np.isnan(wanted)))
+        )
 
 
 def judge(case: Body, file: Path, backend: str = "reference") -> Verdict:
@@ -139,11 +144,11 @@ def judge(case: Body, file: Path, backend: str = "reference") -> Verdict:
         prepared.run()
     except lm.LocalMathError as error:
         return Verdict("fails", f"{error.code} {error.message}")
-    rows = prepared.numpy("out")
+    rows, loose = prepared.numpy("out"), bool(re.search(r"\bo+\b|\dj|complex(64|128)?[()]|cmath", case.source))
     for item, values in case.expected.items():
         for k, (result, expected) in enumerate(zip(case.results, values, strict=False)):
             actual, typed = rows[item][k], rows[item][len(case.results) + k]
-            if not _agrees(result, actual, expected) or (values[len(case.results) + k] and not typed):
+            if not _agrees(result, actual, expected, loose) or (values[len(case.results) + k] and not typed):
                 given = ", ".join(f"{name}={np.array(ARGUMENTS[name][item]).tolist()}" for name in case.arguments)
                 what = repr(actual.tolist()) if typed else "of another type"
                 return Verdict("differs", f"result{k} is {what}, and {expected!r} in Python, for {given}")

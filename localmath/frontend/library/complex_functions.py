@@ -10,11 +10,22 @@ from typing import Any
 import numpy as np
 
 from localmath.frontend.library.arithmetic import apply, apply_numpy
-from localmath.frontend.library.complex_numbers import is_complex
 from localmath.frontend.library.creation import as_array
-from localmath.frontend.library.functions import constant, float_, from_math, on_constants
+from localmath.frontend.library.functions import constant, from_math, on_constants
 from localmath.frontend.library.operators import elementwise, map_numbers
-from localmath.frontend.trace.scalars import COMPLEX128, WEAK_COMPLEX, convert, convert_to, from_parts, weaken
+from localmath.frontend.trace.scalars import (
+    COMPLEX128,
+    FLOAT64,
+    WEAK_BOOL,
+    WEAK_COMPLEX,
+    WEAK_INT,
+    convert,
+    convert_to,
+    from_parts,
+    is_number,
+    kind_of,
+    weaken,
+)
 
 
 def complex_(real: Any = 0, imag: Any = None) -> Any:
@@ -22,10 +33,7 @@ def complex_(real: Any = 0, imag: Any = None) -> Any:
         return on_constants(complex, real)
     if imag is None:
         return convert_to(real, WEAK_COMPLEX)
-    re, im = float_(apply("real", real)), float_(apply("real", imag))
-    re = apply("subtract", re, float_(apply("imag", imag))) if is_complex(imag) else re
-    im = apply("add", im, float_(apply("imag", real))) if is_complex(real) else im
-    return weaken(from_parts(COMPLEX128, [convert(part, np.dtype(float)) for part in (re, im)]))
+    return weaken(from_parts(COMPLEX128, [convert(part, FLOAT64) for part in (real, imag)]))
 
 
 def _constructor(dtype: np.dtype, real: Any = 0, imag: Any = None, /) -> Any:
@@ -52,6 +60,10 @@ def _angle(z: Any, deg: Any = False) -> Any:
 
 def part(op: str, value: Any, /) -> Any:
     """ "real", "imag" or "conjugate". Of one of Python's numbers it is one too."""
+    if is_number(value) and kind_of(value) == WEAK_BOOL:
+        value = convert_to(value, WEAK_INT)
+    if op == "conjugate" and getattr(value, "dtype", COMPLEX128).kind != "c":
+        return value
     return map_numbers(functools.partial(apply, op), value)
 
 

@@ -21,7 +21,10 @@ from localmath.frontend.trace.loops import entries, is_long_vector
 from localmath.frontend.trace.merge import either
 from localmath.frontend.trace.records import special_method
 from localmath.frontend.trace.scalars import (
+    FLOAT64,
     PREDICATES,
+    WEAK_COMPLEX,
+    Kind,
     check,
     convert,
     describe,
@@ -31,6 +34,7 @@ from localmath.frontend.trace.scalars import (
     kind_of,
     same_number,
     static_integer,
+    weaken,
 )
 from localmath.frontend.trace.series import Series, series_of
 from localmath.frontend.trace.symbolic import BINARY, COMPARISONS, UNARY
@@ -83,6 +87,8 @@ def operate(op: str, *operands: Any) -> Any:
     """One of Python's operators, by NumPy's name for it."""
     require_arity(op, 1 if op in UNARY.values() else 2, operands)
     if all(map(is_number, operands)) and op not in ("divmod", "matmul"):
+        if [*map(kind_of, operands)] == [WEAK_COMPLEX, Kind(FLOAT64)] and not is_union(operands[1]):
+            return apply(op, operands[0], weaken(operands[1]))  # Python's complex takes a float64 for its own float
         return apply(op, *operands)
     special = _SPECIAL_NAMES[op]
     attempts = [(special, operands), (_MIRRORED.get(special, f"r{special}"), operands[::-1])]

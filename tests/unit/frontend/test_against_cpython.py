@@ -4,12 +4,16 @@ import re
 
 from localmath.frontend.library import registry
 from tools.fuzz_python import forms
+from tools.fuzz_python.bodies import FIRST_WIDE
 from tools.fuzz_python.cpython import quiet_globals
 from tools.fuzz_python.judging import body, judge
 
 
 def test_generated_bodies_agree_with_cpython(tmp_path):
-    verdicts = {seed: judge(body(seed), tmp_path / f"seed{seed}.py") for seed in range(50)}
+    verdicts = {
+        seed: judge(body(seed), tmp_path / f"seed{seed}.py")
+        for seed in (*range(30), *range(FIRST_WIDE, FIRST_WIDE + 20))
+    }
     assert not {seed: verdict.detail for seed, verdict in verdicts.items() if verdict.kind == "differs"}
     assert sum(verdict.kind == "agrees" for verdict in verdicts.values()) >= 40
 
@@ -26,7 +30,17 @@ def test_the_fuzzer_notices_a_front_end_that_narrows(tmp_path, monkeypatch):
 
 
 def test_every_call_has_a_form():
-    text = " ".join([*forms.OPERATORS, *forms.CHOICES, *forms.EXACT, *forms.ROUNDED, "range("])
+    text = " ".join(
+        [
+            *forms.OPERATORS,
+            *forms.CHOICES,
+            *forms.EXACT,
+            *forms.ROUNDED,
+            *forms.WIDE_EXACT,
+            *forms.WIDE_ROUNDED,
+            "range(",
+        ]
+    )
     names, called = quiet_globals(), set()
     for name in set(re.findall(r"(?<![\w.})\]])([a-z][\w.]*)\(", text)):
         if name.partition(".")[0] not in ("lm", "x"):
