@@ -24,9 +24,13 @@ from localmath.frontend.trace.scalars import (
     extent_value,
     from_parts,
     is_number,
+    needs_static,
+    number_hint,
     static_integer,
 )
 from localmath.frontend.trace.series import Series
+
+BROADCASTING = "as in NumPy, the last axes must be equal or 1; `v[:, None]` adds an axis"
 
 
 def parameter_value(parameter: Parameter) -> Scalar:
@@ -92,7 +96,9 @@ def spread(value: Any, depth: int = 0) -> tuple[list[Any], tuple[int, ...]]:
     if hasattr(value, "present") and hasattr(value, "exterior"):
         raise sample_in_array()
     if not isinstance(value, tuple | list | range | Series) or depth >= limits.RANK:
-        hint = "write a list comprehension: `np.array([... for ...])`" if hasattr(value, "drive") else None
+        hint = (
+            "write a list comprehension: `np.array([... for ...])`" if hasattr(value, "drive") else number_hint(value)
+        )
         raise refusal("type", "an array is made of numbers", expected="a number", actual=describe(value), hint=hint)
     rows = [spread(part, depth + 1) for part in entries(value)]
     shapes = sorted({shape for _, shape in rows})
@@ -123,7 +129,11 @@ def require_array(value: Any) -> Array:
 
 
 def static_extents(shape: Any) -> tuple[int, ...]:
-    extents = tuple(static_integer(extent, "a shape") for extent in ([shape] if is_number(shape) else entries(shape)))
+    given = [shape] if is_number(shape) else entries(shape)
+    for extent in (extent for extent in given if type(extent) is Scalar):
+        hint = "use a constant bound; for a length that is an extent, keep the values in the item's row of a field"
+        raise needs_static(extent, "a shape", hint)
+    extents = tuple(static_integer(extent, "a shape") for extent in given)
     if min(extents, default=0) < 0 or len(extents) > limits.RANK:
         raise refusal("type", f"a shape has at most {limits.RANK} extents, and none is negative")
     return extents
@@ -147,7 +157,7 @@ def stretch(numbers: list[Any], own: tuple[int, ...], shape: tuple[int, ...]) ->
     try:
         places = np.broadcast_to(np.arange(len(numbers)).reshape(own), shape)
     except ValueError:
-        raise refusal("type", "the shapes do not match", expected=shape, actual=own) from None
+        raise refusal("type", "the shapes do not match", expected=shape, actual=own, hint=BROADCASTING) from None
     return [numbers[place] for place in places.ravel().tolist()]
 
 

@@ -27,6 +27,7 @@ from localmath.frontend.trace.scalars import (
     convert,
     convert_to,
     describe,
+    is_number,
     kind_or_none,
     select,
     static_integer,
@@ -49,9 +50,8 @@ def _position(index: Any, length: int, safe: bool = False) -> Any:
         return index % length
     if not length or (type(index) is int and not (in_stage() and current().scope.depth)):
         actual = index if type(index) is int else None
-        raise refusal(
-            "out_of_range", f"the index is outside these {length} entries", expected=f"0..{length - 1}", actual=actual
-        )
+        message, hint = f"the index is outside these {length} entries", "the first entry is 0, and the last is -1"
+        raise refusal("out_of_range", message, expected=f"0..{length - 1}", actual=actual, hint=hint)
     if type(index) is int:
         slot(index, length)  # only the branch that runs can fail
         return 0
@@ -83,7 +83,9 @@ def take(values: Any, index: Any, *, safe: bool = False) -> Any:
     if isinstance(values, RecordTable) and isinstance(index, str) and index in values.columns:
         return values.columns[index]
     if not isinstance(values, tuple | list | range | Series) or isinstance(values, Zipped):
-        raise refusal("type", f"{describe(values)} cannot be indexed")
+        hint = "a field's element has entries if its dtype has a shape: `lm.Field(space, (np.float64, 3))`"
+        hint = hint if is_number(values) else "make it a tuple first, or loop over it"
+        raise refusal("type", f"{describe(values)} cannot be indexed", hint=hint)
     if isinstance(index, slice):
         if is_long_vector(values) and len(places := range(len(values))[_static_slice(index)]) > SHORT:
             return Sliced(series_of(values), places)

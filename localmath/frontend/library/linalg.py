@@ -57,7 +57,8 @@ def matmul(a: Any, b: Any) -> Any:
         return make_array([matmul(matrix, right) for matrix in left])
     if len(right.shape) > 2 or left.shape[-1] != right.shape[0] or len(left.shape) > 2:
         expected = "vectors or matrices whose inner extents agree"
-        raise refusal("type", "these cannot be multiplied", expected=expected, actual=f"{left.shape} and {right.shape}")
+        actual, hint = f"{left.shape} and {right.shape}", "`a.T` swaps the axes, and `*` goes entry by entry"
+        raise refusal("type", "these cannot be multiplied", expected=expected, actual=actual, hint=hint)
     rows = [left] if len(left.shape) == 1 else list(left)
     columns = [right] if len(right.shape) == 1 else list(right.rearranged(np.transpose))
     require_length(len(rows) * len(columns))

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from localmath.frontend.descriptors import Field
 from localmath.frontend.errors import refusal
 from localmath.frontend.library.arithmetic import apply, apply_numpy, require_arity
-from localmath.frontend.library.creation import as_array, as_value, spread, stretch
+from localmath.frontend.library.creation import BROADCASTING, as_array, as_value, spread, stretch
 from localmath.frontend.trace.arrays import Array, List, from_numbers, require_length
 from localmath.frontend.trace.branches import weak_truth
 from localmath.frontend.trace.dispatch import DISPATCH, dispatched
@@ -45,7 +46,8 @@ _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "
 
 
 def lazy_operand(value: Any) -> Any:
-    """An operand beside a lazy array."""
+    """An operand beside a lazy array. A field stands for all its elements."""
+    value = DISPATCH.whole_field(value) if isinstance(value, Field) else value
     return value if is_number(value) or isinstance(value, Lazy) or is_long_vector(value) else as_array(value)
 
 
@@ -54,13 +56,15 @@ def map_numbers(function: Callable[..., Any], *operands: Any) -> Any:
     operands = tuple(map(extent_value, operands))
     if not any(isinstance(operand, (Array, np.ndarray, range, *_SEQUENCES)) for operand in operands):
         return function(*operands)
+    operands = tuple(lazy_operand(operand) if isinstance(operand, Field) else operand for operand in operands)
     if any(isinstance(operand, Lazy) and not is_short(operand.shape) for operand in operands):
         return mapped(lambda *numbers: _as_entry(function(*numbers)), [*map(lazy_operand, operands)])
     spreads = [spread(operand if is_number(operand) else as_array(operand)) for operand in operands]
     try:
         shape = np.broadcast_shapes(*(own for _, own in spreads))
     except ValueError:
-        raise refusal("type", "the shapes do not match", actual=" and ".join(str(own) for _, own in spreads)) from None
+        actual = " and ".join(str(own) for _, own in spreads)
+        raise refusal("type", "the shapes do not match", actual=actual, hint=BROADCASTING) from None
     require_length(int(np.prod(shape)))
     columns = zip(*(stretch(numbers, own, shape) for numbers, own in spreads), strict=True)
     return from_numbers([_as_entry(function(*column)) for column in columns], shape)

@@ -230,7 +230,9 @@ def call_checked(name: str, function: Any, arguments: Sequence[Any], options: Ma
         try:
             inspect.signature(function).bind(*arguments, **options)
         except TypeError as error:
-            raise refusal("type", f"{name} cannot be called like this in a stage: {error}") from None
+            hint = "assign the result" if "out" in options else "leave out the argument that it does not take"
+            hint = "give it every argument that it needs" if "missing" in str(error) else hint
+            raise refusal("type", f"{name} cannot be called like this in a stage: {error}", hint=hint) from None
         raise
 
 
@@ -243,6 +245,8 @@ def unknown_function(function: Any) -> LocalMathError:
         hint = "a stage has no hidden state: write `lm.random.uniform(seed, i)`, or `normal` or `integers`"
     elif name in ("print", "breakpoint") or module in ("time", "logging"):
         hint = "a stage has no effects but its writes: write the value to a field, or use `assert`"
+    elif isinstance(getattr(function, "__self__", None), np.ufunc):
+        hint = "for `at` write `f[k] += x` or `f[k] = lm.reduce(x, op=max)`; for `reduce`, `v.sum()` or `lm.fold`"
     else:
         hint = "the language reference lists the functions that a stage may call; a plain Python helper also works"
     return refusal("unsupported_syntax", f"{name} cannot be called in a stage", hint=hint)

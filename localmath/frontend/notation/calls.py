@@ -11,6 +11,8 @@ from collections.abc import Callable
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
+import numpy as np
+
 from localmath.diagnostics import SourceOrigin
 from localmath.dialects import limits
 from localmath.frontend.descriptors import Collection, Descriptor, Field
@@ -178,8 +180,7 @@ class Calls:
         else:
             return self._constant_attribute(value, name)
         if found is None and name not in getattr(value, "_fields", ()):
-            hint = "the language reference lists what each kind of value can do"
-            hint = f"its members are {', '.join(value._fields)}" if hasattr(value, "_fields") else hint
+            hint = _attribute_hint(value, name)
             raise refusal("type", f"{describe(value)} has no attribute {name} in a stage", hint=hint)
         return found
 
@@ -204,8 +205,27 @@ class Calls:
         try:
             found = getattr(value, name)
         except Exception as error:  # a captured object's property may raise anything
-            raise refusal("type", f"{describe(value)} gives no attribute {name}: {error}") from None
+            hint = "`lm.count(c)` is its number of records" if isinstance(value, Collection) else "check the spelling"
+            raise refusal("type", f"{describe(value)} gives no attribute {name}: {error}", hint=hint) from None
         return found if isinstance(found, MethodType) else freeze(found, name)
+
+
+def _attribute_hint(value: Any, name: str) -> str:
+    if hasattr(value, "_fields"):
+        return f"its members are {', '.join(value._fields)}"
+    if isinstance(value, Field):
+        is_member = name in (value.dtype.names or ())
+        return (
+            f"the item comes first: `{value.label}[i].{name}`"
+            if is_member
+            else "it has .shape, .size, .ndim and .dtype"
+        )
+    if isinstance(value, Array | Lazy) and name in ("x", "y", "z", "w"):
+        return f"an array takes positions: `v[{'xyzw'.index(name)}]`"
+    for module, path in ((np, "np"), (np.linalg, "np.linalg")):
+        if (is_number(value) or isinstance(value, Array | Lazy)) and registry.implementation(vars(module).get(name)):
+            return f"write `{path}.{name}(v)`"
+    return "the language reference lists what each kind of value can do"
 
 
 def _is_same(first: Closure, second: Closure) -> bool:

@@ -11,7 +11,8 @@ from localmath.frontend.library.indexing import replace, take
 from localmath.frontend.library.iterators import sort, sorted_
 from localmath.frontend.library.operators import operate
 from localmath.frontend.notation.frames import Closure, Frame
-from localmath.frontend.trace.arrays import Array, List, require_length
+from localmath.frontend.notation.liveness import is_read_after
+from localmath.frontend.trace.arrays import Array, List, Window, require_length
 from localmath.frontend.trace.graph import current
 from localmath.frontend.trace.lazy import Lazy, mapped, shown
 from localmath.frontend.trace.loops import entries
@@ -75,6 +76,18 @@ def require_sole_name(frames: Sequence[Frame], name: str, value: Any, nested: bo
     outer = [held for frame in frames[:-1] for held in (*frame.variables.values(), *frame.held)]
     if references(outer) or (nested and references([own.variables[name]]) > 1):
         raise refusal("shared_value", f"a {_noun(value)} in {name} is changed, and it has a second name")
+
+
+def require_later_use(function: Any, start: Any, value: Any) -> None:
+    """A field's element is a copy once it has a name. In NumPy it is a view, whose changes need no second use."""
+    builder = current()
+    if isinstance(value, Window) and value.store is not None:
+        builder.copies_of.update(dict.fromkeys(value.owners, value.store))
+    store = next((builder.copies_of[owner] for owner in value.owners if owner in builder.copies_of), None)
+    if store is not None and not is_read_after(function, start):
+        message = f"{start.id} is a copy of an element of {store.label}, and nothing uses this change to it"
+        hint = f"write it back, `{store.label}[i] = {start.id}`, or change the field: `{store.label}[i][k] = x`"
+        raise refusal("shared_value", message, hint=hint)
 
 
 def require_same_object(now: Array | List, evaluated: Any) -> None:

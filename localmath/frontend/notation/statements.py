@@ -296,9 +296,8 @@ class Walker(Expressions):
     def _unpack(self, targets: list[ast.expr], values: list[Any], frame: Frame) -> None:
         star = next((k for k, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
         if len(values) != len(targets) if star is None else len(values) < len(targets) - 1:
-            raise refusal(
-                "type", "the names and the values differ in number", expected=len(targets), actual=len(values)
-            )
+            message, hint = "the names and the values differ in number", "`a, b, *rest = v` takes the first two"
+            raise refusal("type", message, expected=len(targets), actual=len(values), hint=hint)
         if star is not None:
             end = len(values) - (len(targets) - 1 - star)
             values[star:end] = [List(values[star:end])]
@@ -376,6 +375,7 @@ class Walker(Expressions):
                     else "use a list or an array"
                 )
                 raise refusal("type", f"{describe(value)} cannot be changed", hint=hint)
+            mutation.require_later_use(self.stack[-1][0].node, place.start, value)
             mutation.require_same_object(value, place.value)
             mutation.require_sole_name(frames, name, value, nested)
             return action(value, *steps)

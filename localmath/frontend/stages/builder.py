@@ -35,7 +35,11 @@ class StageBuilder(Builder):
         self.assigned: set[Any] = set()
         """Keyed collections that are searched, and those that get a plain assignment."""
         self.moments: dict[Any, list[Any]] = {}
+        """When values were taken from each field that can change."""
         self.lone_indices: dict[bool, Any] = {}
+        """A grid of which one index takes a row (True), and one of which it takes an element."""
+        self.copies_of: dict[object, Any] = {}
+        """The store from which a changed array was read, by the array's owner."""
         self.binders = [Node("binder", (), INT64, axis, self.root) for axis in range(len(domain.extents))]
         self.item = self.binders[0] if len(self.binders) == 1 else Node("item", (), INT64, None, self.root)
 

@@ -17,10 +17,11 @@ from localmath.frontend.library.operators import elementwise
 from localmath.frontend.trace.arrays import Array, Window, positions_of, read
 from localmath.frontend.trace.compounds import from_memory, to_memory, width_of
 from localmath.frontend.trace.graph import Node, current
+from localmath.frontend.trace.lazy import Lazy
 from localmath.frontend.trace.loops import entries
 from localmath.frontend.trace.merge import rebuilt
 from localmath.frontend.trace.records import anonymous_record, is_record_class, member_names
-from localmath.frontend.trace.scalars import describe, is_number, stored
+from localmath.frontend.trace.scalars import describe, is_number, number_hint, stored
 from localmath.frontend.trace.series import Chosen, Series
 
 Path = tuple[str, ...]
@@ -115,11 +116,14 @@ def negated(store: Store, value: Any) -> Any:
 def _numbers(value: Any, shape: tuple[int, ...], what: str) -> list[Any]:
     if is_number(value) and not shape:
         return [value]
+    if isinstance(value, Lazy) and len(value.shape) == len(shape):
+        value = value.spelled_out(shape)
     if shape and isinstance(value, tuple | list | Array | Series | np.ndarray):
         numbers, own = spread(value)
         if own == shape:
             return numbers
-    hint = "a scalar is not spread over an array: use `np.full`" if is_number(value) else None
+    hint = number_hint(value) if not shape else "give a value of the element's shape, or write a part: `f[i][:2] = v`"
+    hint = "a scalar is not spread over an array here: use `np.full`" if is_number(value) else hint
     expected = f"an array of shape {shape}" if shape else "a number"
     raise refusal("type", f"this is not one element of {what}", expected=expected, actual=describe(value), hint=hint)
 

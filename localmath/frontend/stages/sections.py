@@ -21,7 +21,7 @@ from localmath.frontend.trace.graph import current
 from localmath.frontend.trace.lazy import Index, Lazy, Shape, View
 from localmath.frontend.trace.scalars import extent_value, is_number
 from localmath.frontend.trace.series import SingleUse
-from localmath.frontend.trace.slicing import indexed
+from localmath.frontend.trace.slicing import indexed, is_list
 from localmath.sizes import same
 
 
@@ -102,8 +102,12 @@ def spread_index(field: Field, index: Any) -> tuple[Any, ...] | None:
     parts = index if type(index) is tuple else (index,)
     if any(isinstance(part, slice) or part is ... or part is None for part in parts):
         return as_value(parts)
-    if not all(is_number(part) for part in parts):
-        return None
+    if len(parts) > 1 and any(map(is_list, parts)):
+        return as_value(parts)
+    if not all(is_number(part) for part in parts):  # on a grid, and with one entry, a vector is the coordinates
+        return (
+            as_value(parts) if rank == 1 and is_list(index) and (isinstance(index, Lazy) or len(index) != 1) else None
+        )
     if len(parts) == 1 < rank and builder.notation:
         return parts if _is_row(field, parts[0]) else None
     return parts if 1 < len(parts) < rank or rank < len(parts) <= rank + len(field.dtype.shape) else None

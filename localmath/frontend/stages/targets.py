@@ -35,7 +35,7 @@ from localmath.frontend.trace.lazy import (
 from localmath.frontend.trace.loops import loop
 from localmath.frontend.trace.scalars import Scalar, same_number
 from localmath.frontend.trace.series import Range
-from localmath.frontend.trace.slicing import distance, indexed
+from localmath.frontend.trace.slicing import distance, indexed, is_list
 from localmath.sizes import same
 
 
@@ -83,16 +83,23 @@ def target_of(root: Any, steps: Sequence[Any]) -> Target:
         elif (several := (index,) if steps and is_row_of_numbers(root, index) else spread_index(root, index)) is None:
             target = Element(locate(root.space, index), whole_element(root))
         else:
-            target = indexed(_Destination(root), several, checks_itself=True)
+            target = indexed(_Destination(root), _basic(several), checks_itself=True)
     for step in steps:
         if isinstance(target, Element):
             target = target._replace(piece=target.piece.at(step))
-        elif isinstance(target, View) and not isinstance(step, str | tuple | list) or type(step) is tuple:
-            target = indexed(target, step)
+        elif isinstance(target, View) and not isinstance(step, str):
+            target = indexed(target, _basic(step))
         else:
             hint = "loop over them, as in `for s in lm.samples(f[rel(i)]): f[s.endpoint].x = v` or `for k in range(n)`"
             raise refusal("unsupported_syntax", "a write to several elements takes them whole", hint=hint)
     return target
+
+
+def _basic(index: Any) -> Any:
+    if any(map(is_list, index if type(index) is tuple else [index])):
+        hint = "write a loop, `for k in keys: f[k] += x`; for a mask, `f[i, :] = np.where(mask, x, f[i, :])`"
+        raise refusal("unsupported_syntax", "a write to a field takes integers and slices, and no vector", hint=hint)
+    return index
 
 
 def assign(target: Target, value: Any) -> None:

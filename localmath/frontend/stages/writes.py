@@ -29,6 +29,7 @@ from localmath.frontend.trace.arrays import Array
 from localmath.frontend.trace.branches import NEXT, Outcomes, Variables, leave, only_if
 from localmath.frontend.trace.dispatch import dispatched
 from localmath.frontend.trace.graph import Node, current
+from localmath.frontend.trace.lazy import Lazy
 from localmath.frontend.trace.loops import SHORT, Stream, Style, entries, loop
 from localmath.frontend.trace.scalars import BOOL, FLOAT16, FLOAT32, convert, describe, is_number, kind_of, raw, stored
 from localmath.frontend.trace.scalars import check as check_that
@@ -94,8 +95,10 @@ def write_at(piece: Piece, site: Node, write: Write) -> None:
 
 
 def _spread(piece: Piece, value: Any) -> Any:
-    if not piece.spreads or not piece.shape or piece.dtype.base.names is not None:
+    spreads = piece.spreads or (is_number(value) and current().notation)
+    if not spreads or not piece.shape or piece.dtype.base.names is not None:
         return value
+    value = value.spelled_out(piece.shape) if isinstance(value, Lazy) and value.ndim == len(piece.shape) else value
     numbers = (stored(number, piece.dtype.base, piece.label) for number in broadcast(value, piece.shape))
     return Array.of(numbers, piece.shape, piece.dtype.base)
 

@@ -31,6 +31,7 @@ from localmath.frontend.trace.scalars import (
 from localmath.frontend.trace.series import Range, Series, Span, integer
 from localmath.frontend.trace.symbolic import Symbolic
 from localmath.frontend.trace.unions import Pick, Scopes, within_scope
+from localmath.sizes import bounds
 
 Index = Sequence[Any]
 Shape = tuple[Any, ...]
@@ -44,6 +45,14 @@ def is_short(shape: Shape) -> bool:
 def shown(shape: Shape) -> str:
     lengths = ("?" if size_of(length) is None else str(size_of(length)) for length in shape)
     return f"[{', '.join(lengths)}]"
+
+
+def _most(length: Any) -> int:
+    size = size_of(length)
+    if size is None or (type(length) is Scalar and bounds(size)[1] > SHORT):
+        hint = "loop over the slice, combine it entry by entry, reduce it, or assign it to a slice of a field"
+        raise needs_static(length, "the length of an array that is kept in a stage", hint)
+    return bounds(size)[1]
 
 
 class Lazy(Symbolic, Series):
@@ -95,16 +104,14 @@ class Lazy(Symbolic, Series):
         rank = len(self.shape)
         return self.viewed([0] * rank, [1] * rank, range(rank)[::-1], self.shape[::-1])
 
-    def spelled_out(self) -> Array:
-        for length in self.shape:
-            if type(length) is Scalar:
-                hint = "loop over the slice, combine it entry by entry, reduce it, or assign it to a slice of a field"
-                raise needs_static(length, "the length of an array that is kept in a stage", hint)
-        require_length(math.prod(self.shape))
-        if math.prod(self.shape) > limits.UNROLL:
+    def spelled_out(self, wanted: Shape | None = None) -> Array:
+        """A length that is not static is checked to be the `wanted` one, or the most that it can be, as in `a[i, :3]`."""
+        shape = tuple(common_length(*pair) for pair in zip(wanted or map(_most, self.shape), self.shape, strict=True))
+        require_length(math.prod(shape))
+        if math.prod(shape) > limits.UNROLL:
             hint = "combine the slice entry by entry, reduce it, or assign it to a slice of a field"
             raise refusal("limit", f"an array made of a slice has at most {limits.UNROLL} entries", hint=hint)
-        return from_numbers([self.entry(index) for index in np.ndindex(self.shape)], self.shape, self.dtype)
+        return from_numbers([self.entry(index) for index in np.ndindex(shape)], shape, self.dtype)
 
     def merge_whole(self, values: Sequence[Any], pick: Pick, scopes: Scopes) -> Any:
         present = [value for value in values if value is not UNSET]
@@ -240,9 +247,10 @@ def common_length(first: Any, second: Any) -> Any:
     """Of two axes that must agree. Where only the running stage can tell, it is checked."""
     if not same_number(first, second):
         if Scalar not in (type(first), type(second)):
-            raise refusal("type", "the shapes do not match", expected=first, actual=second)
+            hint = "a slice has as many entries as NumPy gives it: `a[1:]` and `a[:-1]` have one less than `a[:]`"
+            raise refusal("type", "the shapes do not match", expected=first, actual=second, hint=hint)
         check(integer("equal", first, second), "invalid_value", "two arrays differ in length", actual=second)
-    return second if type(second) is int or size_of(first) is None else first
+    return first if type(first) is int or size_of(second) is None else second
 
 
 def common_shape(shapes: Sequence[Shape]) -> Shape:

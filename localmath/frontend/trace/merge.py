@@ -110,7 +110,8 @@ def merge(values: Sequence[Any], pick: Pick, scopes: Sequence[Scope | None] = ()
         hint = "only numbers, and tuples, records and arrays of them, can be chosen while the stage runs"
         raise refusal("not_static", f"is {describe(first)} that is chosen by a computed value", hint=hint)
     other = next((value for value in present if describe(value) != describe(first)), other)
-    raise refusal("type", f"is {describe(first)} on one path and {describe(other)} on another")
+    hint = "give it one shape on every path, such as `np.zeros(3)` for the start of a sum of vectors"
+    raise refusal("type", f"is {describe(first)} on one path and {describe(other)} on another", hint=hint)
 
 
 def _equal(first: Any, second: Any) -> bool:

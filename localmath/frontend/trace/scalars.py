@@ -134,15 +134,35 @@ def describe(value: Any) -> str:
     if isinstance(value, tuple | list) and not hasattr(value, "_fields"):
         return f"a {'tuple' if isinstance(value, tuple) else 'list'} of {len(value)}"
     if isinstance(value, Symbolic):
-        return f"an array {value.dtype}{list(value.shape)}"
+        lengths = ("?" if size_of(length) is None else str(size_of(length)) for length in value.shape)
+        return f"an array {value.dtype}[{', '.join(lengths)}]"
     return "None" if value is None else getattr(type(value), "noun", None) or f"a {type(value).__name__}"
+
+
+_INSTEAD_OF_A_NUMBER = {
+    "Field": "read a field at an index, as in `f[i]`, or take all of it: `f[:]`",
+    "Sample": "a sample's number is its `.value`",
+    "Lanes": "gather a field through the lanes, as in `f[rel(i)]`",
+    "NoneType": "a function gives None on a path that has no `return`",
+    "str": "a field holds numbers: use an IntEnum, or a constant; a member comes after the item, as in `f[i].x`",
+}
+
+
+def number_hint(value: Any) -> str | None:
+    """For what stands where one number should."""
+    if isinstance(value, Symbolic):
+        return (
+            "pick an entry, as in `v[0]`, or reduce it, as in `v.sum()`; NumPy's functions take arrays, `math`'s do not"
+        )
+    if isinstance(value, tuple | list) and type(value).__name__ != "Sample":
+        return f"pick a member: {', '.join(value._fields)}" if hasattr(value, "_fields") else "pick an entry: `t[0]`"
+    return _INSTEAD_OF_A_NUMBER.get(type(value).__name__)
 
 
 def kind_of(value: Any) -> Kind:
     kind = kind_or_none(value)
     if kind is None:
-        hint = "read a field at an index, as in `f[i]`" if type(value).__name__ == "Field" else None
-        hint = "a sample's number is its `.value`" if type(value).__name__ == "Sample" else hint
+        hint = number_hint(value)
         raise refusal("type", "a number is needed here", expected="a number", actual=describe(value), hint=hint)
     return kind
 
@@ -430,7 +450,9 @@ def needs_static(value: Any, what: str, hint: str | None = None) -> LocalMathErr
 def require_integer(value: Any, what: str) -> None:
     kind = kind_or_none(value)
     if kind is None or kind.dtype.kind not in "iu":
-        hint = "convert it, as in `int(x)`" if kind else None
+        hint = "convert it, as in `int(x)`, or divide with `//`" if kind else number_hint(value)
+        if (kind.dtype if kind else getattr(value, "dtype", None)) == BOOL:
+            hint = "a mask picks no fixed number of entries: write `np.where(mask, a, b)`; `int(b)` makes a bool 0 or 1"
         raise refusal("type", f"{what} is an integer", expected="an integer", actual=describe(value), hint=hint)
 
 

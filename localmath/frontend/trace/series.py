@@ -413,6 +413,8 @@ def _chosen_among(values: Sequence[Any], pick: Pick, scopes: Scopes) -> Chosen |
 def series_of(value: Any) -> Any:
     if hasattr(type(value), "as_series"):
         return value.as_series()
+    if type(value).__name__ == "Field":
+        return DISPATCH.whole_field(value)
     if isinstance(value, Zipped | Counter):
         value.once.use_up()
     if isinstance(value, Series):
@@ -431,6 +433,8 @@ def series_of(value: Any) -> Any:
     if isinstance(value, str | dict | enum.EnumType):
         return Entries(tuple(value))
     hint = "loop over a range, a tuple, a gather such as `f[rel(i)]`, or a group `c[g]`"
+    if type(value).__name__ == "Space":
+        hint = "loop over `range(space.size)`, or over a `range` of each entry of `space.shape`"
     if type(value).__name__ == "Lanes":
         hint = "gather a field through the lanes, as in `f[rel(i)]`; each of its `lm.samples` has an `.endpoint`"
     raise refusal("type", f"{describe(value)} cannot be looped over or unpacked", hint=hint)

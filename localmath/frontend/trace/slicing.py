@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from localmath.frontend.errors import refusal
+from localmath.frontend.trace.arrays import Array
 from localmath.frontend.trace.dispatch import DISPATCH
 from localmath.frontend.trace.graph import Node
-from localmath.frontend.trace.lazy import Lazy
+from localmath.frontend.trace.lazy import Index, Lazy, computed, entry_of
 from localmath.frontend.trace.merge import either
 from localmath.frontend.trace.scalars import (
     INT64,
@@ -118,11 +121,35 @@ def _position(index: Any, length: Any, checked: bool) -> Any:
     return position
 
 
+def is_list(part: Any) -> bool:
+    """Whether a part of an index is several positions."""
+    return isinstance(part, Array | Lazy | list | np.ndarray)
+
+
+def _listed(array: Lazy, parts: list[Any]) -> Any:
+    """With one vector of positions among the indices, as in `x[columns[a:b]]`."""
+    where, *others = (k for k, part in enumerate(parts) if is_list(part))
+    positions, before, after = parts[where], parts[:where], parts[where + 1 :]
+    positions = positions if isinstance(positions, Array | Lazy) else DISPATCH.call_known(np.array, [positions], {})
+    if positions.dtype.kind not in "iu":
+        as_index(positions.dtype.type(0))
+    is_plain = all(is_number(part) for part in before) and all(isinstance(part, slice) for part in after)
+    if others or len(positions.shape) != 1 or not (is_plain or all(map(is_number, before + after))):
+        message = "a field takes one vector of positions: after its integers, and before its slices"
+        raise refusal("unsupported_syntax", message, hint="write a loop, or a generator: `sum(a[j, k] for j in rows)`")
+    rest = indexed(array, (*before, slice(None), *after))
+
+    def compute(index: Index, values: Any, listed: Any) -> Any:
+        return DISPATCH.take(values, (entry_of(listed, index[:1]), *index[1:]))
+
+    return computed(compute, [rest, positions], (*positions.shape, *rest.shape[1:]))
+
+
 def indexed(array: Lazy, index: Any, checks_itself: bool = False) -> Any:
     """`array[index]`. A whole field `checks_itself`, as each entry is read."""
     parts = [extent_value(part) for part in (index if type(index) is tuple else [index])]
-    if not all(part is None or part is ... or isinstance(part, slice) or is_number(part) for part in parts):
-        return DISPATCH.take(array.spelled_out(), index)
+    if any(map(is_list, parts)):
+        return _listed(array, parts)
     rank, used = len(array.shape), sum(part is not None and part is not ... for part in parts)
     dots = [k for k, part in enumerate(parts) if part is ...] or [len(parts)]
     if used > rank or len(dots) > 1:
