@@ -37,7 +37,7 @@ def death_law(state: State, starved: lm.Field) -> lm.Law:
         state.ledger[i] = merge(state.ledger[i], np.array([heat, np.zeros_like(heat)]).T)
         state.solutes[i] = np.zeros((2, 3), np.float32)
         state.body[i] = state.energy[i] = np.zeros(2, np.float32)
-        state.bonds[i] = np.full(model.most_bonds, NOBODY)
+        state.bonds[i] = NOBODY
         state.alive[i] = False
 
     return lm.sequence(grow_older, decay, die)
@@ -104,14 +104,12 @@ def division_law(state: State, hooks: Hooks) -> lm.Law:
             state.genome[i], state.marks[i] = genome[rank], marks[rank]
 
     @lm.law(state.one)
-    def tick(_: int) -> None:
-        now, births = clock[0], admitted[0]
-        clock[0] = now._replace(
-            step=now.step + 1,
-            next_identity=now.next_identity + births,
-            births=now.births + births,
-            deaths=now.next_identity - (model.capacity - lm.count(vacancies)),  # whoever was born and is not here
-            blocked=now.blocked + (lm.count(mothers) - births),
-        )
+    def tick(i: int) -> None:
+        births, living = admitted[0], model.capacity - lm.count(vacancies)
+        clock[i].deaths = clock[i].next_identity - living  # whoever was born and is not here
+        clock[i].step += 1
+        clock[i].next_identity += births
+        clock[i].births += births
+        clock[i].blocked += lm.count(mothers) - births
 
     return lm.sequence(queue, admit, conceive, divide, tick)

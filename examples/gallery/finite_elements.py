@@ -40,8 +40,8 @@ def build(points: np.ndarray, triangles: np.ndarray, load: Any, tolerance: float
     first_norm, old_norm, norm, curvature = (lm.Field(one, np.float64) for _ in range(4))
     iterations, converged = lm.Field(one, np.int32), lm.Field(one, np.bool_)
 
-    def preconditioned(n: int, value: float) -> float:
-        return value / diagonal[n] if free[n] else 0.0
+    def preconditioned(n: int) -> float:
+        return residual[n] / diagonal[n] if free[n] else 0.0
 
     @lm.law(elements)
     def assemble(t: int) -> None:
@@ -53,9 +53,8 @@ def build(points: np.ndarray, triangles: np.ndarray, load: Any, tolerance: float
 
     @lm.law(nodes)
     def start(n: int) -> None:
-        first = preconditioned(n, residual[n])
-        u[n], direction[n] = 0, first
-        first_norm[0] = lm.reduce(residual[n] * first, seed=0, order="tree")
+        u[n], direction[n] = 0, preconditioned(n)
+        first_norm[0] = lm.reduce(residual[n] * direction[n], seed=0, order="tree")
 
     @lm.law(one)
     def start_counting(i: int) -> None:
@@ -75,13 +74,13 @@ def build(points: np.ndarray, triangles: np.ndarray, load: Any, tolerance: float
     @lm.law(nodes)
     def descend(n: int) -> None:
         length = old_norm[0] / curvature[0] if curvature[0] > 0 else 0.0
-        left = residual[n] - length * product[n]
-        u[n], residual[n] = u[n] + length * direction[n], left
-        norm[0] = lm.reduce(left * preconditioned(n, left), seed=0, order="tree")
+        u[n] += length * direction[n]
+        residual[n] -= length * product[n]
+        norm[0] = lm.reduce(residual[n] * preconditioned(n), seed=0, order="tree")
 
     @lm.law(nodes)
     def turn(n: int) -> None:
-        direction[n] = preconditioned(n, residual[n]) + norm[0] / old_norm[0] * direction[n]
+        direction[n] = preconditioned(n) + norm[0] / old_norm[0] * direction[n]
 
     @lm.law(one)
     def finish_round(i: int) -> None:

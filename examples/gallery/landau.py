@@ -42,8 +42,8 @@ def build(cells: int, beams: int) -> Model:
 
     @lm.law(particles)
     def push(p: int) -> None:
-        speed = velocity[p] - DT * sum(share * electric[node] for node, share in cloud(p))
-        velocity[p], position[p] = speed, position[p] + DT * speed
+        velocity[p] -= DT * sum(share * electric[node] for node, share in cloud(p))
+        position[p] += DT * velocity[p]
 
     law = lm.repeat(lm.sequence(deposit, solve, push), lm.Parameter("steps", np.int32))
     given = {position: places, velocity: speeds, charge: charges * cells / charges.sum()}

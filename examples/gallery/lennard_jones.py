@@ -88,15 +88,15 @@ def build(positions: np.ndarray, box: tuple[float, ...], temperature: float = 0.
 
     @lm.law(atoms)
     def interact(i: int) -> None:
-        push, share = np.zeros(3), 0.0
+        force[i], energy[i] = 0, 0
         for j in neighbours[i]:
             apart = separation(i, j)
             if apart @ apart < CUTOFF**2:
                 inverse = 1 / (apart @ apart)
                 sixth = inverse * inverse * inverse
-                push, share = push + 24 * inverse * sixth * (2 * sixth - 1) * apart, share + 2 * sixth * (sixth - 1)
-        assert np.isfinite(share), "two atoms are in one place"
-        force[i], energy[i] = push, share
+                force[i] += 24 * inverse * sixth * (2 * sixth - 1) * apart
+                energy[i] += 2 * sixth * (sixth - 1)
+        assert np.isfinite(energy[i]), "two atoms are in one place"
 
     @lm.law(atoms)
     def kick(i: int) -> None:

@@ -48,7 +48,7 @@ def build(sheet: Sheet) -> Model:
     @lm.law(nodes)
     def grip(n: int, *, strain: np.float64) -> None:
         if n >= side * (side - 1):
-            shift[n] = np.array([0, strain * height])
+            shift[n][1] = strain * height
 
     @lm.law(springs)
     def pull(s: int) -> None:
@@ -60,9 +60,9 @@ def build(sheet: Sheet) -> Model:
     @lm.law(nodes)
     def move(n: int, *, strain: np.float64) -> None:
         if side <= n < side * (side - 1):
-            speed = damping * velocity[n] + DT * force[n]
-            velocity[n], shift[n] = speed, shift[n] + DT * speed
-            calm = force[n] @ force[n] + speed @ speed <= (TOLERANCE * strain) ** 2
+            velocity[n] = damping * velocity[n] + DT * force[n]
+            shift[n] += DT * velocity[n]
+            calm = force[n] @ force[n] + velocity[n] @ velocity[n] <= (TOLERANCE * strain) ** 2
             at_rest[0] = lm.reduce(calm, op=operator.and_, seed=True)
 
     @lm.law(nodes)

@@ -105,7 +105,7 @@ class Lazy(Symbolic, Series):
         return self.viewed([0] * rank, [1] * rank, range(rank)[::-1], self.shape[::-1])
 
     def spelled_out(self, wanted: Shape | None = None) -> Array:
-        """A length that is not static is checked to be the `wanted` one, or the most that it can be, as in `a[i, :3]`."""
+        """A computed length is checked to be the `wanted` one, or the most that it can be, as in `a[i, :3]`."""
         shape = tuple(common_length(*pair) for pair in zip(wanted or map(_most, self.shape), self.shape, strict=True))
         require_length(math.prod(shape))
         if math.prod(shape) > limits.UNROLL:
