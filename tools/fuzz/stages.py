@@ -1,5 +1,6 @@
 """Random stages: controls, statements, and a write under each publication law."""
 
+import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
@@ -143,6 +144,24 @@ class Stage(Reads):
         self.destinations.add(field)
         return field
 
+    def _part(self, field: Field, lanes: int | None, computed: bool = True) -> tuple[Field, str]:
+        """Perhaps only part of its elements: a field of that part, and the text that leads to it."""
+        element, text = field.element, ""
+        while not lanes and field.limit is None and not element.is_scalar and self.chance(0.4):
+            if element.members:
+                name, element = self.choice(element.members)
+                text += f".{name}"
+                continue
+            extent, *rest = element.shape
+            if extent > 1 and self.chance(0.3):
+                text, rest = f"{text}[1:]", [extent - 1, *rest]
+            else:
+                text += (
+                    f"[{self.below(extent) if computed and self.chance(0.5) else self.world.between(-1, extent - 1)}]"
+                )
+            element = Element(element.dtype, tuple(rest))
+        return dataclasses.replace(field, element=element), text
+
     def _place(self, injective: bool = False) -> Place:
         world, space, own = self.world, self.domain.space, self.domain.own
         kind = world.weighted({"near": 5 * bool(space), "relation": 3 * bool(space), "key": 3, "single": not injective})
@@ -187,16 +206,17 @@ class Stage(Reads):
     def _unique(self) -> None:
         space, index, lanes = self._place(injective=not self.world.risky())
         field, own = self._destination(space), index() == self.domain.own and index != self.shifted
+        whole, (field, part) = field, self._part(field, lanes, computed=not self.world.risk)
         form = self.world.weighted({"{}": 6, f"lm.unique({{}}, onempty={self._blank(field)})": 2})
         form = "lm.unique({}, total=True)" if self.world.risky() else form
         repeats = own or self.world.risky()
-        self._emit(field, lambda: f"{field.name}[{index()}] = {form.format(self._values(field, lanes))}", repeats)
+        self._emit(whole, lambda: f"{field.name}[{index()}]{part} = {form.format(self._values(field, lanes))}", repeats)
 
     def _reduce(self) -> None:
         space, index, lanes = self._place()
-        field = self._destination(space)
+        field, part = self._part(whole := self._destination(space), lanes)
         form = self._reduction(field, relaxed=self.chance(0.2))
-        self._emit(field, lambda: f"{field.name}[{index()}] {form.format(self._values(field, lanes))}")
+        self._emit(whole, lambda: f"{field.name}[{index()}]{part} {form.format(self._values(field, lanes))}")
 
     def deposit(self) -> None:
         """Plain folds, as in real programs: around the item, around a computed cell, at a key, or on a mesh."""
@@ -216,10 +236,10 @@ class Stage(Reads):
                 space, lanes, indices = mesh.codomain, mesh.degree, [f"{mesh.name}({self.domain.own})"]
         if self.chance(0.2):
             return self._resolve((space, lambda: self.choice(indices), lanes))
-        field = self._destination(space)
+        field, part = self._part(whole := self._destination(space), lanes)
         form = self._reduction(field)
-        for index in indices:
-            self._emit(field, lambda at=index: f"{field.name}[{at}] {form.format(self._values(field, lanes))}", False)
+        for target in (f"{field.name}[{index}]{part}" for index in indices):
+            self._emit(whole, lambda target=target: f"{target} {form.format(self._values(field, lanes))}", False)
 
     def select(self) -> None:
         """One append under a condition: a filter, perhaps into groups."""
@@ -230,8 +250,9 @@ class Stage(Reads):
 
     def _total(self) -> None:
         field = self._destination(self.world.one if self.chance(0.8) else self.world.space(occupied=True))
+        whole, (field, part) = field, self._part(field, None, computed=False)
         form, site = self._reduction(field, tree=True), self.world.between(0, field.space.size - 1)
-        self._emit(field, lambda: f"{field.name}[{site}] {form.format(self.value_for(field))}")
+        self._emit(whole, lambda: f"{field.name}[{site}]{part} {form.format(self.value_for(field))}")
 
     def _reduction(self, field: Field, tree: bool = False, relaxed: bool = False) -> str:
         """The text after the destination, with a place for the value."""
@@ -256,8 +277,9 @@ class Stage(Reads):
         return f"= lm.reduce({', '.join(['{}', f'op={operation}', *seed, *order])})"
 
     def _resolve(self, place: Place | None = None) -> None:
-        space, index, _ = place or self._place()
-        field, scores = self._destination(space), [self.let(key) for key in self.sort_keys()]
+        space, index, lanes = place or self._place()
+        whole, scores = self._destination(space), [self.let(key) for key in self.sort_keys()]
+        field, part = self._part(whole, lanes)
         options = [f"score={_joined(scores)}", f"sense={self.choice(['min', 'max'])!r}"]
         options += [f"tie={self.let(self.sort_keys()[0])}"] * self.chance(0.5)
         options += [f"onempty={self._blank(field)}"] * self.chance(0.5)
@@ -266,7 +288,9 @@ class Stage(Reads):
             if not self.world.risky():
                 stack.enter_context(self.block("if " + " and ".join(f"{score} == {score}" for score in scores)))
             rest = ", ".join(options)
-            self._emit(field, lambda: f"{field.name}[{index()}] = lm.resolve(payload={self.value_for(field)}, {rest})")
+            self._emit(
+                whole, lambda: f"{field.name}[{index()}]{part} = lm.resolve(payload={self.value_for(field)}, {rest})"
+            )
 
     def _collect(self) -> None:
         repeats = self.domain.size < 3000 and self.chance(0.5)
@@ -319,5 +343,6 @@ class OrderedStage(Stage):
 
     def _update(self, field: Field) -> None:
         index = self.shifted() if field.space == self.domain.space else self.key(field.space)
+        field, part = self._part(field, None)
         adds = not field.element.members and field.element.dtype != "bool_" and field.limit is None and self.chance(0.5)
-        self._emit(None, lambda: f"{field.name}[{index}] {'+=' if adds else '='} {self.value_for(field)}")
+        self._emit(None, lambda: f"{field.name}[{index}]{part} {'+=' if adds else '='} {self.value_for(field)}")

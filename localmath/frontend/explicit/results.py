@@ -14,7 +14,7 @@ from localmath.frontend.errors import refusal, require, require_instance
 from localmath.frontend.explicit.accesses import require_relation_to
 from localmath.frontend.library.creation import as_value
 from localmath.frontend.library.operators import single_condition
-from localmath.frontend.stages import writes
+from localmath.frontend.stages import targets, writes
 from localmath.frontend.stages.elements import is_one_element
 from localmath.frontend.stages.pieces import whole_element
 from localmath.frontend.stages.publications import Collect, OrderedFold, Reduce, Resolve, Unique, Write
@@ -67,12 +67,13 @@ class Publication:
 
 @dataclass(frozen=True, eq=False)
 class Emit(Composite):
-    """A write that happens `when` a condition holds, with its `key`, its `score` and `tie`, or `group` and `by`."""
+    """A write, made `when` a condition holds, with its `key` and `part`, `score` and `tie`, or `group` and `by`."""
 
     value: Any
     _: dataclasses.KW_ONLY
     when: Any = True
     key: Any = None
+    part: Any = None
     score: Any = None
     tie: Any = None
     group: Any = None
@@ -130,12 +131,12 @@ def _write(publication: Publication, emit: Emit) -> Write:
 def _to_key(publication: Publication, emit: Emit) -> None:
     store, key = publication.destination, emit.key
     if isinstance(store, KeyedCollection):
-        _require_unused(emit, ("score", "tie", "group", "by"), "its destination is a keyed collection")
+        _require_unused(emit, ("part", "score", "tie", "group", "by"), "its destination is a keyed collection")
         if key is None:
             raise refusal("evaluator", f"a write to {store.label} needs a key", hint="give `lm.Emit(value, key=...)`")
         return writes.assign(store, key, Write(publication.law, emit.value))
     if isinstance(store, Collection):
-        _require_unused(emit, ("score", "tie"), "its destination is a collection")
+        _require_unused(emit, ("part", "score", "tie"), "its destination is a collection")
         _require_unused(emit, () if emit.group is None else ("key",), "it has a `group`")
         group = key if emit.group is None else emit.group
         return writes.append(store, emit.value, group, emit.by, publication.law.keep)
@@ -144,14 +145,16 @@ def _to_key(publication: Publication, emit: Emit) -> None:
         raise refusal(
             "evaluator", "a write through a RuntimeRelation needs a key", hint="give `lm.Emit(value, key=...)`"
         )
-    writes.assign(store, current().flat_item() if key is None else key, _write(publication, emit))
+    steps = [] if emit.part is None else emit.part if isinstance(emit.part, list) else [emit.part]
+    target = targets.target_of(store, [current().flat_item() if key is None else key, *steps])
+    targets.assign(target, _write(publication, emit))
 
 
 def _through_lanes(publication: Publication, field: Field, result: Any, several: bool) -> None:
     lanes, degree = Lanes(publication.relation, current().flat_item()), publication.relation.degree
 
     def write(emit: Emit) -> Write:
-        _require_unused(emit, ("key",), "its relation gives the destination")
+        _require_unused(emit, ("key", "part"), "its relation gives the destination")
         return _write(publication, emit)
 
     def one_lane(position: int, site: Any, present: Any) -> None:

@@ -272,7 +272,7 @@ def build_stage(builder: StageBuilder, body: Callable[[], None]) -> Law:
     try:
         with building(builder):
             body()
-            if builder.notation and builder.order is None:
+            if builder.order is None:
                 settle_own_writes(live_nodes(list(builder.root.every_node())))
                 share_out()
         refuse_certain_exits(builder)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from localmath.diagnostics import LocalMathError
 from localmath.dialects.law import components
 from localmath.frontend.descriptors import Field
+from localmath.frontend.descriptors.stores import PRINTS
 from localmath.frontend.errors import refusal, relocate
 from localmath.frontend.stages.accesses import (
     Place,
@@ -127,7 +128,7 @@ def _fits_cell(access: Node) -> bool:
 def _may_be_ordered(plans: dict[Field, _Accesses], nodes: Sequence[Node]) -> bool:
     """Whether running the items one at a time, with each written field as state, gives the same."""
     builder = current()
-    if builder.ports.keys() != plans.keys():
+    if builder.ports.keys() - {PRINTS} != plans.keys() or not builder.notation:
         return False
     if any(node.op in ("lane", "lanes") and not plans.keys().isdisjoint(node.data.fields) for node in nodes):
         return False

@@ -79,10 +79,9 @@ def share_out() -> None:
         if node.op == "write":
             by_field.setdefault(node.data.field, []).append(node)
     ports, made = dict[Any, Port](), dict[Node, list[Node]]()
-    for field, first in builder.ports.items():
-        if first is not None:
-            ports[field] = first
+    for field, declared in builder.ports.items():
         if (writes := by_field.get(field)) is None:
+            ports |= {} if declared is None else {field: declared}
             continue
         if (error := mixed_laws(field, writes)) is not None:
             raise error
@@ -91,7 +90,9 @@ def share_out() -> None:
             assert port is not None
             key = share if share.singly or len(share.only) < len(components(field.dtype)) else field
             if key not in ports:
-                ports[key] = dataclasses.replace(port, again=port.law == "unique" and again)
+                ports[key] = dataclasses.replace(
+                    port, again=port.law == "unique" and again, origin=(declared or port).origin
+                )
             made.setdefault(write, []).extend(_publication(write, key, positions))
     builder.ports = ports
     for scope in {write.scope for write in made if write.scope is not None}:

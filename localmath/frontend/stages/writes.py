@@ -86,10 +86,7 @@ def write_at(piece: Piece, site: Node, write: Write) -> None:
     port = port_of(piece, law, keys)  # type: ignore[arg-type]
     if isinstance(law, Resolve) and law.bounds is not None:
         _check_scores(scores, as_value(law.bounds))
-    if not builder.notation:
-        open_port(field, law, keys)
-        _publish(field, site, scalars, scores + ties)
-    elif scalars:
+    if scalars:
         builder.ports.setdefault(field, None)  # its place among the ports, which `share_out` makes
         add_write(Written(field, site, piece.spots(), [*map(raw, scalars)], scores + ties, port))
 

@@ -178,11 +178,6 @@ def mixed_laws__of_operations(i):
 
 
 @mistake
-def type__scalar_spread_over_an_array(i):
-    v[i] = 0  # refused: np.full
-
-
-@mistake
 def type__wrong_number_of_lanes(i):
     y[near(i)] += (1, 2, 3)  # refused: one per lane
 

@@ -57,6 +57,16 @@ def test_the_sample_of_loops_without_a_bound_is_frozen_and_keeps_its_meaning(run
     assert run(law, {"n": starts})("n").tolist() == [sum(range(n)).bit_length() + 100 * max(n, 0) for n in starts]
 
 
+def test_the_sample_of_parts_is_frozen_and_keeps_its_meaning(run):
+    text = (Path(__file__).parent / "version1-parts.mlir").read_text()
+    assert hashlib.sha256(text.encode()).hexdigest()[:16] == "68aafd45aaf4525a"
+    law = lm.parse(text)
+    assert lm.parse(law.to_mlir()).module.is_structurally_equivalent(law.module)
+    got = run(law, {"cell": 9, "rows": 9})
+    assert got("cell")["last"].tolist() == [3] and got("cell")["bins"].tolist() == [[9, 11, 13]]
+    assert got("rows").tolist() == [[0, 9], [1, 1], [2, 9], [1, 3]]
+
+
 def test_the_sample_of_extents_keeps_its_meaning(backend):
     left = np.zeros(4, np.int64)
     law = lm.parse(WITH_EXTENTS)

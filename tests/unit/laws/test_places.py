@@ -99,6 +99,20 @@ def test_parts_written_by_several_stages_make_a_whole(prepare, fails):
             prepare(law, {cell: None})
 
 
+@pytest.mark.parametrize("backend", ["reference"])
+def test_an_explicit_stage_writes_parts_and_slices(run):
+    cell, grid = lm.Field(two, Cell), lm.Field(lm.Space((6, 3)), f64)
+
+    def evaluate(item, reads, parameters):
+        parts = [lm.Emit(item, key=item % 2, part=["x", item % 3]), lm.Emit(1, key=0, part="age")]
+        return {"cell": parts, "grid": lm.Emit(grid[item, :-1] * 2, key=(item, slice(1, None)))}
+
+    publications = {"cell": lm.Publication(cell, lm.Reduce()), "grid": lm.Publication(grid)}
+    got = run(lm.Law(lm.Stage(items, publications=publications, evaluator=evaluate)), {cell: 0, grid: 1})
+    assert got(cell)["x"].tolist() == [[0, 4, 2], [3, 1, 5]] and got(cell)["age"].tolist() == [6, 0]
+    assert got(grid).tolist() == [[1, 2, 2]] * 6
+
+
 x, key = lm.Field(items, f64), lm.Field(items, i32)
 
 
@@ -126,6 +140,19 @@ def test_what_other_items_may_write_is_not_read_back(race, hint):
     with pytest.raises(lm.LocalMathError, match=hint) as caught:
         lm.law(items)(race)
     assert caught.value.key == "read_after_write"
+
+
+def test_a_lost_change_to_a_copy_of_an_element_is_refused():
+    v = lm.Field(items, (f64, 3))
+
+    def move(i):
+        position = v[i]
+        position[0] += 1
+        if position[0] > 5:
+            position[0] = 0
+
+    with pytest.raises(lm.LocalMathError, match=r"write it back, `v\[i\] = position`"):
+        lm.law(items)(move)
 
 
 def test_random_stages_agree_with_cpython(tmp_path):

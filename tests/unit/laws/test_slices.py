@@ -30,7 +30,7 @@ def whole_numbers(*shape):
 def test_reads(run, shape):
     rows = lm.Space(shape[0])
     a, x, edges = (lm.Field(lm.Space(each), np.float64) for each in (shape, shape[1], shape[1]))
-    v, out = lm.Field(rows, (np.float64, 3)), lm.Field(rows, (np.float64, 22))
+    v, out = lm.Field(rows, (np.float64, 3)), lm.Field(rows, (np.float64, 23))
 
     def cases(i):
         row = a[i, :]
@@ -56,12 +56,13 @@ def test_reads(run, shape):
             row.var() * 0 + row[:4].reshape(2, 2).T[0, 1] if shape_is_static else 0,
             np.any(row > 8) + 2 * (row == x[:]).all(),
             np.zeros_like(row).sum() + np.ones_like(row, a.dtype).sum(),
-            v[1:][i % 2] @ v[0],
+            v[1:][i % 2] @ v[0] + np.cross(a[i, :3], v[i])[1] + sum(value for value in x) + (row * x).sum(),
+            x[np.abs(row[i:]).astype(np.int64)].sum() + a[i, [0, -2]].sum() + x[max(i - 1, 0) : 20 * i].sum(),
         ]
 
     shape_is_static = shape[0] is ROWS
     values = {a: whole_numbers(ROWS, LONG), x: whole_numbers(LONG), edges: np.arange(LONG) * 2.0 - 6}
-    values |= {v: whole_numbers(ROWS, 3), out: np.zeros((ROWS, 22))}
+    values |= {v: whole_numbers(ROWS, 3), out: np.zeros((ROWS, 23))}
     np.testing.assert_array_equal(run(lm.law(rows)(cases), values)(out), in_python(cases, ROWS, values)[out])
 
 
