@@ -28,7 +28,8 @@ def prepared_sample(prepare):
 def test_the_samples_are_frozen_and_have_every_op():
     assert hashlib.sha256(TEXT.encode()).hexdigest()[:16] == "e6d42bc081241d0e"
     assert hashlib.sha256(WITH_EXTENTS.encode()).hexdigest()[:16] == "50cc9be03a6a23c5"
-    used = {op.name for text in (TEXT, WITH_EXTENTS) for op in lm.parse(text).module.walk()}
+    samples = Path(__file__).parent.glob("version1*.mlir")
+    used = {op.name for sample in samples for op in lm.parse(sample.read_text()).module.walk()}
     # Transfers stand only in one rank's part of a law, which is not stored.
     assert {op.name for op in LAW.operations if not issubclass(op, Transfer)} <= used
 
