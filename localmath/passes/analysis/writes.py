@@ -89,7 +89,8 @@ def stamp(publishes: Sequence[law.PublishOp]) -> tuple[tuple[int, ...], ...]:
     offsets = tuple(tuple(step - first for (_, step), (_, first) in zip(axes, parts[0], strict=True)) for axes in parts)
     widest = [extent if isinstance(extent, int) else _WIDEST_STAMP for extent in sites[0].extents]
     fits = all(max(steps) - min(steps) < most for *steps, most in zip(*offsets, widest, strict=True))
-    return offsets if fits and len(set(offsets)) == len(offsets) else ()
+    leading = (0,) * (len(sites[0].shape) - len(widest))  # a flat distance is one along the last axis
+    return tuple(leading + each for each in offsets) if fits and len(set(offsets)) == len(offsets) else ()
 
 
 def without_constant(value: SSAValue, offset: int) -> tuple[SSAValue, int]:

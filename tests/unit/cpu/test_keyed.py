@@ -208,3 +208,18 @@ def test_the_extents_choose_between_copies_and_owners():
         keys.add(lm.compilation_report(prepared)["cache"]["key"])
     (port,) = lm.inspect(prepared)["schedule"][0]["ports"]
     assert (port["strategy"], port["otherwise"], len(keys)) == ("sift-copies", "sift", 1)
+
+
+def test_neighbouring_writes_at_flat_keys_into_a_grid():
+    items, grid = lm.Space(300), lm.Field(lm.Space((7, 9)), np.float64)
+    key, keys = lm.Field(items, np.int32), np.arange(300) % 52
+
+    @lm.law(items)
+    def deposit(i):
+        grid[key[i]] += 2
+        grid[key[i] + 11] += 1
+
+    options = {"threads": 3, "tuning": {"grain": 1}, "schedule": {"deposit": {"strategy": "sift-copies"}}}
+    prepared = lm.prepare(deposit, {grid: lm.allocate(0), key: lm.allocate(keys)}, **options)
+    prepared.run()
+    assert_array_equal(prepared.numpy(grid).ravel(), 2 * np.bincount(keys, minlength=63) + np.bincount(keys + 11))
