@@ -154,7 +154,8 @@ class FieldPort(Port):
         return self.singly is not None
 
     def narrow(self, part: Sequence[int], singly: bool) -> None:
-        self.only, self.singly = optional_integers(part), flag(singly)
+        given = {"only": optional_integers(part), "singly": flag(singly)}
+        self.properties.update({name: value for name, value in given.items() if value is not None})
 
     def verify_(self) -> None:
         part, element = [*self.part], self.store.dtype

@@ -25,7 +25,7 @@ class Share(NamedTuple):
 
 def _shares(field: Field, writes: Sequence[Node]) -> dict[int, Share]:
     """That of each component that is written. A member with a computed position goes scalar by scalar."""
-    shares, writers = {}, dict[int, list[Node]]()
+    shares, writers = dict[int, Share](), dict[int, list[Node]]()
     for write in writes:
         for spot in write.data.spots:
             if spot.slot is not None and spot.component not in shares:

@@ -21,6 +21,7 @@ from localmath.frontend.trace.scalars import (
     extent_value,
     is_number,
     raw,
+    same_number,
     size_of,
     static_range,
 )
@@ -59,7 +60,7 @@ def _sum(left: dict[Any, Any], right: dict[Any, Any], factor: Any) -> dict[Any, 
 
 def distance(start: Any, stop: Any) -> Any:
     """`stop - start` if it is a constant or made of extents, and else None."""
-    terms = _sum(*(_terms(raw(convert(end, INT64))) for end in (stop, start)), -1)
+    terms = _sum(_terms(raw(convert(stop, INT64))), _terms(raw(convert(start, INT64))), -1)
     return None if any(type(key) is Node and not same(n, 0) for key, n in terms.items()) else terms.get(None, 0)
 
 
@@ -79,8 +80,7 @@ def _cut(index: slice, length: Any, wraps: bool, checks_itself: bool) -> tuple[A
 
     A window, whose computed ends are a fixed distance apart, keeps that length and must lie inside the axis.
     """
-    start, stop, step = (end if end is None else as_index(end, "an end of a slice") for end in _ends(index))
-    step = 1 if step is None else step
+    start, stop, step = _ends(index)
     if type(step) is Scalar:
         check(integer("greater", step, 0), "invalid_value", "a computed step of a slice is not positive", actual=step)
     elif step == 0:
@@ -102,15 +102,17 @@ def _cut(index: slice, length: Any, wraps: bool, checks_itself: bool) -> tuple[A
         is_plain = type(start) is int and start >= 0 and not backward  # past the end it leaves no entries anyway
         start = min(start, 2**62) if is_plain else _end(start, length, first, lowest, highest)
         reach = integer("subtract", stop, start)
-    reach, stride = (integer("subtract", 0, reach), -step) if backward else (reach, step)
-    if type(stride) is Scalar or stride > 1:
+    reach, stride = (integer("subtract", 0, reach), integer("subtract", 0, step)) if backward else (reach, step)
+    if not same_number(stride, 1):
         reach = integer("add", integer("floor_divide", integer("subtract", reach, 1), stride), 1)
     is_size = (size := size_of(reach)) is not None and at_most(0, size)
     return start, step, reach if is_size else integer("maximum", reach, 0)
 
 
 def _ends(index: slice) -> tuple[Any, Any, Any]:
-    return index.start, index.stop, index.step
+    given = index.start, index.stop, 1 if index.step is None else index.step
+    start, stop, step = (end if end is None else as_index(end, "an end of a slice") for end in given)
+    return start, stop, step
 
 
 def _position(index: Any, length: Any, checked: bool) -> Any:
@@ -155,7 +157,7 @@ def indexed(array: Lazy, index: Any, checks_itself: bool = False) -> Any:
     if used > rank or len(dots) > 1:
         raise refusal("type", "there are too many indices", expected=f"at most {rank}", actual=used)
     parts[dots[0] : dots[0] + 1] = [slice(None)] * (rank - used)
-    starts, steps, axes, shape = [], [], list[int | None](), list[Any]()
+    starts, steps, axes, shape = list[Any](), list[Any](), list[int | None](), list[Any]()
     for part in parts:
         if part is None:
             shape.append(1)

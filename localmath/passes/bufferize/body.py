@@ -233,7 +233,7 @@ class Body:
             return  # a write into nothing has already failed
         site, given = values[op.site] if op.site else Site((), ()), [values[value] for value in (*op.values, *op.keys)]
         if op.scalar is not None:
-            (site, component), first = site, op.scalar.member_in(op.port.store).first
+            (site, component), first = values[op.scalar.site], op.scalar.member_in(op.port.store).first
             position = self.b.sub(component, first)
             if isinstance(op.port, law.StateOp):
                 member = law.member_of(op.port.store.dtype, first)
