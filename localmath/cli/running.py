@@ -33,7 +33,9 @@ _HINTS = {
 
 def command(options: Namespace) -> None:
     law = read_law(options.file, options.passes)
-    stored = [name for name, op in ops.declarations(law.interface).items() if ops.has_storage(op)]
+    stored = [
+        name for name, op in ops.declarations(law.interface).items() if ops.has_storage(op) and name != ops.PRINTED
+    ]
     declared = [name for name, descriptor in law.descriptors.items() if isinstance(descriptor, Parameter)]
     declared += ComplexParameters(law).parts
     sources, texts = _pairs(options.bind, stored, "--bind"), _pairs(options.param, declared, "--param")

@@ -29,6 +29,7 @@ SEEDS = {
     104: {"buckets"},
     769: {"private", "batches", "atomic"},
     717: {"contest"},
+    4027: {"logged"},
     729: {"tree"},
     1071: {"append", "compress", "group", "sort"},
     523: {"walk"},

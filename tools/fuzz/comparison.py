@@ -1,13 +1,14 @@
 """Runs a program on each backend, and compares all that can be observed with the reference."""
 
 import importlib.util
+import io
 import itertools
 import linecache
 import re
 import traceback
 import zlib
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -166,18 +167,19 @@ def observe(
         is_watched and ways.recompiles(prepared, lm.bind(law, bindings, extents=extents), options)
     )
     for execution in range(EXECUTIONS):
-        failure = None
+        failure, printed = None, io.StringIO()
         parameters = {
             name: inputs.number(values[execution])
             for name, values in program.parameters.items()
             if name in law.descriptors
         }
         try:
-            with mode():
+            with mode(), redirect_stdout(printed):
                 prepared.run(**parameters)
         except lm.LocalMathError as error:
             failure = _failure(error)
         seen[f"failure of execution {execution}"] = failure
+        seen[f"lines of execution {execution}"] = printed.getvalue()
         for name, array in _storage(prepared, law, inputs.temporaries).items():
             seen[f"{name} after execution {execution}"] = array
         inputs.advance()

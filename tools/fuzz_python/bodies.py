@@ -180,11 +180,17 @@ class Generator:
         test = self.hole("C", 0).text
         if kind == "for":
             counter, end = f"k{next(self.names)}", self.hole("K", 0).text
-            rounds = self.random.choice(["range(3)", "range(0, 350, 10)", f"lm.bounded(range({end}), maximum=2)"])
+            rounds = self.random.choice(["range(3)", "range(0, 350, 10)", "computed", "while"])
+            computed = [f"lm.bounded(range({end}), maximum=2)", f"range({end})", f"range(5, {end}, -1 - {end})"]
+            head = f"for {counter} in {self.random.choice(computed) if rounds == 'computed' else rounds}:"
+            if rounds == "while":
+                tests = [f"while ({counter} := {counter} + 1) <= {last}:" for last in (end, 2)]
+                endless = f"while True:\n    {counter} += 1\n    if {counter} > {end}:\n        break"
+                head = f"{counter} = 0\n{self.random.choice([*tests, endless])}"
             self.numbers.append(Expression(counter, (1,)))
-            text = f"for {counter} in {rounds}:\n{block(True)}"
+            text = f"{head}\n{block(True)}"
             self.numbers.pop()
-            return text
+            return text + (f"\nelse:\n{block()}" if self.random.random() < 0.2 else "")
         if kind == "else" and self.wide:
             subject = f"{self.hole('K', 0).text}, {self.hole('N', 1).text}"
             patterns = [

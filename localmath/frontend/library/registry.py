@@ -243,8 +243,8 @@ def unknown_function(function: Any) -> LocalMathError:
     name = name_of(function)
     if "random" in str(module):
         hint = "a stage has no hidden state: write `lm.random.uniform(seed, i)`, or `normal` or `integers`"
-    elif name in ("print", "breakpoint") or module in ("time", "logging"):
-        hint = "a stage has no effects but its writes: write the value to a field, or use `assert`"
+    elif name == "breakpoint" or module in ("time", "logging"):
+        hint = "a stage has no effects but its writes: write the value to a field, or `print` it"
     elif isinstance(getattr(function, "__self__", None), np.ufunc):
         hint = "for `at` write `f[k] += x` or `f[k] = lm.reduce(x, op=max)`; for `reduce`, `v.sum()` or `lm.fold`"
     else:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import localmath as lm
+from localmath.cli.main import main
 from localmath.dialects import limits
 
 
@@ -89,6 +90,15 @@ def test_a_called_law_and_an_explicit_stage_print(capsys):
     for values in ([0.5], [1.5], [2.5, 3.5]):
         assert law(y=np.array(values)) is None
     assert capsys.readouterr().out == "item 0 0.5\nitem 0 1.5\nitem 0 2.5\nitem 1 3.5\n"
+
+
+def test_the_run_command_prints_and_an_export_does_not(tmp_path, capsys):
+    y = lm.Field(lm.Space(2), np.int32, name="y")
+    (file := tmp_path / "talk.mlir").write_text(lm.law(y.space)(lambda i: print("got", y[i] + i)).to_mlir())
+    assert main(["run", str(file), "--bind", "y=4", "--backend", "reference"]) == 0
+    assert capsys.readouterr().out == "got 4\ngot 5\n"
+    assert main(["compile", str(file), "--out", str(tmp_path)]) == 0
+    assert "leaves out" in capsys.readouterr().err and "printed" not in (tmp_path / "talk.h").read_text()
 
 
 @pytest.mark.parametrize(
