@@ -31,8 +31,10 @@ class KeyedCollection(Collection):
         part._set(record_classes={path[1:]: each for path, each in self.record_classes.items() if path[:1] == (name,)})
         return part
 
-    def get(self, key: Any, default: Any) -> Any:
+    def get(self, key: Any, default: Any = None) -> Any:
         """In a stage, the key's value, or else `default`."""
+        if default is None:
+            raise refusal("type", "`get` needs a default in a stage", hint="write `c.get(key, 0)`, or test `key in c`")
         return DISPATCH.look_up(self, key, default)
 
     def find(self, key: Any) -> Any:

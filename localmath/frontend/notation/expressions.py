@@ -20,6 +20,7 @@ from localmath.frontend.library.registry import call_checked
 from localmath.frontend.notation import mutation
 from localmath.frontend.notation.calls import Calls
 from localmath.frontend.notation.frames import Closure, Frame
+from localmath.frontend.notation.keyed import is_in_value
 from localmath.frontend.notation.refusals import unsupported
 from localmath.frontend.notation.source import own_nodes
 from localmath.frontend.stages import printing
@@ -322,6 +323,8 @@ class Expressions(Calls):
         outer = self.place(node.value, frame, reads)
         step = self.step(outer, node, frame)
         if not reads and is_destination(outer.root) and (outer.steps or isinstance(node, ast.Subscript)):
+            return outer._replace(steps=(*outer.steps, step), value=None)
+        if not reads and is_in_value(outer.root, (*outer.steps, step)):
             return outer._replace(steps=(*outer.steps, step), value=None)
         value = self.attribute(outer.value, step) if isinstance(node, ast.Attribute) else self.entry(outer.value, step)
         if isinstance(value, Store) or is_destination(value):

@@ -16,6 +16,7 @@ from localmath.frontend.library.operators import augmented
 from localmath.frontend.notation import mutation
 from localmath.frontend.notation.expressions import OPERATORS, SPECIAL_NAMES, Expressions, Place, only_present
 from localmath.frontend.notation.frames import Closure, Frame
+from localmath.frontend.notation.keyed import add_to_part, is_in_value
 from localmath.frontend.notation.liveness import last_uses
 from localmath.frontend.notation.patterns import Matcher
 from localmath.frontend.notation.refusals import unsupported
@@ -288,6 +289,8 @@ class Walker(Expressions):
                 step = self.step(place, target, frame)
             if is_destination(place.root):
                 targets.assign(targets.target_of(place.root, [*place.steps, step]), value)
+            elif is_in_value(place.root, place.steps):
+                add_to_part(place.root, [*place.steps, step], None, value)
             elif isinstance(place.value, Store) and isinstance(target, ast.Subscript):
                 writes.assign(place.value, step, value)
             else:
@@ -318,6 +321,8 @@ class Walker(Expressions):
         step = ... if isinstance(target, ast.Name) else self.step(outer, target, frame)
         if is_destination(outer.root):
             return targets.update(targets.target_of(outer.root, [*outer.steps, step]), op, evaluate_operand)
+        if is_in_value(outer.root, outer.steps):
+            return add_to_part(outer.root, [*outer.steps, step], op, evaluate_operand())
         if not isinstance(target, ast.Name):
             if isinstance(outer.value, Store) and isinstance(target, ast.Subscript):
                 return writes.contribute(outer.value, step, op, evaluate_operand())

@@ -10,6 +10,7 @@ from localmath.dialects.law import LAW, Transfer
 
 TEXT = (Path(__file__).parent / "version1.mlir").read_text()
 WITH_EXTENTS = (Path(__file__).parent / "version1-extents.mlir").read_text()
+KEYED = (Path(__file__).parent / "version1-keyed.mlir").read_text()
 U = [1.0, 2.0, 4.0, 8.0, 16.0, 32.0]
 KEY = [2, 0, 2, 1, 0, 2]
 OPEN = [True, True, True, False, True, True]
@@ -66,6 +67,14 @@ def test_the_sample_of_parts_is_frozen_and_keeps_its_meaning(run):
     got = run(law, {"cell": 9, "rows": 9})
     assert got("cell")["last"].tolist() == [3] and got("cell")["bins"].tolist() == [[9, 11, 13]]
     assert got("rows").tolist() == [[0, 9], [1, 1], [2, 9], [1, 3]]
+
+
+def test_the_sample_of_a_keyed_collection_is_frozen_and_keeps_its_meaning(run):
+    assert hashlib.sha256(KEYED.encode()).hexdigest()[:16] == "ac354c098485dd94"
+    law = lm.parse(KEYED)
+    assert lm.parse(law.to_mlir()).module.is_structurally_equivalent(law.module)
+    records = run(law, {"x": [3, -1, 3, 5], "c": {(0, 1): 2, (5, 1): -2}})("c").records
+    assert (records["key"].tolist(), records["value"].tolist()) == ([[-1, 1], [0, 1], [3, 1]], [2, 2, 4])
 
 
 def test_the_sample_of_extents_keeps_its_meaning(backend):

@@ -92,9 +92,11 @@ def test_many_writes_go_in_windows_and_dropped_keys_take_no_room(prepare, backen
 
     @lm.law(cells)
     def cancel(i, j):
-        for k in lm.bounded(range(45 * j), maximum=100):
+        k = 0
+        while k < 45 * j:
             if k % kept or i == 0:
                 net[k * 7 % 101] = lm.reduce((k + j) * (1 - 2 * i), seed=seed, drop=gone)
+            k += 1
 
     prepared = prepare(cancel, {net: {3: 0, 200: 6}}, **in_windows(backend))
     prepared.run(kept=25)
@@ -128,6 +130,19 @@ def test_the_explicit_form_and_plain_assignment():
     add = lm.Law(lm.Stage(ITEMS, {"last": lm.CollectionAccess(last)}, publications, evaluate))
     prepared = run_once(lm.sequence(note, add), {key: [4, 1, 9, 4, 1, 4], sums: None, last: None})
     assert table(prepared, last) == [(1, 4), (4, 5), (9, 2)] and table(prepared, sums) == [(1, 8), (4, 15)]
+
+
+def test_part_of_a_value_takes_a_sum():
+    tallies = lm.KeyedCollection(i32, Tally, 3)
+
+    @lm.law(ITEMS)
+    def note(i):
+        tallies[key[i]].hits += 1
+        tallies[key[i]].momentum[i % 2] -= mass[i]
+
+    prepared = run_once(note, {key: [4, 1, 4, 4, 1, 4], mass: [1, 2, 4, 8, 16, 32], tallies: {1: (10, (0, 0.5))}})
+    values = prepared.numpy(tallies).records["value"]
+    assert values["hits"].tolist() == [12, 4] and values["momentum"].tolist() == [[-16, -1.5], [-5, -40]]
 
 
 def test_a_key_that_is_missing_too_wide_or_given_twice(fails, fails_at):
