@@ -108,7 +108,10 @@ def _features(prepared: Any) -> Iterator[str]:
     for stage in prepared.manifest.stages:
         schedule = stage.get("schedule") or {}
         yield from (name for name in ("fused", "snapshot") if schedule.get(name))
-        if "tiled" in schedule:
+        yield from (name for name in ("lines", "front") if schedule.get(name))
+        if schedule.get("tiled", "").endswith("by rows"):
+            yield "skewed rows"
+        elif "tiled" in schedule:
             yield "time tiles" if "in time" in schedule["tiled"] else "producer tiles"
         for port in stage.get("ports", ()):
             yield from (name for name in ("streams", "alternates", "batches", "checks", "otherwise") if port.get(name))

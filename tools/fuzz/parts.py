@@ -75,7 +75,7 @@ def _sweep(world: World) -> str:
     space = _grid(world, 2)
     stage = Stage(world, part_of(world, space, (1, 1, 1, 1, -1, -1, 2)), local=True)
     field, rank = _numbers(world, space), len(space.shape)
-    axes = world.random.sample(range(rank), world.between(0, rank))
+    axes = world.random.sample(range(rank), world.choice([0, 1, rank - 1, rank, rank, rank]))
     state = {field.name: world.field(space, field.element).name if world.chance(0.2) else field.name}
     stage.controls()
     if world.chance(0.2):

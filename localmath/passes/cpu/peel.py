@@ -13,13 +13,16 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from localmath import sizes
 from localmath.dialects import plan
-from localmath.passes.cpu.rows import Loop, bounds_of, copy_round, nested_kernels, row_of, wraps_of
+from localmath.passes.cpu.rows import Loop, bounds_of, copy_round, guards_of, nested_kernels, row_of, wraps_of
 from localmath.passes.emit.builder import Builder, at_start, before
 
 
 @dataclass(frozen=True)
 class CpuPeel(ModulePass):
-    """Gives the ends of a row, where an index wraps, a loop of their own. The middle is left without `mod`."""
+    """Gives the ends of a row, where an index wraps or a guard such as `j > 0` differs, a loop of their own.
+
+    The middle is left without `mod`, and without those guards.
+    """
 
     name = "cpu-peel"
 
@@ -36,6 +39,9 @@ def _peel(kernel: plan.KernelOp, loop: Loop, row: plan.Row) -> None:
     first, last, wraps = row.lower, row.upper, wraps_of(loop)
     for offset, extent in wraps.values():
         first, last = sizes.greatest(first, -offset), sizes.least(last, extent - offset)
+    guards = guards_of(loop, row)
+    for begin, end, _ in guards.values():
+        first, last = sizes.greatest(first, begin), sizes.least(last, end)
     if sizes.at_most(last, first):
         loop.attributes.clear()
         return
@@ -50,6 +56,10 @@ def _peel(kernel: plan.KernelOp, loop: Loop, row: plan.Row) -> None:
         with before(op) as b:
             shifted = b.value(b.shift(op.operands[0], offset))
         Rewriter.replace_op(op, [], [shifted])
+    for op, (_, _, holds) in guards.items():
+        with before(op) as b:
+            outcome = b.truth(holds)
+        Rewriter.replace_op(op, [], [outcome])
 
 
 def _ends_last(kernel: plan.KernelOp, loop: affine.ForOp, first: int, last: int) -> None:

@@ -5,23 +5,48 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from xdsl.dialects import affine, scf
+from xdsl.dialects import affine, arith, scf
 from xdsl.dialects.builtin import AffineMapAttr, ModuleOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineExpr, AffineMap
 
 from localmath import sizes
 from localmath.dialects import plan
+from localmath.dialects.scalars import COMPARISONS
+from localmath.passes.cpu.bands import line_of
 from localmath.passes.emit.builder import Builder, Index
 from localmath.passes.kernels import is_on_threads, kernels_of, shift_of, too_early
 
 Loop = affine.ForOp | scf.ForOp
+_WIDEST_END = 4
 
 
 def wraps_of(loop: Loop) -> dict[Operation, tuple[int, int]]:
     """The ops that wrap the counter, with their offsets and extents."""
     shifts = {use.operation: shift_of(use.operation) for use in loop.body.block.args[0].uses}
     return {op: (shift.offset, shift.wrap) for op, shift in shifts.items() if shift and shift.wrap is not None}
+
+
+def guards_of(loop: Loop, row: plan.Row) -> dict[Operation, tuple[int, int, bool]]:
+    """The comparisons of the counter that come out alike in all but an end of the row: from, to, and their outcome."""
+    found: dict[Operation, tuple[int, int, bool]] = {}
+    for op in loop.body.walk() if "plan.independent" in loop.attributes else ():
+        if not isinstance(op, arith.CmpiOp):
+            continue
+        predicate = arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]
+        left, right = map(line_of, op.operands)
+        sign, (moving, fixed) = (1, (left, right)) if right.base is None else (-1, (right, left))
+        if predicate[0] == "u" or fixed.base or moving.base is not loop.body.block.args[0] or moving.scale != 1:
+            continue
+        if max(abs(end) for line in (left, right) for end in sizes.bounds(line.offset)) >= 2**61:
+            continue
+        equal = fixed.offset - moving.offset
+        below, at, above = (COMPARISONS[predicate[-2:]](sign * side, 0) for side in (-1, 0, 1))
+        if sizes.at_most(equal, row.lower + _WIDEST_END):
+            found[op] = equal + (at != above), row.upper, above
+        elif sizes.at_most(row.upper - _WIDEST_END, equal):
+            found[op] = row.lower, equal + (at == below), below
+    return found
 
 
 def row_of(op: Operation) -> plan.Row | None:
