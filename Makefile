@@ -12,7 +12,7 @@ EXTRAS_lint := lint
 EXTRAS_bench := bench
 EXTRAS_site := site
 
-.PHONY: demo test sanitize assemble lint format docs bench site clean
+.PHONY: demo test test-long sanitize assemble lint format docs bench site clean
 .PRECIOUS: .venv/has-%
 
 demo: .venv/has-examples
@@ -21,6 +21,11 @@ demo: .venv/has-examples
 test: .venv/has-test
 	@mkdir -p build
 	$(BIN)/pytest $(PYTEST_FLAGS) --basetemp=build/pytest
+
+# What `make test` leaves out to stay within CI's time. Run it before a release.
+test-long: .venv/has-test
+	@mkdir -p build
+	$(BIN)/pytest $(PYTEST_FLAGS) --basetemp=build/pytest-long -m long
 
 # The CUDA code under AddressSanitizer, in the thread order that `make test` does not use; then random laws, on the CPU
 # too and also under UndefinedBehaviorSanitizer. It takes too long for CI, which runs a few of those laws.

@@ -26,6 +26,7 @@ nav:
       - numbers.md
       - functions.md
       - random.md
+      - keyed.md
       - explicit-form.md
       - limits.md
       - errors.md

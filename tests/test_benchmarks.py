@@ -61,6 +61,7 @@ def test_a_workload_at_its_timed_size_has_the_schedule_that_the_manual_credits(n
     assert CREDITS[name] | {"workers = 2"} <= found
 
 
+@pytest.mark.long
 def test_the_command_checks_the_bits_and_prints_a_table():
     pytest.importorskip("numba")
     command = [sys.executable, "-m", "benchmarks", "keys", "--scale", "0.001", "--rounds", "1"]

@@ -128,9 +128,9 @@ def test_statistics_fit_in_256_bytes_and_are_all_that_a_step_copies(world, monke
 @pytest.mark.parametrize(
     ("options", "steps"),
     [
-        pytest.param({"threads": 1, "footprints": "tables"}, 100, id="tables"),
+        pytest.param({"threads": 1, "footprints": "tables"}, 100, id="tables", marks=pytest.mark.long),
         pytest.param({"threads": 3, "tuning": {"grain": 1}}, 40, id="three-threads"),
-        pytest.param({"backend": "cuda-emulated"}, 8, id="cuda-emulated"),
+        pytest.param({"backend": "cuda-emulated"}, 8, id="cuda-emulated", marks=pytest.mark.long),
         pytest.param({"backend": "reference", "footprints": "tables"}, 8, id="reference"),
     ],
 )

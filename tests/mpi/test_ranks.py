@@ -12,7 +12,7 @@ def on_one_process():
     return runpy.run_path(str(PROGRAMS / "applications.py"))["results"]()
 
 
-@pytest.mark.parametrize("ranks", [1, 2, 3, 4])
+@pytest.mark.parametrize("ranks", [3, *(pytest.param(count, marks=pytest.mark.long) for count in (1, 2, 4))])
 def test_diffusion_the_cavity_and_finite_elements_have_the_bits_of_one_process(
     ranks, mpiexec, on_one_process, tmp_path
 ):

@@ -108,6 +108,17 @@ class Inputs:
         starts = [0, *np.sort(rng.integers(count + 1, size=groups - 1)), count]
         return lm.allocate({"records": records, "starts": starts, "by": by["f0"] if key_count == 1 else by})
 
+    def table(self, collection: lm.KeyedCollection, seed: int) -> Any:
+        """Records in no order, whose keys differ."""
+        count = min(self.number(collection.capacity), 9)
+        records = np.zeros(count, collection.dtype)
+        for own_seed, name in enumerate(("key", "value"), seed):
+            field = lm.Field(lm.Space(count), collection.dtype[name])
+            records[name] = Inputs(borrows=False).field(field, own_seed, "owned").values
+        keys = records["key"][records["key"].dtype.names[0]] if records["key"].dtype.names else records["key"]
+        _, firsts = np.unique(keys.reshape(count, -1)[:, 0] if count else [], return_index=True)
+        return lm.allocate(records[firsts[::-1]])
+
     def laid_out(self, values: np.ndarray, layout: str) -> np.ndarray:
         """A copy, inside a block whose other bytes nothing may write."""
         step = 2 if layout == "gaps" else 1

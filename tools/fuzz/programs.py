@@ -4,8 +4,10 @@ import operator
 from dataclasses import replace
 
 from tools.fuzz.idioms import idiom_stage
+from tools.fuzz.keyed import keyed_steps
 from tools.fuzz.parts import parts_steps
 from tools.fuzz.reads import Domain, domain_on
+from tools.fuzz.rotations import rotating_steps
 from tools.fuzz.stages import OrderedStage, Stage
 from tools.fuzz.world import COMMON, FLOATS, Element, Field, Space, World
 
@@ -24,6 +26,8 @@ def generate(seed: int, scale: str | None = None, has_extents: bool = False) -> 
         law = f"lm.sequence({', '.join(world.random.sample([law, _accumulation(world)], 2))})"
     if seed % 32 in (5, 28, 29):
         law = f"lm.sequence({parts_steps(world)}, {law})"
+    if seed % 32 in (16, 28):
+        law = f"lm.sequence({(rotating_steps if seed % 32 == 16 else keyed_steps)(world)}, {law})"
     if world.chance(0.3):
         law = f"lm.sequence({idiom_stage(world)}, {law})"
     if seed % 16 == 11:

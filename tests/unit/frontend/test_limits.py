@@ -35,6 +35,7 @@ def test_the_page_states_each_limit():
     assert stated == {name: value for name, value in vars(limits).items() if name.isupper()}
 
 
+@pytest.mark.long
 def test_a_hexahedrons_stiffness_is_within_the_limits():
     elements = lm.Space(1)
     strains, material, stiffness = (lm.Field(elements, (float, shape)) for shape in ((8, 6, 24), (6, 6), (24, 24)))
