@@ -26,7 +26,7 @@ def generate(seed: int, scale: str | None = None, has_extents: bool = False) -> 
         law = f"lm.sequence({', '.join(world.random.sample([law, _accumulation(world)], 2))})"
     if seed % 32 in (5, 28, 29):
         law = f"lm.sequence({parts_steps(world)}, {law})"
-    if seed % 32 in (16, 28):
+    if seed % 32 in (16, 26):
         law = f"lm.sequence({(rotating_steps if seed % 32 == 16 else keyed_steps)(world)}, {law})"
     if world.chance(0.3):
         law = f"lm.sequence({idiom_stage(world)}, {law})"
