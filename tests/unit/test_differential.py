@@ -31,6 +31,8 @@ SEEDS = {
     717: {"contest"},
     4027: {"logged"},
     729: {"tree"},
+    7930: {"merge"},
+    2640: {"rotates"},
     1071: {"append", "compress", "group", "sort"},
     523: {"walk"},
     1066: {"out_of_range"},

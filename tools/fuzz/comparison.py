@@ -107,7 +107,7 @@ def _storage(prepared: Any, law: lm.Law, hidden: Container[lm.Field]) -> dict[st
 def _features(prepared: Any) -> Iterator[str]:
     for stage in prepared.manifest.stages:
         schedule = stage.get("schedule") or {}
-        yield from (name for name in ("fused", "snapshot") if schedule.get(name))
+        yield from (name for name in ("fused", "snapshot", "rotates") if schedule.get(name))
         yield from (name for name in ("lines", "front") if schedule.get(name))
         if schedule.get("tiled", "").endswith("by rows"):
             yield "skewed rows"

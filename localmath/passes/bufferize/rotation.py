@@ -31,7 +31,9 @@ class Rotor:
         """In place of the stage. What lies outside its box stays with its field."""
         steps, storage, rotation, before = self.steps, self.storage, self.rotation, self._places()
         for cycle in rotation.cycles:
-            storage.moved = storage.moved | dict(zip(cycle, map(before.get, (*cycle[1:], cycle[0])), strict=True))
+            storage.moved = storage.moved | {
+                field: before[cycle[(k + 1) % len(cycle)]] for k, field in enumerate(cycle)
+            }
         for rim in writes.subtract(writes.whole(rotation.fields[0]), rotation.stage.box):
             self._move("rim", before, self._places(), rim)
         self.turns += 1

@@ -24,6 +24,16 @@ def the_inside_is_computed_while_the_halo_is_on_its_way():
 
 
 @case
+def time_levels_trade_their_memory():
+    @lm.law(lm.periodic(cells))
+    def leap(i, j):
+        w[i, j] = 0.5 * (v[i - 1, j] + v[i, j + 1]) - u[i, j]
+
+    prepared, _ = compare(lm.repeat(lm.sequence(leap, lm.rotate(u, v, w)), 5), tuning={"grain": 1})
+    assert lm.inspect(prepared, "kernels")["stages"][-1]["schedule"]["rotates"]
+
+
+@case
 def a_halo_is_exchanged_only_when_it_is_stale():
     @lm.law(lm.periodic(cells))
     def first(i, j):
