@@ -42,6 +42,7 @@ def equilibrium(k: int, density: Any, u: Any, v: Any) -> Any:
 def build(side: int) -> Model:
     """`side` by `side` cells of fluid inside a rim of wall. Each execution takes `steps` steps."""
     cells = lm.Space((side + 2, side + 2), name="cells")
+    fluid = cells[1:-1, 1:-1]
     populations, velocity = lm.Field(cells, (np.float32, 9)), lm.Field(cells, (np.float32, 2))
     relaxation = 1 / (3 * LID * side / REYNOLDS + 0.5)
 
@@ -53,13 +54,13 @@ def build(side: int) -> Model:
             return bounced + 6 * WEIGHTS[k] * x * LID
         return bounced if (x > 0 and i == 1) or (x < 0 and i == side) or (y > 0 and j == 1) else streamed
 
-    @lm.law(lm.interior(cells, 1))
+    @lm.law(fluid)
     def stream_and_collide(i: int, j: int) -> None:
         f = [arriving(i, j, k) for k in range(9)]
         density, u, v = moments(f)
         populations[i, j] = np.array([f[k] + relaxation * (equilibrium(k, density, u, v) - f[k]) for k in range(9)])
 
-    @lm.law(lm.interior(cells, 1))
+    @lm.law(fluid)
     def observe(i: int, j: int) -> None:
         _, u, v = moments(populations[i, j])
         velocity[i, j] = np.array([u, v]) / LID

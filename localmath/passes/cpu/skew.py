@@ -168,7 +168,8 @@ class _Skew:
             max(band.lags[side] for band in self.bands) + (self.depth - 1) * self.period[side] for side in (0, 1)
         )
         height = self.bottom - self.top
-        slabs = greatest(least(height // (down + up + 2 * FARTHEST), self.workers), 1)
+        reach = max(abs(gap) for band in self.bands for *_, gap in band.reach)
+        slabs = greatest(least(height // (down + up + 2 * reach + 1), self.workers), 1)
         with steps.within(_uninterrupted(left)):
             with steps.kernel("rows", self.workers) as (b, thread):
                 in_slab = b.compare("eq", steps.get(b, left), 1 + (self.workers > 1))

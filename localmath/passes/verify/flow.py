@@ -9,19 +9,20 @@ from localmath.dialects import law
 from localmath.dialects.facts import fact
 from localmath.dialects.locations import error_at
 from localmath.passes.analysis import writes
+from localmath.passes.analysis.lattices import Lattice, boxes_in, certain_lattices
 from localmath.passes.analysis.sites import Box, site_of
 from localmath.passes.analysis.topology import fields_of
 from localmath.passes.analysis.usage import Usage, components_read, is_temporary, usage
 
-Piece = tuple[Sequence[int], Box]
-"""Some components of the elements in a box."""
+Piece = tuple[Sequence[int], Box | Lattice]
+"""Some components of the elements in a box, or at strides in one."""
 Written = dict[tuple[law.Store, object], list[Piece]]
 """What is certain to be written of each field: always (None), or when a gate parameter is true."""
 
 
 def _is_defined(box: Box, components: Iterable[int], pieces: Sequence[Piece]) -> bool:
     choices = {tuple(k for k, (part, _) in enumerate(pieces) if component in part) for component in components}
-    return all(writes.is_covered(box, [pieces[k][1] for k in choice]) for choice in choices)
+    return all(writes.is_covered(box, boxes_in([pieces[k][1] for k in choice])) for choice in choices)
 
 
 def verify_flow(module: ModuleOp, errors: Collector) -> None:
@@ -98,7 +99,7 @@ class _Flow:
             return written
         written = dict(written)
         for port in (port for port in ports if port.store in self.blank):
-            pieces = [(port.components, box) for box in _defined_by(port)]
+            pieces = [(port.components, box) for box in (*_defined_by(port), *certain_lattices(port))]
             written[port.store, gate] = written.get((port.store, gate), []) + pieces
         return written
 

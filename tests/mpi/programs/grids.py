@@ -34,6 +34,23 @@ def time_levels_trade_their_memory():
 
 
 @case
+def parts_with_steps_and_a_repeat_that_counts():
+    @lm.law(cells[1:-1:2, -2:0:-3])
+    def stripes(i, j, *, t: int):
+        u[i, j] = u[i - 1, j] * 0.5 + u[i + 1, j + 1] + t
+
+    @lm.law(cells[-1, :])
+    def wall(i, j):
+        u[i, j] = u[i - 1, j]
+
+    @lm.law(cells[:6, ::2])
+    def spread(i, j):
+        v[i + 1, j], v[i + 1, j + 1] = u[i, j], -u[i + 2, j]
+
+    compare(lm.repeat(lm.sequence(diffuse, stripes, wall, spread), 3, index="t"))
+
+
+@case
 def a_halo_is_exchanged_only_when_it_is_stale():
     @lm.law(lm.periodic(cells))
     def first(i, j):

@@ -40,6 +40,14 @@ def test_it_prints_as_text_that_reads_the_same():
     assert lm.parse(law.to_mlir()).module.is_structurally_equivalent(law.module)
 
 
+def test_the_sample_of_parts_and_rounds_is_frozen_and_keeps_its_meaning(run):
+    text = (Path(__file__).parent / "version1-parts.mlir").read_text()
+    assert hashlib.sha256(text.encode()).hexdigest()[:16] == "cd324ee4aa0fe7ec"
+    law = lm.parse(text)
+    assert lm.parse(law.to_mlir()).module.is_structurally_equivalent(law.module)
+    assert run(law, {"u": range(6), "digits": 0})("digits").tolist() == [42_53]
+
+
 def test_the_sample_of_keep_is_frozen_and_keeps_its_meaning(run):
     text = (Path(__file__).parent / "version1-keep.mlir").read_text()
     assert hashlib.sha256(text.encode()).hexdigest()[:16] == "2514f1b2b38db1e3"

@@ -1,29 +1,26 @@
-builtin.module attributes {law.version = 1 : i64} {
-  %items = law.space "items" [4]
+builtin.module attributes {law.version = 1} {
+  %cells = law.space "cells" ["n"]
   %one = law.space "one" [1]
-  %pairs = law.space "pairs" [4, 2]
-  %cell = law.field "cell" on %one : {"last": i64, "bins": i64[3]}
-  %rows = law.field "rows" on %pairs : i64
-  law.stage "parts" over %items {
-  ^bb0(%item: i64, %i: i64):
-    %last = law.resolve %cell only [0] scores [i64] highest
-    %bins = law.reduce %cell only [1, 2, 3] singly "canonical" combine {
-    ^bb1(%total: i64, %value: i64):
-      %sum = arith.addi %total, %value : i64
-      law.yield %sum : i64
+  %t = law.parameter "t" : i64
+  %u = law.field "u" on %cells : i64
+  %digits = law.field "digits" on %one : i64
+  law.repeat rounds "n - 4" index %t {
+    law.stage "back" over %cells within [1, "n - 1"] step [-2] {
+    ^bb0(%item: i64, %i: i64):
+      %port = law.reduce %digits "canonical" combine {
+      ^bb0(%total: i64, %next: i64):
+        %ten = arith.constant 10 : i64
+        %shifted = arith.muli %total, %ten : i64
+        %sum = arith.addi %shifted, %next : i64
+        law.yield %sum : i64
+      }
+      %here = law.at %cells[%i]
+      %value = law.read %u[%here] : i64
+      %round = law.value %t : i64
+      %digit = arith.addi %value, %round : i64
+      %zero = arith.constant 0 : i64
+      %first = law.at %one[%zero]
+      law.publish %port at %first = %digit : i64
     }
-    %row = law.unique %rows again
-    %zero = arith.constant 0 : i64
-    %unit = arith.constant 1 : i64
-    %odd = arith.andi %i, %unit : i64
-    %site = law.at %one[%zero]
-    %slot = law.slot %odd below 2
-    %bin = law.scalar %site component 2 plus %slot
-    law.publish %last at %site = %i : i64 keys %i : i64
-    law.publish %bins at %bin = %i : i64
-    %first = law.at %pairs[%i, %zero]
-    %chosen = law.at %pairs[%i, %odd]
-    law.publish %row at %first = %unit : i64
-    law.publish %row at %chosen = %i : i64
   }
 }

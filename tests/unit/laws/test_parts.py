@@ -138,6 +138,22 @@ def test_stages_whose_reads_and_writes_cannot_meet_take_no_copy(run):
     assert np.array_equal(got[::2, ::-1], want) and np.array_equal(got[1::2], -want)
 
 
+def test_strided_writes_may_give_a_field_its_values_between_them(fails):
+    coarse = lm.Space((None, None))
+    fine = lm.Field(lm.Space((2 * coarse.shape[0], coarse.shape[1])), np.int64)
+    given = lm.Field(coarse, np.int64)
+
+    def refine(i, j):
+        fine[2 * i, j], fine[2 * i + 1, j] = given[i, j], -given[i, j]
+
+    even, odd, some = (lm.law(coarse[:, start::step])(refine) for start, step in ((0, 2), (1, 2), (1, 4)))
+    prepared = lm.prepare(lm.sequence(even, odd), {given: GRID.copy(), fine: lm.allocate()}, backend="reference")
+    prepared.run()
+    assert np.array_equal(prepared.numpy(fine), np.stack([GRID, -GRID], 1).reshape(8, 5))
+    with fails("uninitialized"):
+        lm.prepare(lm.sequence(even, some), {given: GRID.copy(), fine: lm.allocate()}, backend="reference")
+
+
 def test_buffers_take_turns_between_boundary_stages(run):
     @lm.law(CELLS[1:, :-1])
     def mix(i, j):

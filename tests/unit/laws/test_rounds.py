@@ -36,6 +36,38 @@ def test_it_is_an_integer_parameter_that_holds_every_round(index, fails):
         lm.repeat(note, 129, index=index)
 
 
+def test_boundaries_and_receivers_are_tiled_with_it_and_a_late_failure_keeps_what_came_before(fails):
+    cells, probes = lm.Space((90, 7)), lm.Space(2)
+    u, source = lm.Field(cells, np.int64), lm.Field(lm.Space(8), np.int64)
+    row, trace = lm.Field(probes, np.int32), lm.Field(lm.Space((9, 2)), np.int64)
+
+    @lm.law(lm.interior(cells, 1))
+    def mix(i, j):
+        u[i, j] = u[i - 1, j + 1] - u[i + 1, j - 1]
+
+    @lm.law(lm.Space(7))
+    def ends(j):
+        u[0, j], u[-1, j] = u[1, j], u[-2, j] + t
+
+    @lm.law(probes)
+    def listen(r):
+        trace[t, r] = u[row[r], 3]
+
+    @lm.law(probes)
+    def drive(r):
+        u[row[r], 2] += source[t]
+
+    law, found = lm.repeat(lm.sequence(mix, ends, listen, drive), 9, index=t), []
+    values = {u: np.arange(630).reshape(90, 7) ** 3, source: np.arange(8), row: [44, 2], trace: 0}
+    for options in ({"backend": "reference"}, {"threads": 2, "tuning": {"tile": 2, "grain": 200}}):
+        prepared = lm.prepare(law, {field: lm.allocate(value) for field, value in values.items()}, **options)
+        with fails("out_of_range"):
+            prepared.run()
+        found.append([prepared.numpy(field).tolist() for field in (u, trace)])
+    assert found[0] == found[1] and all(found[0][1][8])
+    assert all(stage["schedule"]["tiled"].endswith("by rows") for stage in lm.inspect(prepared)["schedule"])
+
+
 def test_a_tiled_repeat_takes_its_rounds_from_an_extent(backend):
     n, cells = lm.Extent("n"), lm.Space((9, 20))
     u, source = lm.Field(cells, np.int64), lm.Field(lm.Space(n + 1), np.int64)

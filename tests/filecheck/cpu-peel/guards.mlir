@@ -1,0 +1,24 @@
+// RUN: localmath-opt %s -p cpu-peel | filecheck %s
+
+// A guard near an end is settled in the middle. One that halves the row stays.
+// CHECK:      affine.for %i = 1 to 63 {
+// CHECK-NEXT:   arith.constant true
+// CHECK-NEXT:   arith.constant false
+// CHECK-NEXT:   arith.cmpi slt, %i, %half
+// CHECK:      scf.for
+// CHECK:        arith.cmpi sgt
+// CHECK:        arith.cmpi eq
+builtin.module attributes {plan.manifest = {target = "cpu"}} {
+  plan.entry "run" {
+    plan.kernel "guards" [] to [] {
+      %first = arith.constant 0 : index
+      %half = arith.constant 32 : index
+      %last = arith.constant 63 : index
+      affine.for %i = 0 to 64 {
+        %has_west = arith.cmpi sgt, %i, %first : index
+        %is_last = arith.cmpi eq, %last, %i : index
+        %is_left = arith.cmpi slt, %i, %half : index
+      } {plan.independent = true, plan.row = #plan.row<lower = 0, upper = 64, shortest = 64>}
+    }
+  }
+}
