@@ -25,7 +25,7 @@ from localmath.frontend.notation.refusals import unsupported
 from localmath.frontend.notation.source import own_nodes
 from localmath.frontend.stages import printing
 from localmath.frontend.stages.reads import Samples
-from localmath.frontend.stages.sections import is_row_of_numbers
+from localmath.frontend.stages.sections import Unread, before_index
 from localmath.frontend.stages.targets import fill, is_destination
 from localmath.frontend.trace.arrays import Array, List, require_length
 from localmath.frontend.trace.branches import NEXT, RESULT, Outcomes, Variables, arrive, branch, choose, leave
@@ -308,7 +308,9 @@ class Expressions(Calls):
             value = self.evaluate(node.value, frame)
         index = self.evaluate_after([value], node.slice, frame)
         frame.at(node)
-        return self.entry(value, (index, ...) if is_indexed and is_row_of_numbers(value, index) else index)
+        if is_indexed and (nearer := before_index(value, index)) is not None:
+            return nearer
+        return value.read(index) if isinstance(value, Unread) else self.entry(value, index)
 
     def entry(self, value: Any, index: Any) -> Any:
         if method := special_method(value, "getitem"):

@@ -106,11 +106,15 @@ def may_precede(first: Node, second: Node, numbers: dict[Node, int]) -> bool:
     return numbers[first] < numbers[second]
 
 
-def are_owned(places: Iterable[Place]) -> bool:
+def are_owned(places: Iterable[Place], field: Field) -> bool:
     """Whether each binder stands on the same axis of them all, so that no other item reaches any of them."""
     builder = current()
+    wrapped = builder.domain.wrap if field.space is builder.domain.over else ()
     axes = ({(len(place.bases), *axis) for axis in enumerate(zip(*place, strict=True))} for place in places)
-    bases = {base for _, _, (base, _) in set.intersection(*axes)}
+    shared = set.intersection(*axes)
+    bases = {
+        base for rank, axis, (base, _) in shared if rank == 1 or axis not in wrapped or base is builder.binders[axis]
+    }
     return builder.item in bases or bases.issuperset(builder.binders)
 
 

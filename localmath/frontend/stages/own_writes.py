@@ -61,7 +61,7 @@ class _Accesses:
             else:
                 node.op, node.data = "read", (field, node.data[1].component)
         self.places = {node: place_of(site_of(node)) for node in (*self.writes, *self.recalls)}
-        self.is_owned = bool(self.places) and are_owned(self.places.values())
+        self.is_owned = bool(self.places) and are_owned(self.places.values(), field)
         self.is_tangled = bool(self.recalls) or mixed_laws(field, self.writes) is not None
 
     def fits_cells(self) -> bool:
@@ -135,7 +135,7 @@ def _may_be_ordered(plans: dict[Field, _Accesses], nodes: Sequence[Node]) -> boo
     for field, plan in plans.items():
         reads = [place_of(site_of(node)) for node in nodes if node.op == "read" and node.data[0] is field]
         only_folds = not reads and not plan.is_tangled and all(write.data.port.combine for write in plan.writes)
-        is_private = are_owned([*plan.places.values(), *reads])
+        is_private = are_owned([*plan.places.values(), *reads], field)
         if not (only_folds or is_private) or not all(write.data.is_plain for write in plan.writes):
             return False
     return True

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,10 +15,10 @@ from localmath.frontend.errors import refusal
 from localmath.frontend.library.creation import as_value
 from localmath.frontend.library.indexing import take
 from localmath.frontend.stages.elements import read_element
-from localmath.frontend.stages.pieces import read_now
+from localmath.frontend.stages.pieces import read_now, read_piece, whole_element
 from localmath.frontend.stages.sites import binder_of, locate
 from localmath.frontend.trace.dispatch import DISPATCH, dispatched
-from localmath.frontend.trace.graph import current
+from localmath.frontend.trace.graph import Node, current
 from localmath.frontend.trace.lazy import Index, Lazy, Shape, View
 from localmath.frontend.trace.scalars import extent_value, is_number
 from localmath.frontend.trace.series import SingleUse
@@ -66,19 +67,17 @@ class Whole(Lazy):
         builder.moments.setdefault(self.field, []).append(moment := Moment())
         return Whole(self.field, moment)
 
-    def element(self, coordinates: Index) -> Any:
-        if isinstance(self.then, Moment) and self.then in current().written:
+    def entry(self, index: Index) -> Any:
+        builder, inner = current(), tuple(index[self.rank :])
+        if isinstance(self.then, Moment) and self.then in builder.written:
             message = f"a long array was computed from {self.field.label}, which has been written since"
             hint = "use it before the write, keep it in another field, or copy one of static length: `np.array(...)`"
             raise refusal("read_after_write", message, hint=hint)
-        read = read_element if isinstance(self.then, str) else read_now
-        return read(self.field, locate(self.field.space, tuple(coordinates)))
-
-    def entry(self, index: Index) -> Any:
-        value = self.element(index[: self.rank])
-        for position in index[self.rank :]:
-            value = take(value, position)
-        return value
+        site = locate(self.field.space, tuple(index[: self.rank]))
+        if not isinstance(self.then, str) and (self.field in builder.written or self.field in builder.state):
+            piece = whole_element(self.field)
+            return read_piece(piece.at(inner) if inner else piece, site)
+        return functools.reduce(take, inner, read_element(self.field, site))
 
     def viewed(self, starts: Index, steps: Index, axes: Sequence[int | None], shape: Shape) -> Any:
         return View(self, tuple(starts), tuple(steps), tuple(axes), shape) if shape else self.entry(starts)
@@ -117,6 +116,33 @@ def is_row_of_numbers(value: Any, index: Any) -> bool:
     """Whether `value[index][k]` can only mean `value[index, k]`."""
     is_grid = isinstance(value, Field) and len(value.space.extents) > 1
     return is_grid and is_number(index) and not value.dtype.shape and value.dtype.names is None
+
+
+class Unread(NamedTuple):
+    """An element that can change, of which only what the next index picks need be read."""
+
+    field: Field
+    site: Node
+
+    def read(self, index: Any) -> Any:
+        if is_list(index) or (type(index) is tuple and any(map(is_list, index))):
+            return take(read_now(self.field, self.site), index)
+        return read_piece(whole_element(self.field).at(index), self.site)
+
+
+def before_index(value: Any, index: Any) -> Any:
+    """`value[index]` where another index follows at once, if that makes a difference; else None."""
+    if is_row_of_numbers(value, index):
+        return section(value, (index, ...))
+    builder = current()
+    if (
+        not isinstance(value, Field)
+        or not value.dtype.shape
+        or not (value in builder.state or value in builder.written)
+    ):
+        return None
+    is_element = all(map(is_number, index if type(index) is tuple else [index])) and spread_index(value, index) is None
+    return Unread(value, locate(value.space, index)) if is_element else None
 
 
 def _is_row(field: Field, index: Any) -> bool:

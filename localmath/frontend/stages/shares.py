@@ -85,7 +85,7 @@ def share_out() -> None:
             continue
         if (error := mixed_laws(field, writes)) is not None:
             raise error
-        again = _may_repeat(writes)
+        again = _may_repeat(field, writes)
         for write, share, positions, port in _pieces(field, writes):
             assert port is not None
             key = share if share.singly or len(share.only) < len(components(field.dtype)) else field
@@ -99,13 +99,13 @@ def share_out() -> None:
         scope.nodes = [new for node in scope.nodes for new in made.get(node, (node,))]
 
 
-def _may_repeat(writes: Sequence[Node]) -> bool:
+def _may_repeat(field: Field, writes: Sequence[Node]) -> bool:
     """Whether they stay in the item's rows, and may meet there other than as writes to its own element do."""
     builder, places = current(), {place_of(site_of(write)) for write in writes}
     is_own = all(not any(offsets) and bases in ((builder.item,), (*builder.binders,)) for bases, offsets in places)
     if any(spot.slot for write in writes for spot in write.data.spots):
-        return are_owned(places)
-    return are_owned(places) and not is_own and (len(writes) > 1 or in_loop(writes[0].scope))
+        return are_owned(places, field)
+    return are_owned(places, field) and not is_own and (len(writes) > 1 or in_loop(writes[0].scope))
 
 
 def _publication(write: Node, key: Any, positions: Sequence[int]) -> list[Node]:

@@ -1,5 +1,6 @@
 """Slices of fields, against the same function run by Python on NumPy's arrays."""
 
+import itertools
 import types
 
 import numpy as np
@@ -14,7 +15,11 @@ n, m = lm.Extent("n"), lm.Extent("m")
 def in_python(function, shape, arrays):
     """The plain loop, with each field that the function captures replaced by a copy of its array."""
     arrays = {field: np.array(values, field.dtype.base) for field, values in arrays.items()}
-    cells = [types.CellType(arrays.get(cell.cell_contents, cell.cell_contents)) for cell in function.__closure__]
+
+    def array_for(value):
+        return arrays[value] if isinstance(value, lm.Field) else value
+
+    cells = [types.CellType(array_for(cell.cell_contents)) for cell in function.__closure__]
     plain = types.FunctionType(function.__code__, function.__globals__, closure=tuple(cells))
     for index in np.ndindex(shape):
         plain(*index)
@@ -109,3 +114,58 @@ def test_writes(prepare, shape):
     prepared.run()
     for field, expected in in_python(cases, ROWS, values | {scaled: np.zeros(shape)}).items():
         np.testing.assert_array_equal(prepared.numpy(field), expected)
+
+
+@pytest.mark.parametrize("backend", ["reference"])
+@pytest.mark.parametrize("length", [7, m], ids=["static", "extent"])
+def test_every_cut_is_numpys(run, length):
+    ends = (None, -9, -2, 0, 3, 9)
+    cuts = [*itertools.product(ends, ends, (None, 2, -1, -3))]
+    moving = [*itertools.product(range(9), range(9))]
+    x, ab = lm.Field(lm.Space(length), np.int64), lm.Field(lm.Space(len(moving)), (np.int32, 2))
+    fixed, computed = lm.Field(lm.Space(len(cuts)), np.int64), lm.Field(ab.space, (np.int64, 5))
+
+    def digits(values):
+        total = 0
+        for value in values:
+            total = 10 * total + value
+        return total
+
+    def static(_):
+        for k, (start, stop, step) in enumerate(cuts):
+            fixed[k] = digits(x[start:stop:step])
+
+    def moved(i):
+        a, b = ab[i]
+        computed[i] = [digits(cut) for cut in (x[a:b], x[a:b:-2], x[a :: b + 1], x[-5:b], x[:a:-1][1:])]
+
+    values = {x: np.arange(1, 8), ab: moving, fixed: np.zeros(len(cuts)), computed: np.zeros((len(moving), 5))}
+    got = run(lm.sequence(lm.law(lm.Space(1))(static), lm.law(ab.space)(moved)), values)
+    assert got(fixed).tolist() == in_python(static, 1, values)[fixed].tolist()
+    assert got(computed).tolist() == in_python(moved, len(moving), values)[computed].tolist()
+
+
+@pytest.mark.parametrize("backend", ["reference"])
+def test_an_ordered_stage_combines_rows_in_place(run, fails):
+    rows = lm.Space(n)
+    a = lm.Field(lm.Space((n, m)), np.float64)
+
+    def eliminate(p):
+        for r in range(p + 1, len(a)):
+            a[r, :] -= a[r, p] * a[p, :]
+        if p:
+            a[p, 1:] = a[p - 1, :-1] + a[p, 1:]
+
+    def overlapping(p):
+        a[p, 1:] = a[p, :-1]
+
+    def outdated(p):
+        doubled = 2 * a[p, :]
+        a[p, 0] = 0
+        a[0, 0] = doubled.sum()
+
+    values = {a: whole_numbers(4, 6)}
+    assert np.array_equal(run(lm.ordered(rows, state=[a])(eliminate), values)(a), in_python(eliminate, 4, values)[a])
+    for function in (overlapping, outdated):
+        with fails("read_after_write"):
+            lm.ordered(rows, state=[a])(function)
