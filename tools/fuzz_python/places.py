@@ -96,7 +96,9 @@ class Writer:
             elif choice < 0.35:
                 rounds = self.random.choice(["range(2)", "range(key[i])", "range(key[i] + 1)"])
                 self.counters.append(f"k{depth}")
-                lines.append(f"for k{depth} in lm.bounded({rounds}, maximum=3):\n{self.block(depth + 1)}")
+                heads = [f"for @ in lm.bounded({rounds}, maximum=3):", f"for @ in {rounds}:"]
+                head = self.random.choice([*heads, "@ = -1\nwhile @ < key[i]:\n    @ += 1"]).replace("@", f"k{depth}")
+                lines.append(f"{head}\n{self.block(depth + 1)}")
                 self.counters.pop()
             elif choice < 0.42:
                 lines.append(
