@@ -29,6 +29,8 @@ LENGTH = 2**16
 """Entries of a tuple, a list or an array inside a stage."""
 TABLE = 2**20
 """Entries of a NumPy array that a stage captures."""
+DECOMPOSED = 32
+"""Rows and columns of a matrix that `np.linalg` decomposes. Its code grows with the number of entries."""
 TRACE_STEPS = 1_000_000
 """Expressions and ops that building one stage may visit."""
 PRINTS = 10_000

@@ -171,7 +171,11 @@ def _power(base: Pair, exponent: Any, kind: Kind) -> Pair:
         signed = exponent.kind.dtype.kind == "i"
         size = expansions.absolute(convert(exponent, INT64)) if signed else exponent
         power = _computed_power(base, convert(size, np.dtype(np.uint64)))
-        return _pick(signed and exponent < 0, _quotient(base.like(1), power, kind.weak), power)
+        return _pick(
+            signed and primitive("less", convert(exponent, INT64), np.int64(0)),
+            _quotient(base.like(1), power, kind.weak),
+            power,
+        )
     other = Pair(*parts_in(convert(exponent, kind.dtype)))
     of_zero = _pick(other.re > 0, base.like(0), base.like(math.nan, math.nan))
     return _pick(_is_zero(other), base.like(1), _pick(_is_zero(base), of_zero, _exp(_product(other, _log(base)))))

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from localmath.dialects import limits
 from localmath.frontend.errors import brief, refusal
 from localmath.frontend.library.arithmetic import apply
 from localmath.frontend.library.creation import make_array, require_array
@@ -30,9 +31,8 @@ from localmath.frontend.trace.merge import either
 from localmath.frontend.trace.scalars import Scalar, convert, describe, parts_in
 
 _MOST_UNROLLED = 3
-_MOST_ROWS = 64
 _MOST_SWEEPS = 40
-"""Jacobi's method converges quadratically: 3 rows take about 5 sweeps, and 64 about 10."""
+"""Jacobi's method converges quadratically: 3 rows take about 5 sweeps, and 32 about 10."""
 
 Vector = list[Any]
 
@@ -132,8 +132,8 @@ def _on_matrices(function: Callable[[np.ndarray], Any], a: Any, square: bool = F
         raise refusal("type", "a float16 matrix is not decomposed, as in NumPy", hint="use `.astype(np.float32)`")
     if len(array.shape) < 2 or not array.size or (square and array.shape[-1] != array.shape[-2]):
         raise refusal("type", f"a {'square ' * bool(square)}matrix is needed here", actual=describe(array))
-    if max(array.shape[-2:]) > _MOST_ROWS:
-        raise refusal("limit", f"a matrix that is decomposed has at most {_MOST_ROWS} rows and columns")
+    if max(array.shape[-2:]) > limits.DECOMPOSED:
+        raise refusal("limit", f"a matrix that is decomposed has at most {limits.DECOMPOSED} rows and columns")
     builder, grid = current(), array.grid()
     copies = builder.copies
     builder.copies = MOST_COPIES if max(array.shape[-2:]) > _MOST_UNROLLED else 1
@@ -188,8 +188,8 @@ def _singular(columns: np.ndarray, full: bool, vectors: bool) -> tuple[np.ndarra
         return choose(squared_size(gamma) > alpha * beta * (length * eps**2) + eps**4, turned, lambda: (work, False))
 
     work = _sweep(turn, _beside_identity([_times(column, down) for column in columns], vectors))
-    values, rows = _sorted([_length(row[:length]) for row in work.grid()], work, operator.gt)
-    values = np.array(_times(values, up), object)
+    scaled, rows = _sorted([_length(row[:length]) for row in work.grid()], work, operator.gt)
+    values = np.array(_times(scaled, up), object)
     if not vectors:
         return values, None
     rows = [_times(row, _orientation(row[length:], down * up)) for row in rows]
@@ -225,8 +225,8 @@ def _eigen(matrix: np.ndarray, upper: bool, vectors: bool) -> Any:
         return choose(squared_size(gamma) > abs(alpha * beta) * (eps**2 / 4) + eps**4, turned, lambda: (work, False))
 
     grid = _sweep(turn, _beside_identity([_times(row, down) for row in matrix.T], vectors)).grid()
-    values, rows = _sorted(list(grid.diagonal()), grid[:, count:], operator.lt)
-    values = np.array(_times(values, up), object)
+    scaled, rows = _sorted(list(grid.diagonal()), grid[:, count:], operator.lt)
+    values = np.array(_times(scaled, up), object)
     if not vectors:
         return values
     return EighResult(values, np.array([_times(row, _orientation(row, down * up)) for row in rows], object).T)

@@ -291,7 +291,7 @@ def reinterpret(value: Any, dtype: Any) -> Any:
         if (source.kind == "f") == (target.kind == "f"):
             return convert(number, target)
         if source == FLOAT16:
-            return convert(*to_memory(number), target)
+            return convert(to_memory(number)[0], target)
         if target == FLOAT16:
             return from_memory(target, [convert(number, np.dtype(np.uint16))])
         return Scalar(current().share("bitcast", (number.node,), target))

@@ -66,14 +66,18 @@ def _loaded(value: Any) -> Any:
 
 
 class Walker(Expressions):
+    raised = ""
+    """The message of the latest `raise`."""
+
     def run_function(self, closure: Closure, frame: Frame) -> Any:  # type: ignore[override]
         node = closure.node
         if isinstance(node, ast.Lambda):
             return self.evaluate_or_invalid(node.body, frame)
         frame.dead = last_uses(node)
         outcomes = self.run(node.body, frame, frame.variables)
-        if not outcomes:  # it raises on every path
-            return UNSET
+        if not outcomes:  # it raises on every path, so its result can only meet that of another path
+            can_meet = current().scope.depth or len(self.stack) == 1
+            return UNSET if can_meet else Invalid("type", f"never comes, since {closure.label} raises: {self.raised}")
         if NEXT in outcomes:
             ended = outcomes[NEXT]
             outcomes = outcomes | {NEXT: ended._replace(variables=self._returned(ended.variables, None))}
@@ -252,7 +256,8 @@ class Walker(Expressions):
         parts = [self.message(part, frame) for part in call.args] if call else []
         frame.at(node)
         actual = next((actual for _, actual in parts if actual is not None), None)
-        writes.check(False, ", ".join(text for text, _ in parts) or kind.__name__, actual)
+        self.raised = ", ".join(text for text, _ in parts) or kind.__name__
+        writes.check(False, self.raised, actual)
         return {}
 
     def visit_FunctionDef(self, node: ast.FunctionDef, frame: Frame) -> None:

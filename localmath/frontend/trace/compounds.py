@@ -48,7 +48,7 @@ def convert_compound(value: Scalar, dtype: np.dtype) -> Any:
     return from_parts(FLOAT16, [convert(_nearest_half(wide), FLOAT32)])
 
 
-def _bits_as(number: Scalar, dtype: np.dtype) -> Scalar:
+def _bits_as(number: Any, dtype: np.dtype) -> Any:
     return Scalar(current().share("bitcast", (number.node,), dtype))
 
 

@@ -21,7 +21,7 @@ def host_array(values: Any, name: str) -> np.ndarray:
         require_values(values, name)
         return np.asarray(values)
     if is_array(values):
-        array = borrowed(values.resolve_neg() if is_tensor(values) else values, name)
+        array = borrowed(values.resolve_neg().resolve_conj() if is_tensor(values) else values, name)
         if array.device == HOST:
             return array.on_host()
         from localmath.runtime.cuda.engine import cuda_engine

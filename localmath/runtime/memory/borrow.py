@@ -40,6 +40,9 @@ def borrowed(source: Any, name: str) -> Array:
     if is_tensor(source) and source.is_neg():  # its memory holds the opposite values, and no protocol says so
         hint = "bind `tensor.resolve_neg()`, or `lm.allocate(tensor)`"
         raise refusal("storage", f"the tensor of {name} is lazily negated", hint=hint)
+    if is_tensor(source) and source.is_conj():
+        hint = "bind `tensor.resolve_conj()`, or `lm.allocate(tensor)`"
+        raise refusal("storage", f"the tensor of {name} is lazily conjugated", hint=hint)
     try:
         array = _described(source, name)
         if array.size and not array.pointer:
@@ -109,7 +112,7 @@ class _TensorLoan(Loan):
     def look(self, stream: int) -> tuple[object, int | None]:
         tensor = self._tensor
         memory = tensor.data_ptr(), tensor.untyped_storage().nbytes()
-        terms = memory, tensor.shape, tensor.stride(), tensor.dtype, tensor.is_neg()
+        terms = memory, tensor.shape, tensor.stride(), tensor.dtype, tensor.is_neg(), tensor.is_conj()
         return terms, sys.modules["torch"].cuda.current_stream(tensor.device).cuda_stream if self._on_gpu else None
 
 

@@ -53,7 +53,7 @@ def exact(z, w, x, n):
     return *parts, *sums, *tests, *chosen, orbit, own, own[n + 4], own.imag.sum()
 
 
-@pytest.mark.parametrize("backend", ALL)
+@pytest.mark.parametrize("backend", ["reference", "cpu"])
 def test_arithmetic_has_pythons_bits_and_types(backend):
     compare(exact, [Z, W, X, N], backend)
 

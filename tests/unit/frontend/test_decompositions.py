@@ -97,7 +97,7 @@ def all_of_qr(a):
 
 KINDS = {"svd": (all_of_svd, judge_svd), "eigh": (all_of_eigh, judge_eigh), "qr": (all_of_qr, judge_qr)}
 CASES = [
-    *[("svd", *case) for case in [((3, 3), f32), ((2, 3), f64), ((5, 4), f64), ((1, 1), f32), ((2, 3), c64)]],
+    *[("svd", *case) for case in [((3, 3), f32), ((2, 3), f64), ((4, 2), f64), ((1, 1), f32), ((2, 3), c64)]],
     *[("eigh", *case) for case in [((3, 3), f64), ((2, 2), f32), ((4, 4), f32), ((3, 3), c128)]],
     *[("qr", *case) for case in [((3, 2), f32), ((4, 5), f64), ((1, 2), f64), ((2, 2), c128)]],
 ]
@@ -127,7 +127,7 @@ def test_cholesky(size, dtype, backend):
 
 def several(a):
     stack = np.stack([a[:2, :2], a[2:, 2:]])
-    return *np.linalg.svd(a[:3, :3]), *np.linalg.eigh(a), np.linalg.qr(stack).R
+    return *np.linalg.svd(a[:3, :2]), np.linalg.eigvalsh(a), np.linalg.qr(stack).R
 
 
 def test_every_backend_gives_the_same_bits():
@@ -145,7 +145,7 @@ def test_every_backend_gives_the_same_bits():
         (lambda a: np.linalg.eigh(a), "type"),
         (lambda a: np.linalg.qr(a, mode="raw"), "type"),
         (lambda a: np.linalg.svd(a, compute_uv=a[0, 0] > 0), "unsupported_syntax"),
-        (lambda a: np.linalg.cholesky(np.eye(65)), "limit"),
+        (lambda a: np.linalg.cholesky(np.eye(33)), "limit"),
     ],
 )
 def test_refusals(call, contract, fails):

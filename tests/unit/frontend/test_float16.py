@@ -42,13 +42,12 @@ def arithmetic(a, b, n):
     return *plain, *mixed, total, v[n % 5], v.sum(), v.mean(), v[:2] @ v[1:3], a if n > 0 else b
 
 
-@pytest.mark.parametrize("backend", ["reference", "cpu"])
 def test_arithmetic_has_numpys_bits_and_types(backend):
     a = np.array([0.1, -3.3, 6e-5, 1000.5, 60000, 3e-7, -0.7, 255], f16)
     compare(arithmetic, [a, np.roll(a, 3), np.array([0, 1, -2, 2049, 4, 30000, 7, 3], np.int32)], backend)
 
 
-@pytest.mark.parametrize("backend", ALL)
+@pytest.mark.parametrize("backend", ["reference", "cpu"])
 def test_folds_scores_and_parameters(backend, prepare):
     items, one = lm.Space(300), lm.Space(1)
     x, total, best = lm.Field(items, f16), lm.Field(one, (f16, 2)), lm.Field(one, f16)

@@ -95,3 +95,12 @@ def test_raise_fails_the_stage_and_ends_its_path(prepare, fails):
         with fails("assertion") as caught:
             prepared.run()
         assert (caught.value.item, caught.value.message, prepared.numpy(n).tolist()) == (1, message, [3, bad, -9])
+
+
+def test_a_helper_that_always_raises_shows_its_message_where_its_result_is_used(fails):
+    n = lm.Field(lm.Space(3), np.int32)
+    with fails("type", "checked raises: -1 is negative"):
+
+        @lm.law(n.space)
+        def step(i):
+            n[i] = checked(-1) + 1
