@@ -147,7 +147,8 @@ class Stage(Reads):
     def _part(self, field: Field, lanes: int | None, computed: bool = True) -> tuple[Field, str]:
         """Perhaps only part of its elements: a field of that part, and the text that leads to it."""
         element, text = field.element, ""
-        while not lanes and field.limit is None and not element.is_scalar and self.chance(0.4):
+        may_split = self.world.writes_parts and not lanes and field.limit is None
+        while may_split and not element.is_scalar and self.chance(0.6):
             if element.members:
                 name, element = self.choice(element.members)
                 text += f".{name}"

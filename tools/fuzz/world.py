@@ -78,6 +78,7 @@ class World:
         self.extents = {} if has_extents else None
         self._openings = random.Random(seed)
         self.random = random.Random(seed)
+        self.writes_parts = seed % 4 != 2
         self.style = random.Random(f"style {seed}")
         """For choices between ways to say one thing, which leave the other draws as they are."""
         self.choice, self.between = self.random.choice, self.random.randint
