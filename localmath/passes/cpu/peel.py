@@ -13,6 +13,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from localmath import sizes
 from localmath.dialects import plan
+from localmath.passes.cpu.colours import split_by_colour
 from localmath.passes.cpu.rows import Loop, bounds_of, copy_round, guards_of, nested_kernels, row_of, wraps_of
 from localmath.passes.emit.builder import Builder, at_start, before
 
@@ -21,7 +22,7 @@ from localmath.passes.emit.builder import Builder, at_start, before
 class CpuPeel(ModulePass):
     """Gives the ends of a row, where an index wraps or a guard such as `j > 0` differs, a loop of their own.
 
-    The middle is left without `mod`, and without those guards.
+    The middle is left without `mod`, and without those guards. If it tests `(i + j) % 2`, it takes each colour alone.
     """
 
     name = "cpu-peel"
@@ -33,6 +34,8 @@ class CpuPeel(ModulePass):
                     _peel(kernel, loop, row)
                     while (row := row_of(loop)) and wraps_of(loop):  # a wrap of a wrap now takes the counter itself
                         _peel(kernel, loop, row)
+                    if "plan.independent" in loop.attributes:
+                        split_by_colour(loop)
 
 
 def _peel(kernel: plan.KernelOp, loop: Loop, row: plan.Row) -> None:

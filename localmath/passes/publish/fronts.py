@@ -15,7 +15,7 @@ from localmath.passes.emit.items import Items
 from localmath.passes.emit.memory import Site
 from localmath.passes.emit.slices import Slice, is_flat
 from localmath.passes.emit.steps import Steps
-from localmath.sizes import Extent, greatest, is_static, typical_shape
+from localmath.sizes import Extent, greatest, typical_shape
 
 LANES = 8
 """Lines that one thread takes in turns, so that each one's chain of operations overlaps with the others'."""
@@ -110,8 +110,7 @@ class SideBySide:
             return
         width = greatest(skew * height, (columns + skew * (height - 1) + 2 * workers - 1) // (2 * workers))
         fronts = 2 * ((rows + height - 1) // height + workers - 1)
-        most = fronts if is_static([fronts]) else None
-        with self.steps.rounds(lambda _: fronts, 1, most) as done, self.steps.kernel("front", workers) as (b, thread):
+        with self.steps.rounds(lambda _: fronts, 1, fronts) as done, self.steps.kernel("front", workers) as (b, thread):
             front = self.steps.get(b, done)
             top = b.mul(b.sub(b.div(front, 2), thread), height)
             left = b.mul(b.add(b.mul(thread, 2), b.rem(front, 2)), width)

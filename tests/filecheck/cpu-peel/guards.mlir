@@ -1,4 +1,4 @@
-// RUN: localmath-opt %s -p cpu-peel | filecheck %s
+// RUN: localmath-opt %s --split-input-file -p cpu-peel | filecheck %s
 
 // A guard near an end is settled in the middle. One that halves the row stays.
 // CHECK:      affine.for %i = 1 to 63 {
@@ -18,6 +18,37 @@ builtin.module attributes {plan.manifest = {target = "cpu"}} {
         %has_west = arith.cmpi sgt, %i, %first : index
         %is_last = arith.cmpi eq, %last, %i : index
         %is_left = arith.cmpi slt, %i, %half : index
+      } {plan.independent = true, plan.row = #plan.row<lower = 0, upper = 64, shortest = 64>}
+    }
+  }
+}
+
+// -----
+
+// CHECK-LABEL: plan.kernel "red"
+// CHECK-NOT: affine.for
+// CHECK:     arith.cmpi eq
+// CHECK:     scf.if
+// CHECK:       arith.constant true
+// CHECK:     scf.if
+// CHECK:       arith.constant false
+// CHECK-LABEL: plan.kernel "even"
+// CHECK: affine.for
+builtin.module attributes {plan.manifest = {target = "cpu"}} {
+  plan.entry "run" {
+    plan.kernel "red" [] to [] {
+      %one = arith.constant 1 : index
+      affine.for %i = 0 to 64 {
+        %colour = arith.andi %i, %one : index
+        %is_red = arith.cmpi eq, %colour, %one : index
+      } {plan.independent = true, plan.row = #plan.row<lower = 0, upper = 64, shortest = 64>}
+    }
+    plan.kernel "even" [] to [] {
+      %one = arith.constant 1 : index
+      affine.for %i = 0 to 64 {
+        %twice = arith.addi %i, %i : index
+        %colour = arith.andi %twice, %one : index
+        %is_red = arith.cmpi eq, %colour, %one : index
       } {plan.independent = true, plan.row = #plan.row<lower = 0, upper = 64, shortest = 64>}
     }
   }

@@ -1,5 +1,7 @@
 """Ordered stages without `by`, whose items run side by side where that changes no bit."""
 
+import itertools
+
 import numpy as np
 
 import localmath as lm
@@ -9,9 +11,10 @@ a, limit = lm.Field(CELLS, np.float64, name="a"), lm.Parameter("limit", np.float
 START = np.random.default_rng(0).random(CELLS.shape)
 
 
-def prepare_in_parallel(law, backend):
+def prepare_in_parallel(law, backend, values=None):
     options = {"threads": 3} if backend == "cpu" else {}
-    return lm.prepare(law, {a: lm.allocate(START)}, backend=backend, tuning={"grain": 1}, **options)
+    bindings = {field: lm.allocate(value) for field, value in (values or {a: START}).items()}
+    return lm.prepare(law, bindings, backend=backend, tuning={"grain": 1}, **options)
 
 
 def test_lines_and_fronts_give_the_plain_loop(backend):
@@ -45,6 +48,23 @@ def test_lines_and_fronts_give_the_plain_loop(backend):
             ([0], None),
             (None, [2, 1]),
         ]
+
+
+def test_fronts_serve_every_size(backend):
+    cells = lm.Space((None, None))
+    n = lm.Field(cells, np.int64)
+
+    @lm.ordered(cells[1:, 1:-1], state=[n])
+    def sweep(i, j):
+        n[i, j] = 3 * n[i - 1, j + 1] - n[i, j - 1]
+
+    for shape in [(0, 0), (2, 3), (12, 4), (13, 47)]:
+        want = np.arange(np.prod(shape)).reshape(shape)
+        prepared = prepare_in_parallel(sweep, backend, {n: want})
+        prepared.run()
+        for i, j in itertools.product(range(1, shape[0]), range(1, shape[1] - 1)):
+            want[i, j : j + 1] = 3 * want[i - 1, j + 1 : j + 2] - want[i, j - 1]
+        assert np.array_equal(prepared.numpy(n), want)
 
 
 def test_a_check_of_the_state_fails_at_the_first_item_and_changes_nothing(backend, fails):
