@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ from localmath.dialects import plan
 from localmath.passes.emit.builder import Index, at_end, at_start, before, enclosing, erase, inserting, move
 from localmath.passes.emit.folds import Fold
 from localmath.passes.emit.memory import Site
+from localmath.passes.emit.slices import is_flat
 from localmath.passes.emit.steps import Plan
 from localmath.passes.lowering import PlanPass
 
@@ -28,6 +30,7 @@ class LowerEffects(PlanPass):
         halts: dict[plan.SweepOp, list[plan.HaltOp]] = {}
         polling = {_part_of(op) for op in found if isinstance(op, plan.PollOp)}
         allowances: dict[plan.KernelOp, SSAValue] = {}
+        has_loops = functools.cache(lambda part: not whole.options.on_gpu and not is_flat(part.body.walk()))
         for op in found:
             match op:
                 case plan.FoldOp():
@@ -43,7 +46,8 @@ class LowerEffects(PlanPass):
                     erase(op, kept)
                 case plan.PollOp():
                     _poll(whole, op, allowances)
-                case plan.NoticeOp() if _part_of(op) in polling:  # other parts' loops may be waiting to hear of it
+                # Other parts' loops may be waiting to hear of it. And in scalar code a branch costs less than a flag.
+                case plan.NoticeOp() if _part_of(op) in polling or has_loops(_part_of(op)):
                     with before(op) as b, b.when(b.negate(op.holds)):
                         whole.suspect(b, _first_item(_part_of(op)))
                     erase(op)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import MemRefType, ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from localmath import sizes
+from localmath.backends.cpu.choices import blend, masked_selects
 from localmath.backends.cpu.interleaving import interleaved_loads
 from localmath.backends.cpu.stacks import own_stacks
 from localmath.backends.printer import CPrinter
@@ -58,7 +59,8 @@ class CpuPrinter(CPrinter):
         watches = {name for name, op in self.functions.items() if fact(op, "plan.primitive") == "watch"}
         self.watched = {name for name, op in self.functions.items() if watches and _calls(op, watches)}
         """The kernels with loops that may be endless."""
-        self.interleaved = interleaved_loads(op for name, op in self.functions.items() if name not in ENTRIES)
+        inner = [op for name, op in self.functions.items() if name not in ENTRIES]
+        self.interleaved, self.masked = interleaved_loads(inner), masked_selects(inner)
 
     def headers(self) -> tuple[str, str]:
         needs = f"#define LM_USES_THREADS {int(self.uses_threads)}\n#define LM_STACK_BYTES {self.stack_bytes}ll\n"
@@ -158,6 +160,12 @@ class CpuPrinter(CPrinter):
         index, (begin, end) = self.name(loop.body.block.args[0], "k"), _bounds_of(loop)
         with self.braces(f"for (i64 {index} = {begin} + part; {index} < {end}; {index} += {self.parts_of(loop)})"):
             self.print_block(loop.body.block)
+
+    def expression(self, op: Operation, operands: Sequence[str]) -> str:
+        if op not in self.masked:
+            return super().expression(op, operands)
+        self.primitives.setdefault("blend", _header("blend"))
+        return blend(op.results[0].type, *operands)
 
     def loaded(self, load: Operation) -> str:
         plain, type_ = super().loaded(load), load.results[0].type

@@ -18,13 +18,14 @@ from localmath.passes.analysis.sites import Box, is_whole, volume
 from localmath.passes.analysis.slices import Slice
 from localmath.passes.analysis.usage import checks, usage
 from localmath.passes.bufferize.body import Body, place_static, port_region
+from localmath.passes.bufferize.joins import join
 from localmath.passes.bufferize.ranks import call_host, inside_of
 from localmath.passes.bufferize.storage import Storage
 from localmath.passes.emit.builder import Builder
 from localmath.passes.emit.memory import Elements, Site
 from localmath.passes.emit.steps import Steps
 from localmath.passes.schedule.layouts import contiguous
-from localmath.passes.schedule.strategies import Version, is_prefilled, room_for_copies, versions
+from localmath.passes.schedule.strategies import Version, folded_together, is_prefilled, room_for_copies, versions
 from localmath.sizes import (
     greatest,
     least,
@@ -160,10 +161,14 @@ class Stage:
 
     def map(self, box: Box, version: Version | None = None) -> None:
         body, chosen = self._open(box)
-        for port, schedule in (version or versions(self.op)[0]).items():
-            body.values[port.port] = self._port(body, port, schedule).handle
+        version = version or versions(self.op)[0]
+        ports = {port: self._port(body, port, schedule) for port, schedule in version.items()}
+        body.values |= {port.port: op.handle for port, op in ports.items()}
         with body.b.when(chosen):
             body.block(self.op.body.block)
+        for group in folded_together(version):
+            if len(group) > 1:
+                join([ports[port] for port in group])
 
     def _port(self, body: Body, port: law.Port, schedule: PortSchedule) -> plan.PortOp:
         b, facts, parts, site = body.b, _publication(port, schedule), [], []

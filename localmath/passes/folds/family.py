@@ -37,15 +37,15 @@ class FoldPass(PlanPass):
 
 
 class Feed(Items):
-    """The one map that emits to a fold, where that is all it does. Other steps will take its place."""
+    """The one map that emits to a fold, and has no other effect but those `beside`. Other steps take its place."""
 
-    def __init__(self, whole: Plan, fold: Fold, may_notice: bool = False) -> None:
+    def __init__(self, whole: Plan, fold: Fold, beside: tuple[type[Operation], ...] = ()) -> None:
         op = enclosing(fold.emits[0], plan.MapOp)
         fold.op.require(op, "its emits stand in a map")
         assert op is not None
         super().__init__(whole, op)
         self.fold, self.writes, self.effects = fold, self.emits(fold.op), effects_in(self.body)
-        others = [op for op in self.effects if not (may_notice and isinstance(op, plan.NoticeOp))]
+        others = [op for op in self.effects if not isinstance(op, beside)]
         fold.op.require(others == self.writes and len(others) == len(fold.emits), "this method needs a map of its own")
 
     def apply(self, b: Builder, item: Site, serial: plan.FoldOp) -> None:

@@ -30,7 +30,7 @@ class FoldByOwner(FoldPass):
 
     def lower(self, fold: Fold, opening: Steps, closing: Steps) -> None:
         method = fold.facts.method
-        feed = Feed(opening.plan, fold, may_notice=method == "sift-copies")
+        feed = Feed(opening.plan, fold, (plan.NoticeOp,) if method == "sift-copies" else ())
         owners = 1 if method == "serial" else max(1, min(feed.workers, most_items(fold.size)))
         owned = greatest(1, -(-fold.size // owners))
         with opening.plan.before(feed.op) as steps:
@@ -65,7 +65,7 @@ def _into_copies(feed: Feed, steps: Steps, closing: Steps, owners: int, owned: i
             copies.store(b, [b.constant(0, value_type(dtype)) for dtype in fold.dtypes], cell)
         with b.loop(first, end, independent=True) as site:
             copies.store(b, fold.start(b, site), b.add(base, site))
-        feed.fold_range(b, 0, feed.end(b), (first, owned), copies.window(b, base, fold.size))
+        feed.fold_range(b, 0, feed.end(b), (first, owned) if owners > 1 else None, copies.window(b, base, fold.size))
     with each_owner(closing, "settle") as (b, base, sites), b.loop(*sites, independent=True) as site:
         fold.cells.store(b, copies.load(b, b.add(base, site)), site)
 

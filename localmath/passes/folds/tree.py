@@ -6,15 +6,17 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from xdsl.dialects import memref
 from xdsl.dialects.builtin import i32
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from localmath.dialects.plan import GROUP, INDEX, ExchangeOp
 from localmath.dialects.plan import TREE_BLOCK as BLOCK
+from localmath.passes.analysis.sites import is_whole
 from localmath.passes.emit.builder import Builder, Index, erase
 from localmath.passes.emit.folds import Fold
-from localmath.passes.emit.items import NONE
 from localmath.passes.emit.memory import I32, Elements, Site
+from localmath.passes.emit.slices import Slice
 from localmath.passes.emit.steps import Steps, share
 from localmath.passes.folds.family import Feed, FoldPass
 from localmath.sizes import (
@@ -31,15 +33,15 @@ class FoldByTree(FoldPass):
     name = "fold-by-tree"
 
     def lower(self, fold: Fold, opening: Steps, closing: Steps) -> None:
-        feed = Feed(opening.plan, fold)
+        feed = Feed(opening.plan, fold, beside=() if opening.options.on_gpu else (memref.StoreOp,))
         with opening.plan.before(feed.op) as steps:
             root = _Tree(feed, steps).root()
         erase(feed.op)
         fold.sow(closing)
         with closing.serial("root") as b:
-            present, *values = root.load(b, 0)
-            with b.when(b.compare("ne", present, 0)):
-                fold.into(b, Site(fold.writes.shape, fold.facts.root), values)
+            node = root.load(b, 0)
+            with b.when(None if fold.facts.kinds else b.compare("ne", node[0], 0)):
+                fold.into(b, Site(fold.writes.shape, fold.facts.root), node[-len(fold.dtypes) :])
 
 
 def _blocks(entries: int) -> int:
@@ -47,10 +49,11 @@ def _blocks(entries: int) -> int:
 
 
 class _Tree:
-    """A node is a flag that says whether it is present, and then the scalars of its value."""
+    """A node is the scalars of its value. Unless the fold has an identity, a flag first says whether it is present."""
 
     def __init__(self, feed: Feed, steps: Steps) -> None:
         self.feed, self.fold, self.steps = feed, feed.fold, steps
+        self.flags = [] if self.fold.facts.kinds else [I32]
 
     def root(self) -> Elements:
         blocks = _blocks(self.feed.size)
@@ -62,15 +65,24 @@ class _Tree:
         return nodes
 
     def _allocate(self, entries: int) -> Elements:
-        return Elements(tuple(self.steps.array("nodes", dtype, entries) for dtype in (I32, *self.fold.dtypes)))
+        return Elements(tuple(self.steps.array("nodes", dtype, entries) for dtype in (*self.flags, *self.fold.dtypes)))
 
     def _level(self, entries: int) -> Elements:
         """Whole blocks of absent nodes."""
         nodes = self._allocate(1 if same(entries, 1) else _blocks(entries) * BLOCK)
-        self.steps.fill("clear", Elements(nodes.arrays[:1]), lambda b: [0])
+        self.steps.fill("clear", self._marks(nodes), self._absence)
         return nodes
 
+    def _marks(self, nodes: Elements) -> Elements:
+        """What holds a node's `_absence`."""
+        return Elements(nodes.arrays[:1]) if self.flags else nodes
+
+    def _absence(self, b: Builder) -> Sequence[Index]:
+        return [0] if self.flags else self.fold.identity(b)
+
     def _join(self, b: Builder, left: Sequence[SSAValue], right: Sequence[SSAValue]) -> list[SSAValue]:
+        if not self.flags:
+            return self.fold.combine(b, left, right)
         has_left, has_right = b.compare("ne", left[0], 0), b.compare("ne", right[0], 0)
         values = zip(left[1:], right[1:], self.fold.combine(b, left[1:], right[1:]), strict=True)
         joined = [b.select(has_right, b.select(has_left, both, y), x) for x, y, both in values]
@@ -78,17 +90,21 @@ class _Tree:
 
     def _absent(self, b: Builder) -> list[SSAValue]:
         """A node in locals."""
+        if not self.flags:
+            return b.variables(self.fold.identity(b))
         return [b.local(type_, 0) for type_ in (i32, *self.fold.cells.types)]
 
     def _absorb(self, b: Builder, node: Sequence[SSAValue], right: Sequence[SSAValue]) -> None:
         b.assign(node, self._join(b, b.held(node), right))
 
     def _leaf(self, b: Builder, item: Site, node: Sequence[SSAValue]) -> None:
-        """An item folds its own emits into one node."""
+        """An item folds its own emits into one node, and makes its stores."""
+
+        def absorb(_: Operation, values: list[SSAValue]) -> None:
+            self._absorb(b, node, [*(b.constant(1, i32) for _ in self.flags), *values])
+
         feed = self.feed
-        feed.visit(
-            b, item, feed.writes, lambda _, __, values: self._absorb(b, node, [b.constant(1, i32), *values]), NONE
-        )
+        Slice(feed.body, feed.effects, {op: op.values for op in feed.writes}).copy(b, item.coordinates(b), absorb)
 
     def _halve(self, b: Builder, nodes: Elements, first: Index) -> None:
         """Leaves in the first node of a block the result of them all."""
@@ -103,8 +119,11 @@ class _Tree:
             row = b.mul(worker, BLOCK)
             with b.loop(*share(b, worker, workers, b.div(b.add(feed.end(b), BLOCK - 1), BLOCK))) as block:
                 begin = b.mul(block, BLOCK)
-                with b.loop(row, b.add(row, BLOCK), independent=True) as position:
-                    rows.arrays[0].store(b, 0, position)
+                is_short = (
+                    b.compare("sgt", b.add(begin, BLOCK), feed.end(b)) if is_whole(feed.box, feed.shape) else None
+                )
+                with b.when(is_short), b.loop(row, b.add(row, BLOCK), independent=True) as position:
+                    self._marks(rows).store(b, self._absence(b), position)
                 shift = b.sub(row, begin)
                 with feed.sweep(b, begin, b.min(b.add(begin, BLOCK), feed.end(b))) as item:
                     self._leaf(b, item, node := self._absent(b))

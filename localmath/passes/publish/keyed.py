@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from localmath.dialects import plan
-from localmath.passes.emit.memory import Site
+from localmath.passes.emit.memory import Access, Site
+from localmath.passes.emit.slices import Slice
 from localmath.passes.publish.rules import rule_of
 from localmath.passes.publish.stage import Effects, Port, Stage
 from localmath.passes.publish.winners import Numbered
@@ -13,7 +14,7 @@ def fold(stage: Stage, port: Port) -> None:
     facts, recalls = port.facts, port.facts.strategy == "winners"
     rule, method = (Numbered(port), "private") if recalls else (rule_of(port), facts.strategy)
     own: Effects = []
-    if method == "atomic":
+    if method == "atomic" or (method == "tree" and _can_ride(stage, port)):
         opening, effects, closing = stage.prefill, stage.writes, stage.finish
     elif method == "logged" or (method == "private" and not facts.batches):
         opening, effects, closing = stage.prepare, stage.riders, stage.finish
@@ -43,3 +44,16 @@ def fold(stage: Stage, port: Port) -> None:
             rule.settle(b, cells.load(b, site), port.into, Site(port.into.shape, (site,)))
     elif cells is not port.into:
         closing.copy("commit", cells, port.into)
+
+
+def _can_ride(stage: Stage, tree: Port) -> bool:
+    """Whether a tree can share the last evaluation: that only stores, and no item's leaf reads another's store."""
+    others = [port for port in stage.ports if port is not tree]
+    if stage.plan.options.on_gpu or any(port.facts.strategy != "direct" or port.facts.prefills for port in others):
+        return False
+    owners = {memory.owner: port for port in others for memory in port.into.memories}
+    loads = (access for op in Slice(stage.body, tree.emits).ops if (access := Access.of(op)))
+    return all(
+        access.memory not in owners or access.site == (*owners[access.memory].op.site,) == (*stage.body.args,)
+        for access in loads
+    )

@@ -5,6 +5,7 @@ from functools import partial
 from localmath.dialects import law
 from localmath.dialects.law import Options, decide, pin_of
 from localmath.passes.analysis import topology, writes
+from localmath.passes.analysis.companions import companions
 from localmath.passes.analysis.sites import items_of, volume
 from localmath.passes.analysis.slices import Slice
 from localmath.passes.analysis.usage import checks, may_be_endless, usage
@@ -111,7 +112,8 @@ def _collect(port: law.CollectOp, options: Options) -> tuple[str, str]:
 
 def _cpu_fold(port: law.Port, options: Options, workers: int, with_copies: bool = True) -> tuple[str, str]:
     def can(name: str) -> bool:
-        return allows(port, options, name) and (name not in WITH_COPIES or (with_copies and may_have_room(name)))
+        is_allowed = all(allows(each, options, name) for each in companions(port))
+        return is_allowed and (name not in WITH_COPIES or (with_copies and may_have_room(name)))
 
     def may_have_room(name: str) -> bool:
         room = room_for_copies(port, name, workers)
@@ -129,6 +131,8 @@ def _cpu_fold(port: law.Port, options: Options, workers: int, with_copies: bool 
     if batches and can("winners") and _pays_for_numbers(port):
         return "winners", "copies hold a write's leading keys and its number, and the winners are evaluated again"
     if workers == 1 and batches and not keys.is_topological:
+        if _takes_checks(port) and can("sift-copies"):
+            return "sift-copies", "one thread checks and evaluates the items in vectors, and applies them to a copy"
         return "sift", "one thread evaluates the items in vectors, and then applies their writes in order"
     if workers == 1:
         return "private" if port.law == "resolve" else "serial", "there is too little work for a second thread"
@@ -141,7 +145,7 @@ def _cpu_fold(port: law.Port, options: Options, workers: int, with_copies: bool 
     if can("buckets") and keys.relations:
         return "buckets", "the topology is scattered: writes go to places counted once, and are folded in the cache"
     sifts, neighbours = batches and workers <= _MOST_SIFTERS, _writes_are_neighbours(port)
-    if sifts and neighbours and can("sift-copies"):
+    if sifts and (neighbours or _takes_checks(port)) and can("sift-copies"):
         return "sift-copies", "a few threads sift many items into copies with margins, where an item's writes all fit"
     if sifts and (neighbours or len(port.publishes) == 1):
         return "sift", "each of a few threads evaluates the items in vectors, and applies the writes that it owns"
@@ -171,7 +175,14 @@ def _has_open_loop(part: Slice) -> bool:
 def _writes_in_open_loop(port: law.Port) -> bool:
     """Whether the data decide how long it takes to find the port's writes."""
     part = Slice(law.stage_of(port)).add_writes(port)
-    return _has_open_loop(part) or (has_loose_bound(port) and not key_slice(port).usage.is_topological)
+    may_break = any(isinstance(op, law.LoopOp) and op.next.proceed for op in part.ops)
+    is_searched = may_break or not key_slice(port).usage.is_topological
+    return _has_open_loop(part) or (is_searched and (has_loose_bound(port) or _is_beside_loose_fold(port)))
+
+
+def _is_beside_loose_fold(port: law.Port) -> bool:
+    """It then shares that fold's evaluation."""
+    return any(isinstance(other, law.ReduceOp) and has_loose_bound(other) for other in law.ports_of(law.stage_of(port)))
 
 
 def _pays_for_logs(port: law.Port, workers: int) -> bool:
@@ -192,6 +203,12 @@ def _writes_are_neighbours(port: law.Port) -> bool:
     sites = [publish.site.owner for publish in port.publishes if publish.site]
     bases = {writes.without_constant(site.coordinates[0], 0)[0] for site in sites if isinstance(site, law.AtOp)}
     return len(bases) == 1 and 1 < writes.most_writes(port) <= len(sites)
+
+
+def _takes_checks(port: law.Port) -> bool:
+    """Whether folding into a copy would spare the stage a pass of checks."""
+    stage = law.stage_of(port)
+    return len(companions(port)) == len(law.ports_of(stage)) and _has_checks_of_data(stage)
 
 
 def _has_checks_of_data(stage: law.StageOp) -> bool:

@@ -14,6 +14,7 @@ from localmath.dialects import law, plan
 from localmath.dialects.law import Options, schedule_of
 from localmath.dialects.law.schedules import PortSchedule
 from localmath.passes.analysis import regions, writes
+from localmath.passes.analysis.companions import companions
 from localmath.passes.analysis.sites import items_of, site_of
 from localmath.passes.analysis.slices import Slice
 from localmath.passes.analysis.usage import checks, components_read, usage
@@ -79,9 +80,9 @@ def room_for_copies(port: law.Port, name: str, workers: int) -> Extent:
     items, cells = items_of(law.stage_of(port)), port.store.size
     if name == "logged":  # its one copy spares an evaluation
         return items * cost_of_writes(port) - 2 * cells * port.store.dtype.itemsize
-    if name == "sift-copies":  # they only spare each item a test
+    if name == "sift-copies":  # they spare only tests
         margin = sum(plan.Writes(port.store.shape, stamp=writes.stamp(writes.in_order(port))).reach)
-        return items - 4 * (cells + 2 * workers * margin)
+        return items * len(port.publishes) - 4 * (cells + 2 * workers * margin)
     return items * min(most_items(writes.most_writes(port)), TYPICAL_ROUNDS) - cells * workers
 
 
@@ -92,6 +93,17 @@ def versions(stage: law.StageOp) -> list[Version]:
     return [first, first | second] if second else [first]
 
 
+def folded_together(version: Version) -> list[list[law.Port]]:
+    """Each port once. Companions with the same strategy are one fold, with the first one's schedule."""
+
+    def group(port: law.Port) -> tuple[law.Port, ...]:
+        name = version[port].strategy
+        others = companions(port) if name not in ("direct", "shadow") else [port]
+        return tuple(other for other in others if version[other].strategy == name)
+
+    return [*map(list, dict.fromkeys(map(group, version)))]
+
+
 def snapshots(stage: law.StageOp) -> list[law.Store]:
     """What the stage's strategies would change while they still read it."""
     return list(dict.fromkeys(store for version in versions(stage) for store in _snapshots(stage, version)))
@@ -99,7 +111,7 @@ def snapshots(stage: law.StageOp) -> list[law.Store]:
 
 def _snapshots(stage: law.StageOp, version: Version) -> list[law.Store]:
     phases = {port: STRATEGIES[schedule.strategy].phase for port, schedule in version.items()}
-    passes = [[port] for port, phase in phases.items() if phase is Phase.OWN_PASS]
+    passes = [ports for ports in folded_together(version) if phases[ports[0]] is Phase.OWN_PASS]
     passes.append([port for port, phase in phases.items() if phase is Phase.LAST_PASS])
     changed: list[law.Port] = []
     needed: dict[law.Store, None] = {}
@@ -180,6 +192,10 @@ def _has_flat_checks(port: law.Port) -> bool:
     return Slice(stage).add_checks(checks(stage)).is_flat
 
 
+def _is_only_fold(port: law.Port) -> bool:
+    return all(len(folded_together(version)) == 1 for version in versions(law.stage_of(port)))
+
+
 def _is_unread(port: law.Port) -> bool:
     stage = law.stage_of(port)
     return port.store not in usage(stage).reads or port.store in snapshots(stage)
@@ -216,6 +232,7 @@ GROUPS_ONLY = Need("the records have groups and no keys", lambda port: _is_group
 REPLACES = Need("it keeps no records", lambda port: not writes.keeps_records(port))
 ONE_WRITE = Need("the body has one write", lambda port: len(port.publishes) == 1)
 ONLY_PORT = Need("the stage has no other port", lambda port: len(law.ports_of(law.stage_of(port))) == 1)
+ONLY_FOLD = Need("the stage has no other port, or they fold as one", _is_only_fold)
 FLAT_CHECKS = Need("the checks need no loop or local array", _has_flat_checks)
 IN_BATCHES = Need(
     "`private` also has `batches`", lambda port: schedule_of(port).batches or schedule_of(port).strategy != "private"
@@ -290,7 +307,7 @@ STRATEGIES = {
 
 REFINEMENTS = {
     "batches": Refinement(("private", "winners"), _CPU, (BATCHABLE,)),
-    "checks": Refinement(("private", "winners", "sift-copies"), _CPU, (IN_BATCHES, ONLY_PORT, FLAT_CHECKS)),
+    "checks": Refinement(("private", "winners", "sift-copies"), _CPU, (IN_BATCHES, ONLY_FOLD, FLAT_CHECKS)),
     "streams": Refinement(("direct", "compress"), _CPU, (FILLS_LINES, UNREAD)),
     "alternates": Refinement(("direct",), _BOTH, (INNERMOST, EVERY_ITEM)),
 }

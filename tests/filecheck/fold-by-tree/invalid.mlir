@@ -12,7 +12,8 @@ builtin.module attributes {plan.options = #law.options<threads = 2>} {
       %k = memref.load %key[%i] : memref<4096xi64>
       %bin = arith.index_cast %k : i64 to index
       plan.emit %sum[%bin] = %one : f32
-      memref.store %k, %key[%i] : memref<4096xi64>
+      %true = arith.constant true
+      plan.notice %true
     }
     plan.commit %sum
   }

@@ -3,7 +3,7 @@
 
 // With few threads it is cheaper for each to look at every item than to send writes around.
 // CHECK-LABEL: law.stage "deposit"
-// CPU: strategy = "sift", reason = "each of a few threads evaluates the items in vectors
+// CPU: strategy = "sift-copies", reason = "a few threads sift many items into copies{{.*}} checks = true
 // GPU: strategy = "sorted"
 builtin.module attributes {law.version = 1} {
   %few = law.space "few" [3]

@@ -223,3 +223,32 @@ def test_neighbouring_writes_at_flat_keys_into_a_grid():
     prepared = lm.prepare(deposit, {grid: lm.allocate(0), key: lm.allocate(keys)}, **options)
     prepared.run()
     assert_array_equal(prepared.numpy(grid).ravel(), 2 * np.bincount(keys, minlength=63) + np.bincount(keys + 11))
+
+
+@pytest.mark.parametrize("strategy", [None, "serial", "route-writes"])
+def test_writes_at_the_same_sites_fold_as_one(strategy):
+    points, bins = lm.Space(3000), lm.Space(7)
+    x, count, total = lm.Field(points, np.float32), lm.Field(bins, np.int64), lm.Field(bins, (np.float32, 2))
+    top = lm.Field(lm.Space(1), np.float32)
+
+    @lm.law(points)
+    def histogram(p):
+        k = min(int(x[p] * 9), 6)
+        total[k] += np.array([x[p], np.float32(count[6 - k])])  # it reads what the other port changes
+        count[k] += 1
+
+    @lm.law(points)
+    def highest(p):
+        top[0] = lm.reduce(x[p], op=max, seed=-1)
+
+    values = np.random.default_rng(0).random(3000, np.float32)
+    bindings = {x: values, count: np.arange(7), total: lm.allocate(0), top: lm.allocate()}
+    pins = strategy and {"histogram": {"strategy": strategy}}
+    prepared = lm.prepare(lm.sequence(histogram, highest), bindings, threads=2, tuning={"grain": 1}, schedule=pins)
+    prepared.run()
+    keys, expected = np.minimum((values * 9).astype(int), 6), np.zeros((7, 2), np.float32)
+    np.add.at(expected, keys, np.stack([values, np.float32(6 - keys)], 1))
+    assert_array_equal(prepared.numpy(total), expected)
+    assert_array_equal(bindings[count], np.arange(7) + np.bincount(keys))
+    assert prepared.numpy(top)[0] == values.max()
+    assert lm.compilation_report(prepared)["schedule"][0]["kernels"].count("fold") == 1
