@@ -41,6 +41,7 @@ def environment(tmp_path_factory):
     """A cache of the run's own, IR verified after every pass, and this Python's commands first on the path."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LOCALMATH_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("LOCALMATH_CPU_CACHES_KB", "32768,512")  # so that schedules do not depend on the machine
         patch.setenv("LOCALMATH_VERIFY", "1")
         patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
         patch.setenv("MPLBACKEND", "Agg")

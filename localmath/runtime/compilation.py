@@ -14,6 +14,7 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
+from localmath.dialects.levels import is_scheduled
 from localmath.dialects.manifest import Manifest
 from localmath.dialects.text import to_text
 from localmath.dialects.verification import verify_all
@@ -47,12 +48,18 @@ class Compilation:
         """What the passes start from. Of a law that came lowered, `module` has only the declarations."""
         return self.law.module if self.law.is_lowered else self.module
 
+    @cached_property
+    def _fitted(self) -> dict[str, int]:
+        """The tuning, with the machine's caches unless it or a schedule has others."""
+        is_settled = "cache" in self.tuning or is_scheduled(self.source)
+        return self.tuning if is_settled else self.engine.caches(self.threads) | self.tuning
+
     @in_default_float_mode
     def lowered(self, observe: Observer | None = None) -> tuple[ModuleOp, list[dict[str, Any]]]:
         """A copy of the module at the loop level, and the time of each pass."""
         assert self.engine.target is not None
         module = self.source.clone()
-        times = lower(module, self.engine.target, self.threads, self.fastmath, self.tuning, observe)
+        times = lower(module, self.engine.target, self.threads, self.fastmath, self._fitted, observe)
         if self.law.is_lowered:
             from localmath.passes.verify.manifest import verify_manifest
 
@@ -82,7 +89,7 @@ class Compilation:
 
     @property
     def _options(self) -> str:
-        return json.dumps([self.engine.name, self.threads, self.fastmath, self.tuning], sort_keys=True)
+        return json.dumps([self.engine.name, self.threads, self.fastmath, self._fitted], sort_keys=True)
 
     @cached_property
     def _shipped(self) -> tuple[Path, Callable[[Manifest], Manifest]] | None:

@@ -104,6 +104,13 @@ class Backend:
         """The `threads` of the pipeline."""
         return 1
 
+    def caches(self, threads: int) -> dict[str, int]:
+        """The options of law-schedule that come from this machine."""
+        return {}
+
+    def spread(self, array: Array, rank: int, threads: int) -> None:
+        """Before the host writes to new storage, on a space of `rank` axes that so many threads will share."""
+
     def check(self, array: Array) -> bool:
         """Whether the code can use a borrowed array in place. The place to order work behind `array.stream`."""
         return array.device == self.device

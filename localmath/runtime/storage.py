@@ -93,7 +93,10 @@ class Storage:
         for part, (dtype, shape) in _owned_parts(sized, binding).items():
             buffer = wanted.get((name, part)) if used else None
             layout = (buffer.strides, buffer.offset) if buffer else ()
-            held.arrays[part] = place(self.engine, dtype, shape, *layout)
+            array = held.arrays[part] = place(self.engine, dtype, shape, *layout)
+            if buffer and part in binding.initial:
+                rank = len(sized.space.extents) if isinstance(sized, Field) else 1
+                self.engine.spread(array.head(len(binding.initial[part])), rank, self.manifest.threads)
         self.write(held, binding.initial)
         return held
 

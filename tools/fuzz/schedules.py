@@ -25,6 +25,7 @@ VALUES = {
         "grain": [1, 50, 10**9, 0],
         "chunk": [1, 5, 100, 2**40, 0],
         "cache": [1, 500, 2**40, -1],
+        "core_cache": [1, 300, 2**40, -1],
         "tile": [3, -1],
     },
     "layout": {"kind": ['"planes"', '"planes"', '"contiguous"', '"borrowed"', '"tiled"']},

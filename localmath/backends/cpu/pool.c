@@ -1,8 +1,9 @@
 /* The threads of the cpu backend: one pool for the process, which is never unloaded.
 
-   A caller hires free workers in order, offers each one part, and runs part 0. Then it takes back and runs every part
-   that is still on offer, so it waits only for parts that have begun. Parts never wait for each other, and no result
-   depends on the thread that runs one. */
+   A caller hires the first free workers, 64 at a time, so each of its kernels gets the same team. It offers runs of
+   parts to a few of them, who do the same, and runs part 0. Then each takes back and runs whatever is still on offer,
+   so it waits only for parts that have begun. Parts never wait for each other, and no result depends on the thread
+   that runs one. */
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <sched.h>
@@ -16,7 +17,9 @@
 
 enum {
   MOST_WORKERS = 1023,
+  FAN_OUT = 8,           /* the workers that one thread offers parts to, wakes and waits for */
   STACK_BYTES = 4 << 20, /* a kernel with a large frame brings its own stack */
+  PAGE_BYTES = 4096,
   LINE_BYTES = 128,      /* processors fetch lines in pairs */
   SPIN_NS = 400000,      /* a wait longer than this is worth the price of a sleep */
   KEEP_CPU_NS = 20000,   /* after this, a spinning worker lets any other thread have its CPU */
@@ -32,10 +35,19 @@ struct bell {
   pthread_cond_t condition;
 };
 
-/* The parts for which there was no worker. Whoever is free takes the next. */
-struct backlog {
-  atomic_int next;
-  int end;
+struct team {
+  atomic_int backlog; /* the next of the parts for which there was no worker; whoever is free takes it */
+  int parts;
+  short members[MOST_WORKERS + 1]; /* the number of each part's worker */
+};
+
+/* Whoever has it runs `part`, and sees to the others before `end`. */
+struct task {
+  part_function *function;
+  const void *context;
+  struct team *team;
+  int part, end;
+  char has_backlog, is_crowded;
 };
 
 enum state { IDLE, OFFERED, RUNNING };
@@ -43,17 +55,10 @@ enum state { IDLE, OFFERED, RUNNING };
 static struct worker {
   /* The offer: the one line that travels between a caller and a worker that is awake. */
   _Alignas(LINE_BYTES) atomic_int state;
-  int part;
-  part_function *function;
-  const void *context;
-  struct backlog *backlog;
+  struct task task;
 
   _Alignas(LINE_BYTES) struct bell offered, finished;
   atomic_int barred_cpu; /* one more than the CPU that `bar_from_this_cpu` took away, or 0 */
-
-  /* For the caller that has hired it. */
-  _Alignas(LINE_BYTES) atomic_int hired;
-  struct worker *next;
   pthread_t thread;
 } workers[MOST_WORKERS];
 
@@ -63,11 +68,15 @@ static struct {
   long long retry_at;
 } pool;
 
+static _Alignas(LINE_BYTES) atomic_ullong hired_workers[(MOST_WORKERS + 63) / 64]; /* a bit for each */
+
 static long long now(void) {
   struct timespec time;
   clock_gettime(CLOCK_MONOTONIC, &time);
   return time.tv_sec * 1000000000ll + time.tv_nsec;
 }
+
+static int least(int a, int b) { return a < b ? a : b; }
 
 static void relax(void) {
 #if defined(__x86_64__)
@@ -166,8 +175,34 @@ static int take_offer(struct worker *worker, enum state becomes) {
   return atomic_compare_exchange_strong(&worker->state, &expected, becomes);
 }
 
-static void run_backlog(part_function *function, const void *context, struct backlog *backlog) {
-  for (int part; (part = backlog->next++) < backlog->end;) function(context, part);
+static void perform(const struct task task) {
+  struct worker *helpers[FAN_OUT];
+  int count = 0;
+  const int step = (task.end - task.part - 1 + FAN_OUT - 1) / FAN_OUT;
+  for (int part = task.part + 1; part < task.end; part += step) {
+    struct worker *const helper = helpers[count++] = &workers[task.team->members[part]];
+    helper->task = task;
+    helper->task.part = part;
+    helper->task.end = least(part + step, task.end);
+    atomic_store_explicit(&helper->state, OFFERED, memory_order_release);
+  }
+  if (count) atomic_thread_fence(memory_order_seq_cst); /* one for all the offers, so that their lines travel at once */
+  for (int k = 0; k < count; ++k) {
+    if (!helpers[k]->offered.asleep) continue;
+    bar_from_this_cpu(helpers[k]);
+    ring(&helpers[k]->offered);
+  }
+
+  task.function(task.context, task.part);
+  if (task.has_backlog)
+    for (int part; (part = task.team->backlog++) < task.team->parts;) task.function(task.context, part);
+  for (int k = 0; k < count; ++k)
+    if (helpers[k]->state == OFFERED && take_offer(helpers[k], IDLE)) perform(helpers[k]->task);
+
+  /* With more threads than CPUs, the one that is awaited may need this CPU. */
+  const long long patience = task.is_crowded ? KEEP_CPU_NS : SPIN_NS;
+  for (int k = 0; k < count; ++k)
+    while (!spin_until(helpers[k], IDLE, patience, 0)) sleep_unless(helpers[k], IDLE, &helpers[k]->finished);
 }
 
 static void *serve(void *argument) {
@@ -178,8 +213,7 @@ static void *serve(void *argument) {
     if (!spin_until(self, OFFERED, SPIN_NS, 1)) {
       sleep_unless(self, OFFERED, &self->offered);
     } else if (take_offer(self, RUNNING)) {
-      self->function(self->context, self->part);
-      if (self->backlog) run_backlog(self->function, self->context, self->backlog);
+      perform(self->task);
       atomic_exchange(&self->state, IDLE); /* a locked instruction on x86, so it fences streamed stores too */
       if (self->finished.asleep) ring(&self->finished);
     }
@@ -224,56 +258,48 @@ static int grow_to(int number) {
   return number < pool.size;
 }
 
-/* A list of at most `wanted` workers. Callers that run at once add workers only as far as there are CPUs. */
-static int hire(int wanted, struct worker **list) {
+/* At most `wanted` workers, and their bits. Callers that run at once add workers only as far as there are CPUs. */
+static int hire(int wanted, short *members, unsigned long long *bits) {
   int hired = 0;
-  for (int number = 0; hired < wanted; ++number) {
-    if (number >= pool.size && !((number < wanted || number < pool.cpus - 1) && grow_to(number))) break;
-    struct worker *const worker = &workers[number];
-    if (atomic_exchange_explicit(&worker->hired, 1, memory_order_acquire)) continue;
-    *list = worker;
-    list = &worker->next;
-    ++hired;
+  for (int first = 0, end; hired < wanted; first = end) {
+    if (first >= pool.size && !((first < wanted || first < pool.cpus - 1) && grow_to(first))) break;
+    const int word = first / 64;
+    end = least(least(pool.size, first + wanted - hired), 64 * (word + 1));
+    const unsigned long long asked = ~0ull >> (64 - (end - first)) << first % 64;
+    unsigned long long won = asked & ~atomic_fetch_or_explicit(&hired_workers[word], asked, memory_order_acquire);
+    for (bits[word] |= won; won; won &= won - 1) members[hired++] = (short)(64 * word + __builtin_ctzll(won));
   }
-  *list = NULL;
   return hired;
 }
 
 /* Calls `function` once for each part, and returns when all have ended. */
 void lm_pool_run(part_function *function, const void *context, int parts) {
-  struct worker *team;
-  const int hired = hire(parts - 1, &team);
-  struct backlog backlog = {hired + 1, parts};
-  const int has_backlog = hired + 1 < parts;
+  enum { WORDS = sizeof hired_workers / sizeof *hired_workers };
+  unsigned long long bits[WORDS] = {0};
+  struct team team;
+  const int size = 1 + hire(parts - 1, team.members + 1, bits);
+  atomic_init(&team.backlog, size);
+  team.parts = parts;
+  perform((struct task){function, context, &team, 0, size, size < parts, size > pool.cpus});
+  for (int word = 0; word < WORDS; ++word)
+    if (bits[word]) atomic_fetch_and_explicit(&hired_workers[word], ~bits[word], memory_order_release);
+}
 
-  int part = 0;
-  for (struct worker *worker = team; worker; worker = worker->next) {
-    worker->part = ++part;
-    worker->function = function;
-    worker->context = context;
-    worker->backlog = has_backlog ? &backlog : NULL;
-    atomic_store_explicit(&worker->state, OFFERED, memory_order_release);
-  }
-  atomic_thread_fence(memory_order_seq_cst); /* one for all the offers, so that their lines travel at once */
-  for (struct worker *worker = team; worker; worker = worker->next) {
-    if (!worker->offered.asleep) continue;
-    bar_from_this_cpu(worker);
-    ring(&worker->offered);
-  }
+struct stretches {
+  char *const *starts;
+  long long count, bytes, parts;
+};
 
-  function(context, 0);
-  if (has_backlog) run_backlog(function, context, &backlog);
-  for (struct worker *worker = team; worker; worker = worker->next)
-    if (worker->state == OFFERED && take_offer(worker, IDLE)) function(context, worker->part);
+static void touch(const void *context, long long part) {
+  const struct stretches s = *(const struct stretches *)context;
+  for (long long k = 0; k < s.count; ++k)
+    for (long long at = s.bytes * part / s.parts; at < s.bytes * (part + 1) / s.parts; at += PAGE_BYTES)
+      *(volatile char *)(s.starts[k] + at) = 0;
+}
 
-  /* With more threads than CPUs, the one that is awaited may need this CPU. */
-  const long long patience = hired < pool.cpus ? SPIN_NS : KEEP_CPU_NS;
-  while (team) {
-    struct worker *const worker = team;
-    while (!spin_until(worker, IDLE, patience, 0)) sleep_unless(worker, IDLE, &worker->finished);
-    team = worker->next;
-    atomic_store_explicit(&worker->hired, 0, memory_order_release);
-  }
+/* Each part writes to its share of some stretches of zeros, since a page goes near the CPU that first writes to it. */
+void lm_pool_touch(char *const *starts, long long count, long long bytes, int parts) {
+  lm_pool_run(touch, &(struct stretches){starts, count, bytes, parts}, parts);
 }
 
 /* `usable` threads can run at once. New workers may run on `cpus`; with none, where the main thread may. */
@@ -283,6 +309,9 @@ void lm_pool_configure(int usable, const int *cpus, int count) {
 }
 
 /* A fork copies no thread but its own, which was in no call of the pool. */
-static void forget_workers(void) { pool.size = pool.growing = pool.retry_at = 0; }
+static void forget_workers(void) {
+  pool.size = pool.growing = pool.retry_at = 0;
+  memset(hired_workers, 0, sizeof hired_workers);
+}
 
 __attribute__((constructor)) static void watch_forks(void) { pthread_atfork(NULL, NULL, forget_workers); }

@@ -20,7 +20,7 @@ static void lm_scan_part(const void *context, i64 part) {
 
 /* Exclusive prefix sums of data[0..n), with the total stored at data[n]. */
 static void lm_scan(const lm_arguments *arguments, u64 *data, u64 *sums, i64 n, int threads) {
-  const lm_scanning s = {data, sums, n, n < 65536 ? 1 : threads};
+  const lm_scanning s = {data, sums, n, (int)lm_max(lm_min(n / 32768, threads), 1)};
   sums[0] = 0;
   if (s.parts > 1) lm_parallel(arguments, lm_sum_part, &s, s.parts);
   for (int part = 1; part < s.parts; ++part) sums[part] += sums[part - 1];

@@ -122,12 +122,13 @@ LM_INLINE int lm_bit_length(u64 x) { return x ? 64 - __builtin_clzll(x) : 0; }
   }                                                                                                                   \
                                                                                                                       \
   static void lm_split_##K(const lm_arguments *arguments, lm_pairs_##K from, lm_pairs_##K other, u64 *counts, i64 n,  \
-                           K mask, int across, int parts) {                                                           \
+                           K mask, int across, int threads) {                                                         \
     const i64 small = 32768;                                                                                          \
     if (n <= small) {                                                                                                 \
       lm_finish_##K(from, other, n, mask, across);                                                                    \
       return;                                                                                                         \
     }                                                                                                                 \
+    const int parts = (int)lm_min(threads, n / 8192);                                                                 \
     i64 starts[LM_SPLIT + 1], start = 0;                                                                              \
     u32 next_digit = 0;                                                                                               \
     lm_splitting_##K s = {from, other, counts, n, n, starts, mask, 0, &next_digit, across, parts, 0};                 \
@@ -147,7 +148,7 @@ LM_INLINE int lm_bit_length(u64 x) { return x ? 64 - __builtin_clzll(x) : 0; }
     }                                                                                                                 \
     starts[LM_SPLIT] = n;                                                                                             \
     lm_parallel(arguments, lm_distribute_##K, &s, parts);                                                             \
-    if (s.shift) s.large = lm_max(small, n / (4 * parts));                                                            \
+    if (s.shift) s.large = lm_max(small, n / lm_min(4 * parts, LM_SPLIT / 2)); /* never an even share */              \
     lm_parallel(arguments, lm_finish_digits_##K, &s, parts);                                                          \
     for (int digit = 0; digit < LM_SPLIT; ++digit) {                                                                  \
       const i64 begin = starts[digit], count = starts[digit + 1] - begin;                                             \

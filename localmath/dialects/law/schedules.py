@@ -17,6 +17,7 @@ from localmath.dialects.locations import error_at
 
 MOST_THREADS = 4096
 WIDEST_TILE = 2**20
+_MOST_CHUNKS = 32
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,11 @@ class Options:
     grain: int = 100_000
     """The least work, in scalar operations, that is worth a thread."""
     chunk: int = 32_768
-    """The writes that one thread of a keyed fold buffers at a time."""
+    """The writes that one thread of a keyed fold buffers at a time. More than 32 threads share 32 times this."""
     cache: int = 32 << 20
-    """The bytes of last-level cache; a core's own cache is taken to be a 64th of it."""
+    """The bytes of last-level cache that the threads have."""
+    core_cache: int = 0
+    """The bytes of a core's own cache; 0 stands for a 64th of `cache`."""
     tile: int = 0
     """Unless 0, it overrules the cost model: stencils are tiled wherever that is valid, this wide on each axis."""
 
@@ -42,13 +45,21 @@ class Options:
     def on_gpu(self) -> bool:
         return self.target == "cuda"
 
+    @property
+    def own_cache(self) -> int:
+        return self.core_cache or max(self.cache // 64, 1)
+
+    def buffered(self, workers: int) -> int:
+        """The writes that each of some threads buffers at a time."""
+        return max(1, min(self.chunk, _MOST_CHUNKS * self.chunk // workers))
+
     def workers(self, work: int) -> int:
         return max(1, min(self.threads, work // self.grain))
 
     def validate(self, module: ModuleOp) -> None:
         if self.target not in ("cpu", "cuda"):
             raise error_at(module, "option", "unknown target", expected="cpu or cuda", actual=self.target)
-        ranges = {"threads": (1, MOST_THREADS), "tile": (0, WIDEST_TILE)}
+        ranges = {"threads": (1, MOST_THREADS), "tile": (0, WIDEST_TILE), "core_cache": (0, 2**40)}
         for name, (lowest, highest) in (ranges | dict.fromkeys(("grain", "chunk", "cache"), (1, 2**40))).items():
             if not lowest <= (value := getattr(self, name)) <= highest:
                 expected = f"an integer in {lowest}..{highest}"

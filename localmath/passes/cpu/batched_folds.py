@@ -39,9 +39,8 @@ class BatchedFold:
     def __init__(self, whole: Plan, sweep: plan.SweepOp, rule: Fold) -> None:
         self.rule, self.cells, self.is_shared = rule, rule.cells, rule.op.first is not None
         emits = [op for op in sweep.body.walk() if isinstance(op, plan.EmitOp) and op.to is rule.op.handle]
-        self.excess = (
-            rule.facts.owned if self.is_shared else rule.size
-        ) * rule.cells.itemsize - whole.options.cache // 32
+        sites = rule.facts.owned if self.is_shared else rule.size
+        self.excess = sites * rule.cells.itemsize - 2 * whole.options.own_cache
         """The bytes of its cells that lie beyond a core's cache. If there are any, it prefetches them."""
         self.may_prefetch, self.may_fit = may_be_at_most(1, self.excess), may_be_at_most(self.excess, 0)
         room = _LONG_BATCH if self.may_prefetch else _SHORT_BATCH

@@ -52,7 +52,7 @@ class CpuPrefetch(PlanPass):
 
 
 def _is_large(options: law.Options, elements: Elements) -> bool:
-    return typical(elements.size) * elements.itemsize > options.cache // 32
+    return typical(elements.size) * elements.itemsize > 2 * options.own_cache
 
 
 def own_reads(sweep: plan.SweepOp) -> dict[Operation, Access]:

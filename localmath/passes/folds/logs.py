@@ -73,7 +73,7 @@ class _Rounds:
     """A part's row of `ends` has its first item that is not logged, its longest log, and where each log then ended."""
 
     def __init__(self, items: Items, folds: Sequence[Fold], steps: Steps) -> None:
-        self.items, self.folds, self.steps, self.room = items, folds, steps, steps.options.chunk
+        self.items, self.folds, self.steps, self.room = items, folds, steps, steps.options.buffered(items.workers)
         self.effects = effects_in(items.body)
         self.emits = [emit for fold in folds for emit in items.emits(fold.op)]
         for op in self.effects:

@@ -40,7 +40,7 @@ class FoldByPartition(FoldPass):
 def by_buckets(feed: Feed, steps: Steps) -> None:
     """Each bucket is folded in the cache. The places of the emits are counted once for a topology."""
     fold, capacity = feed.fold, feed.size * feed.fold.writes.most
-    wanted = greatest(8 * feed.workers, fold.size * fold.cells.itemsize * 1024 // steps.options.cache)
+    wanted = greatest(8 * feed.workers, fold.size * fold.cells.itemsize * 16 // steps.options.own_cache)
     buckets = Buckets(steps, fold.size, wanted, kept=True)
     inner = steps.array("inner", buckets.inner_dtype, capacity, kept=True)
 

@@ -24,7 +24,7 @@ Span = tuple[Index, Index]
 def group(stage: Stage, port: Port) -> None:
     collection, options = Collection(stage, port), stage.plan.options
     groups, columns = math.prod(port.facts.writes.shape), collection.columns
-    fitting = collection.capacity * columns.itemsize * 256 // options.cache
+    fitting = collection.capacity * columns.itemsize * 4 // options.own_cache
     wanted = groups if at_most(groups, min(MOST_BUCKETS, options.chunk)) else fitting
     buckets = Buckets(stage.prepare, groups, greatest(wanted, 8 * stage.workers))
     for b, emit in port.writes(stage.riders):

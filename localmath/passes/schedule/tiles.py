@@ -27,8 +27,8 @@ _ROW_COST = 128
 """Starting a row, in points."""
 _NEAR = 0.8
 """The cost of a point, if the rows that a stage takes in one turn stay in the first-level cache."""
-_NEAR_SHARE = 1400
-"""The last-level cache, over the part of the first that rows can count on."""
+_NEAR_BYTES = 24_000
+"""The part of the first-level cache that rows can count on."""
 _BYTE_COST = 10
 """Moving a byte to or from memory, in scalar operations of a vectorised loop."""
 WITH_PRODUCERS = "with its producers, whose temporaries stay in the cache"
@@ -184,8 +184,8 @@ def best_tiling(run: Run, rounds: int | None, options: Options) -> Tiling | None
     held = sum(store.dtype.itemsize * (1 + (store in doubled)) for store in run.held)
     loaded = sum(store.dtype.itemsize for store in {store for reads in run.reads for store in reads} - set(run.hidden))
     stored = sum(store.dtype.itemsize for store in run.writers if store not in run.hidden)
-    candidates = []
-    for budget, slowness in ((options.cache // 64, 1.0), (options.cache // (4 * options.threads), 1.2)):
+    candidates, near = [], min(_NEAR_BYTES, options.own_cache * 3 // 64)
+    for budget, slowness in ((options.own_cache, 1.0), (options.cache // (4 * options.threads), 1.2)):
         for depth in _depths(rounds):
             margins = run.margins(depth)
             for extents in _extents(run, depth, max(budget // held, _SMALLEST_TILE), options.threads):
@@ -194,7 +194,7 @@ def best_tiling(run: Run, rounds: int | None, options: Options) -> Tiling | None
                 computed = math.prod(1 + part for part in spread[:-1]) * (1 + 2 * spread[-1] + _ROW_COST / extents[-1])
                 traffic = _BYTE_COST * (loaded * math.prod(1 + 2 * part for part in spread) + stored)
                 turn_bytes = (run.lag + 1) * math.prod(extents[1:]) * held
-                pace = slowness * (_NEAR if extents[1:] and turn_bytes <= options.cache // _NEAR_SHARE else 1)
+                pace = slowness * (_NEAR if extents[1:] and turn_bytes <= near else 1)
                 candidates.append(Tiling(depth, extents, work * pace * computed + traffic / depth))
     best = min(candidates, key=lambda tiling: tiling.cost, default=None)
     return best if best and best.cost < 0.9 * max(work, _BYTE_COST * moved) else None

@@ -13,12 +13,15 @@ from localmath.backends.cpu import Arguments, Library, Poll, Toolchain
 from localmath.dialects.manifest import FAILURE, INTERRUPTED, OK, Manifest
 from localmath.runtime.cache import load_copy
 from localmath.runtime.cpu.affinity import default_threads
-from localmath.runtime.cpu.pool import thread_pool
+from localmath.runtime.cpu.caches import caches_for
+from localmath.runtime.cpu.pool import thread_pool, touch
 from localmath.runtime.cpu.shortcut import pattern, scalar_pattern, shortcut
 from localmath.runtime.engine import Engine, Outcome, Program, Values, failure_in
 from localmath.runtime.host_program import HostProgram
 from localmath.runtime.memory.arrays import Array
 from localmath.runtime.parameters import Rule
+
+_WORTH_SPREADING = 4 << 20
 
 
 class CpuEngine(Engine):
@@ -27,6 +30,13 @@ class CpuEngine(Engine):
 
     def threads(self, requested: int | None) -> int:
         return requested or default_threads()
+
+    def caches(self, threads: int) -> dict[str, int]:
+        return caches_for(threads)
+
+    def spread(self, array: Array, rank: int, threads: int) -> None:
+        if threads > 1 and array.size * array.dtype.itemsize >= _WORTH_SPREADING:
+            touch(*array.planes(rank), threads)
 
     def identity(self) -> str:
         return Toolchain().identity

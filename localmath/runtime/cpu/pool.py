@@ -1,6 +1,7 @@
 """The process's one pool of threads (backends/cpu/pool.c). The first law that needs it builds it, through the cache."""
 
 import ctypes
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -22,6 +23,13 @@ def thread_pool() -> ctypes.c_void_p:
     chosen = sorted(affinity.allowed_cpus()) if affinity.openmp_may_bind() else []
     _loaded[0].lm_pool_configure(affinity.usable_cpus(), (ctypes.c_int * len(chosen))(*chosen), len(chosen))
     return ctypes.cast(_loaded[0].lm_pool_run, ctypes.c_void_p)
+
+
+def touch(starts: Sequence[int], size: int, threads: int) -> None:
+    """Has each thread write first to its share of some stretches of zeros, each of `size` bytes."""
+    thread_pool()
+    pointers = (ctypes.c_void_p * len(starts))(*starts)
+    _loaded[0].lm_pool_touch(pointers, ctypes.c_longlong(len(starts)), ctypes.c_longlong(size), threads)
 
 
 def adopt(directory: Path) -> None:

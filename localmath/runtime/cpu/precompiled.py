@@ -57,6 +57,10 @@ class PrecompiledEngine(CpuEngine):
             return super().threads(requested)
         return max((count for count in shipped if count <= default_threads()), default=shipped[0])
 
+    def caches(self, threads: int) -> dict[str, int]:
+        """Shipped code has one key on every machine."""
+        return {}
+
     def entry(
         self, parts: Sequence[str], threads: int, build: Callable[[Path], None]
     ) -> tuple[Path, Callable[[Manifest], Manifest]] | None:

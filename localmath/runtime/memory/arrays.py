@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
+import mmap
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, NoReturn
@@ -13,6 +16,8 @@ from localmath.frontend.errors import refusal
 from localmath.runtime.memory.loans import Loan
 
 PAGE = 4096
+_LARGE = 4 << 20
+"""From here NumPy asks for huge pages, though for zeros only in its later versions."""
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
 
 
@@ -58,11 +63,13 @@ class Array:
 
     @staticmethod
     def zeros(size: int) -> Array:
-        """Host bytes at a multiple of 4,096."""
+        """Host bytes at a multiple of 4,096. Nobody has yet written to the pages of large ones."""
         if size >= 2**62:
             raise MemoryError(f"{size:,} bytes")
         memory = np.zeros(size + PAGE, np.uint8)
         start = -memory.ctypes.data % PAGE
+        if size >= _LARGE and sys.platform == "linux":
+            _renew_pages(memory.ctypes.data + start, size // mmap.PAGESIZE * mmap.PAGESIZE)
         return Array(memory.ctypes.data + start, memory.dtype, (size,), (1,), memory)
 
     @property
@@ -101,6 +108,16 @@ class Array:
         strides = [own if used else other for used, own, other in zip(matters, self.strides, plain, strict=True)]
         return replace(self, strides=tuple(strides))
 
+    def planes(self, rank: int) -> tuple[list[int], int]:
+        """Where each stretch of memory starts that has an entry for every item of `rank` axes, and its bytes."""
+        shape, strides = self.shape, self.strides
+        low, high = span_of(shape[:rank], strides[:rank], self.dtype.itemsize)
+        starts = [self.pointer + low]
+        for extent, stride in zip(shape[rank:], strides[rank:], strict=True):
+            if stride >= high - low:
+                starts = [start + k * stride for start in starts for k in range(extent)]
+        return starts, high - low
+
     def head(self, rows: int) -> Array:
         return replace(self, shape=(rows, *self.shape[1:]))
 
@@ -128,6 +145,16 @@ class HostView:
             "shape": array.shape,
             "strides": array.strides,
         }
+
+
+def _renew_pages(address: int, size: int) -> None:
+    """Zeros may lie in old pages, which this thread has cleared. New ones go near the CPU that first writes to them."""
+    skipped = -address % mmap.PAGESIZE
+    pages = ctypes.c_void_p(address + skipped), ctypes.c_size_t(size - mmap.PAGESIZE * bool(skipped))
+    advise = ctypes.CDLL(None).madvise
+    advise(*pages, mmap.MADV_DONTNEED)
+    if np._core.multiarray._get_madvise_hugepage() and hasattr(mmap, "MADV_HUGEPAGE"):  # type: ignore[attr-defined]
+        advise(*pages, mmap.MADV_HUGEPAGE)
 
 
 def contiguous_strides(shape: Sequence[int], itemsize: int) -> tuple[int, ...]:

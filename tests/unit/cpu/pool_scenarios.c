@@ -65,6 +65,22 @@ static void same_threads(void) {
   }
 }
 
+/* As many as a large machine has, which their leaders wake and wait for. */
+static atomic_int arrived;
+static void meet_all(const void *context, long long part) {
+  for (++arrived; arrived < 200;) usleep(1000);
+  ((pthread_t *)context)[part] = pthread_self();
+}
+
+static void large_team(void) {
+  for (int round = 0; round < 3; ++round, usleep(2000)) {
+    pthread_t threads[200];
+    arrived = 0;
+    lm_pool_run(meet_all, threads, 200);
+    for (int part = 1; part < 200; ++part) assert(pthread_equal(threads[part], workers[part - 1].thread));
+  }
+}
+
 static atomic_int stopped;
 static void stop(int number) {
   for (stopped = number;;) pause();
@@ -72,12 +88,12 @@ static void stop(int number) {
 
 static void stopped_worker(void) {
   met();
-  while (!workers[1].offered.asleep) usleep(1000);
+  while (!workers[0].offered.asleep) usleep(1000);
   usleep(50000);
   signal(SIGBUS, stop);
-  pthread_kill(workers[1].thread, SIGBUS);
+  pthread_kill(workers[0].thread, SIGBUS);
   while (!stopped) usleep(1000);
-  for (int round = 0; round < rounds; ++round) run_counted(4);
+  for (int round = 0; round < rounds; ++round) run_counted(round % 2 ? 4 : 100);
 }
 
 static void *run_for_ever(void *unused) {
@@ -99,6 +115,6 @@ int main(int count, char **words) {
   alarm(300);
   lm_pool_configure(4, NULL, 0);
 #define SCENARIO(name) if (!strcmp(words[1], #name)) return name(), 0;
-  SCENARIO(callers) SCENARIO(same_threads) SCENARIO(stopped_worker) SCENARIO(forks)
+  SCENARIO(callers) SCENARIO(same_threads) SCENARIO(large_team) SCENARIO(stopped_worker) SCENARIO(forks)
   return 2;
 }

@@ -22,7 +22,7 @@ def scenarios(tmp_path_factory):
     return program
 
 
-@pytest.mark.parametrize("name", ["callers", "same_threads", "stopped_worker", "forks"])
+@pytest.mark.parametrize("name", ["callers", "same_threads", "large_team", "stopped_worker", "forks"])
 def test_scenario(scenarios, name):
     subprocess.run([scenarios, name], check=True)
 
