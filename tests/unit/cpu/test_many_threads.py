@@ -53,7 +53,7 @@ def test_each_page_of_initial_values_is_touched_before_they_are_copied(monkeypat
     monkeypatch.setattr(np, "copyto", counted_copy)
     was_huge = np._core.multiarray._set_madvise_hugepage(False)
     try:
-        prepared = lm.prepare(double, {u: lm.allocate(values)}, threads=3, schedule={u: {"layout": layout}})
+        prepared = lm.prepare(double, {u: lm.allocate(values)}, threads=3, schedule={"u": {"layout": layout}})
     finally:
         np._core.multiarray._set_madvise_hugepage(was_huge)
     prepared.run()
