@@ -76,7 +76,8 @@ class _Printing(Program):
         if not count:
             return Finished(outcome)
         self._backend.upload(self._arrays["count"], np.zeros(1, np.int64))
-        return _Printed(outcome, "".join(_lines(*(self._backend.download(self._arrays[k]) for k in (0, 1)), count)))
+        words, reals = (self._backend.download(self._arrays[member]) for member in (0, 1))
+        return _Printed(outcome, "".join(_lines(words, reals, count)))
 
 
 def _lines(words: np.ndarray, reals: np.ndarray, count: int) -> Iterator[str]:

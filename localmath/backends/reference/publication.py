@@ -300,7 +300,8 @@ def publication_of(port: law.Port, snapshot: Snapshot, compile_block: Compile) -
     if isinstance(port, law.ReduceOp) and port.order == "tree":
         return TreeReduce(port, snapshot, compile_block)
     kinds: dict[str, Any] = {kind.__name__.lower(): kind for kind in (Unique, Reduce, Resolve, Collect, Keyed, State)}
-    return (Printed if port.prints else kinds[port.law])(port, snapshot, compile_block)
+    kind: Any = Printed if port.prints else kinds[port.law]
+    return kind(port, snapshot, compile_block)
 
 
 def settle(publications: Sequence[Publication]) -> None:

@@ -245,7 +245,7 @@ class Expressions(Calls):
     def operator(self, node: Any, op: ast.AST, frame: Frame, *operands: Any) -> Any:
         frame.at(node)
         if isinstance(op, ast.Mod) and isinstance(operands[0], str):
-            return printing.formatted(*operands, method="%")
+            return printing.formatted(operands[0], operands[1], "%")
         if isinstance(op, ast.Add) and all(isinstance(operand, str | printing.Text) for operand in operands):
             return printing.joined(operands)
         if isinstance(op, ast.Mult) and {*map(type, operands)} == {str, int}:

@@ -108,7 +108,8 @@ def _described(value: Any, numbers: list[Any]) -> tuple[list[Any], Any]:
         parts = [_described(part, numbers) for part in (tuple(value) if hasattr(value, "_fields") else entries(value))]
         inner, samples = [part for part, _ in parts], [sample for _, sample in parts]
         if hasattr(value, "_fields"):
-            return ["record", inner, type(value).__name__, value._fields], tuple.__new__(type(value), samples)
+            record: Any = type(value)
+            return ["record", inner, record.__name__, record._fields], tuple.__new__(record, samples)
         return (["list", inner], samples) if isinstance(value, list) else (["tuple", inner], tuple(samples))
     if value is None or type(value) in (str, int, float, bool):
         return ["constant", value], value

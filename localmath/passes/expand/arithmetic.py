@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects import arith
+from xdsl.dialects import arith, math, scf
 from xdsl.dialects.builtin import IntegerType, ModuleOp, i1, i8, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
@@ -40,7 +40,7 @@ class ExpandArith(ModulePass):
                 _drop_promises(inner)
                 if may_be_undefined(inner):
                     with before(inner) as b:
-                        total = _to_integer(b, inner) if isinstance(inner, _TO_INTEGER) else _binary(b, inner)
+                        total = _conversion(b, inner) if isinstance(inner, _TO_INTEGER) else _binary(b, inner)
                     total.name_hint = inner.results[0].name_hint
                     Rewriter.replace_op(inner, [], [total])
 
@@ -95,6 +95,17 @@ def _division(b: Builder, op: Operation, dividend: SSAValue, divisor: SSAValue) 
     if isinstance(op, arith.RemSIOp | arith.RemUIOp):
         return result
     return b.select(is_unsafe, b.mul(dividend, divisor) if is_signed else 0, result)
+
+
+def _conversion(b: Builder, op: Operation) -> SSAValue:
+    """A `while` never vectorises, so there a branch takes the usual numbers past the masks."""
+    x, type_, loop = op.operands[0], op.results[0].type, op.parent_op()
+    while isinstance(loop, scf.IfOp):
+        loop = loop.parent_op()
+    if not (isinstance(loop, scf.WhileOp) and isinstance(op, arith.FPToSIOp) and width(type_) >= 32):
+        return _to_integer(b, op)
+    is_small = b.insert(arith.CmpfOp(b.insert(math.AbsFOp(x)).result, b.constant(CAP, x.type), "olt")).result
+    return b.branch(is_small, lambda: [_defined(b, op, type_, x)], lambda: [_to_integer(b, op)])[0]
 
 
 def _to_integer(b: Builder, op: Operation) -> SSAValue:

@@ -74,6 +74,22 @@ def test_every_law_of_writing_keeps_canonical_order(backend):
     assert caught.value.item == 230 and prepared.numpy(total).tobytes() == forward.tobytes()
 
 
+def test_a_float_saturates_in_a_while_as_it_does_outside(run):
+    values = [-0.9, 2.9, -(2.0**31) - 5, 2.0**40, 1e30, -np.inf, np.nan]
+    real, inside, outside = (lm.Field(lm.Space(len(values)), dtype) for dtype in (np.float64, *[(np.int64, 2)] * 2))
+
+    @lm.law(real.space)
+    def truncate(i):
+        x, pair = -real[i], np.zeros(2, np.int64)
+        for _ in range(int(abs(real[0]) + 1)):
+            x = -x
+            pair = np.array([np.int32(x), np.int64(x)])
+        inside[i], outside[i] = pair, np.array([np.int32(real[i]), np.int64(real[i])])
+
+    got = run(truncate, {real: values, inside: None, outside: None})
+    assert got(inside).tolist() == got(outside).tolist() and got(inside)[3].tolist() == [2**31 - 1, 2**40]
+
+
 items = lm.Space(64)
 stride, steps = lm.Field(items, np.int64, name="stride"), lm.Field(items, np.int64, name="steps")
 tally = lm.Field(lm.Space(4), np.float64, name="tally")
