@@ -121,7 +121,7 @@ class _Rounds:
 
         def emit(op: Operation, inputs: list[SSAValue]) -> None:
             assert isinstance(op, plan.EmitOp)
-            which = [fold.op.handle for fold in self.folds].index(op.to)
+            which = next(k for k, fold in enumerate(self.folds) if op.to is fold.op.handle)
             site, values = inputs[: len(op.site)], inputs[len(op.site) :]
 
             def fold() -> Sequence[Index]:
@@ -136,7 +136,7 @@ class _Rounds:
             b.branch(is_first, fold, log)
 
         with self.items.sweep(b, begin, end) as item:
-            inputs = {op: [*op.site, *op.values] for op in self.emits}
+            inputs: dict[Operation, list[SSAValue]] = {op: [*op.site, *op.values] for op in self.emits}
             Slice(self.items.body, self.effects, inputs).copy(b, item.coordinates(b), emit)
             for count in counts:
                 b.store(b.max(b.load(longest), b.load(count)), longest)
