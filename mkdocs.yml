@@ -21,6 +21,7 @@ nav:
   - glossary.md
   - Writing laws:
       - language.md
+      - parts.md
       - places.md
       - loops.md
       - numbers.md

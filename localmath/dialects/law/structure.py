@@ -253,7 +253,7 @@ class RepeatOp(Step):
     def verify_(self) -> None:
         super().verify_()
         self.require((self.count is None) != (self.times is None), "give either `rounds` or `times`")
-        self.require_sizes(*[self.count] * (self.count is not None))
+        self.require_sizes(*() if self.count is None else [self.count])
         self.require(self.size is None or may_be_at_most(0, self.size), "the number of rounds is negative")
         if (counter := self.counter) is not None:
             lowest, highest = (bound or 0 for bound in counter.bounds)

@@ -13,7 +13,7 @@ from xdsl.ir import Operation, SSAValue
 from localmath.dialects import law
 from localmath.dialects.scalars import constant_value
 from localmath.passes.analysis.forms import Form, form_of, is_uniform, span_of
-from localmath.passes.analysis.sites import Box, is_empty, premises, static_site, volume
+from localmath.passes.analysis.sites import Axis, Box, is_empty, premises, static_site, volume
 from localmath.passes.analysis.usage import usage
 from localmath.sizes import Extent, at_most, greatest, least, same, typical
 
@@ -33,23 +33,21 @@ class Region:
         self.given = premises(self.stage.box)
         self.axes: list[Form | None]
         if static := static_site(site):
-            terms = (
-                {} if axis.binder is None else {self.stage.binders[axis.binder]: axis.scale} for axis in static.axes
-            )
-            self.axes = [
-                None if axis.wraps else Form(axis.offset, each) for axis, each in zip(static.axes, terms, strict=True)
-            ]  # type: ignore[arg-type]
+            self.axes = [None if axis.wraps else self._form_of(axis) for axis in static.axes]
         else:
             forms = (
                 form_of(value).plus(Form(step)) for value, step in zip(site.coordinates, site.offsets, strict=True)
             )
             self.axes = [None if axis in site.wrapped else form for axis, form in enumerate(forms)]
 
+    def _form_of(self, axis: Axis) -> Form:
+        return Form(axis.offset, {} if axis.binder is None else {self.stage.binders[axis.binder]: axis.scale})
+
     @property
     def box(self) -> Box:
         """It holds every site that lies inside the space."""
         ends = (
-            [form and form.ends for form in self.axes]
+            [form.ends if form else None for form in self.axes]
             if len(self.axes) == len(self.shape)
             else [None] * len(self.shape)
         )
@@ -83,11 +81,11 @@ class Region:
         """Both lie behind a test such as `(i + j) % 2 == colour`, which items at their distance cannot both pass."""
         if not (tests := _branches(self.op) & _branches(other.op)):
             return False
-        distances = {self.stage.binders[axis]: far for axis, far in self.distances(other).items()}
+        distances: dict[SSAValue, int] = {self.stage.binders[axis]: far for axis, far in self.distances(other).items()}
         for form, modulus in filter(None, itertools.starmap(_congruence, tests)):
-            moving = {value: times for value, times in form.terms.items() if not is_uniform(value)}
+            moving: dict[SSAValue, int] = {value: times for value, times in form.terms.items() if not is_uniform(value)}
             is_known = all(value in distances and isinstance(times, int) for value, times in moving.items())
-            if is_known and sum(times * distances[value] for value, times in moving.items()) % modulus:  # type: ignore[index]
+            if is_known and sum(times * distances[value] for value, times in moving.items()) % modulus:
                 return True
         return False
 

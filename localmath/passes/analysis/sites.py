@@ -186,7 +186,7 @@ def _direct_axes(site: law.AtOp, stage: law.StageOp) -> list[Axis] | None:
             return None
         if max(abs(scale), *map(abs, bounds(form.constant))) > limits.ITEMS:
             return None
-        axes.append(Axis(base and binders[base], offset + form.constant, scale=scale))
+        axes.append(Axis(None if base is None else binders[base], offset + form.constant, scale=scale))
     if len(axes) == len(site.shape):
         return axes
     if (

@@ -165,7 +165,7 @@ class _Rounds:
     def __init__(self, storage: Storage, steps: Steps, repeat: law.RepeatOp) -> None:
         self.storage, self.steps, self.repeat = storage, steps, repeat
         self.left, self.going = steps.word(), steps.word()
-        self.index = repeat.counter and steps.array("round", repeat.counter.dtype, 1)
+        self.index = steps.array("round", repeat.counter.dtype, 1) if repeat.counter else None
         with steps.always(), steps.serial("first_round") as b:
             times = storage.control(b, repeat.times) if repeat.times else repeat.size
             assert times is not None

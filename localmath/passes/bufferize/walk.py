@@ -80,11 +80,8 @@ class Walk(Stage):
         fields = [handle.owner for handle in stage.by if isinstance(handle.owner, law.FieldOp)]
         keys = [encode(body.b, storage.source(field).read(body.b, body.item), field.dtype) for field in fields]
         order = body.b.insert(plan.OrderOp(chosen if keys else None, keys, [bits_of(field.dtype) for field in fields]))
-        order.lines, order.front, order.doubt = (
-            optional_integers(lines),
-            optional_integers(front),
-            word_attribute(doubt),
-        )
+        facts = {"lines": optional_integers(lines), "front": optional_integers(front), "doubt": word_attribute(doubt)}
+        order.properties |= {name: value for name, value in facts.items() if value is not None}
         storage.moved = outside | self.state
         body.values |= {port.port: count for port, count in self.printed.items()}
         with body.b.when(None if keys else chosen):

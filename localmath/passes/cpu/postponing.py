@@ -87,12 +87,9 @@ class Postponed:
     def _is_trace(self, memory: Memory) -> bool:
         """Whether one map of each round writes it at that round's number, and nothing reads it: any order will do."""
         found = [(op, touch) for op in self.maps for touch in self.touched[op] if touch.memory is memory]
-        stages = {op: enclosing(op, plan.StageOp) for op, _ in found}
-        if (
-            None in stages.values()
-            or len({*stages.values()}) < len(stages)
-            or len({x.number for x in stages.values()}) > 1
-        ):  # type: ignore[union-attr]
+        stages = [enclosing(op, plan.StageOp) for op in {op for op, _ in found}]
+        numbers = {stage and stage.number for stage in stages}
+        if None in numbers or len(numbers) > 1 or len({*stages}) < len(stages):
             return False
         if any(touch.memory is memory for fold in self.folds for touch in self.touched[fold]):
             return False

@@ -99,7 +99,8 @@ class _Flow:
             return written
         written = dict(written)
         for port in (port for port in ports if port.store in self.blank):
-            pieces = [(port.components, box) for box in (*_defined_by(port), *certain_lattices(port))]
+            places: list[Box | Lattice] = [*_defined_by(port), *certain_lattices(port)]
+            pieces = [(port.components, place) for place in places]
             written[port.store, gate] = written.get((port.store, gate), []) + pieces
         return written
 
