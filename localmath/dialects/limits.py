@@ -8,8 +8,8 @@ TABLE_ROWS = 2**31 - 1
 DEGREE = 2**20
 COMPONENTS = 2**12
 """Scalars in one element of a field."""
-LOCAL_ARRAY = 2**14
-"""Scalars in the arrays that one stage writes: they live on the stack."""
+LOCAL_ARRAY = 2**22
+"""Scalars in the arrays that one stage writes: each thread has its own."""
 TRIPS = 2**31
 """The largest bound on the rounds of a loop, or on the writes of an item."""
 UNBOUNDED = 2**63 - 1

@@ -16,11 +16,12 @@ _PAGE = 4096
 
 
 def own_stacks(functions: Mapping[str, Operation]) -> dict[str, int]:
-    """The bytes for each kernel that needs one. A frame counts twice, for the sanitizers and for unrolled loops."""
+    """The bytes for each kernel that needs one. Its first megabyte counts twice, for sanitizers and unrolled loops."""
     functions = {name: op for name, op in functions.items() if "plan.primitive" not in op.attributes}
     helpers = {name: _frame(op, {}) for name, op in functions.items() if "plan.kernel" not in op.attributes}
     frames = {name: _frame(op, helpers) for name, op in functions.items() if name not in helpers}
-    return {name: (2 * frame + _MARGIN) // _PAGE * _PAGE for name, frame in frames.items() if frame > _SMALL_FRAME}
+    large = {name: frame for name, frame in frames.items() if frame > _SMALL_FRAME}
+    return {name: (frame + min(frame, 1 << 20) + _MARGIN) // _PAGE * _PAGE for name, frame in large.items()}
 
 
 def _frame(function: Operation, inlined: Mapping[str, int]) -> int:

@@ -12,7 +12,7 @@ from localmath.dialects import limits
 from localmath.dialects.scalars import NUMBER_NAMES
 from localmath.frontend.descriptors import Parameter
 from localmath.frontend.errors import refusal
-from localmath.frontend.trace.arrays import Array, Owners, from_numbers, require_length, table_of
+from localmath.frontend.trace.arrays import Array, Owners, filled_with, from_numbers, require_length, table_of
 from localmath.frontend.trace.graph import Node, current, in_stage, spend
 from localmath.frontend.trace.lazy import Lazy
 from localmath.frontend.trace.loops import entries
@@ -139,12 +139,6 @@ def static_extents(shape: Any) -> tuple[int, ...]:
     return extents
 
 
-def static_shape(shape: Any) -> tuple[int, ...]:
-    extents = static_extents(shape)
-    require_length(math.prod(max(extent, 1) for extent in extents))
-    return extents
-
-
 def broadcast(value: Any, shape: tuple[int, ...]) -> list[Any]:
     """A value's numbers, repeated to fill a shape."""
     numbers, own = spread(value)
@@ -162,7 +156,10 @@ def stretch(numbers: list[Any], own: tuple[int, ...], shape: tuple[int, ...]) ->
 
 
 def full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
-    extents, fill = static_shape(shape), make_array(fill_value, dtype)
+    extents, fill = static_extents(shape), make_array(fill_value, dtype)
+    if math.prod(extents) > limits.LENGTH and is_number(fill) and in_stage():
+        return filled_with(fill, extents)
+    require_length(math.prod(max(extent, 1) for extent in extents))
     return from_numbers(broadcast(fill, extents), extents, fill.dtype)
 
 

@@ -183,8 +183,9 @@ class Window(Array):
 
     def strides(self) -> list[int] | None:
         """The step in memory along each axis, if the positions are evenly spaced and rising."""
-        steps = [np.unique(np.diff(self._grid, axis=axis)).tolist() or [0] for axis in range(len(self.shape))]
-        return [step[0] for step in steps] if all(len(step) == 1 and step[0] >= 0 for step in steps) else None
+        differences = (np.diff(self._grid, axis=axis) for axis in range(len(self.shape)))
+        steps = [(int(each.min()), int(each.max())) if each.size else (0, 0) for each in differences]
+        return [low for low, _ in steps] if all(0 <= low == high for low, high in steps) else None
 
     def load(self, position: int) -> Any:
         dtype = stored_as(self.dtype).base
@@ -229,11 +230,35 @@ def slot(position: Any, extent: int, safe: bool = False) -> Node:
 
 def private_copy(array: Array) -> Window:
     """The array in memory of its own, where computed positions can be written."""
+    scalars = array.scalars()
+    if array.size > _LONGEST_SPELLED_OUT and len({*map(identity, map(raw, scalars))}) == 1:
+        return filled_with(scalars[0], array.shape, array.owners)
     window = _allocate(array, (), private=True)
-    for position, scalar in enumerate(array.scalars()):
-        if type(scalar) is Scalar or any(scalar.tobytes()):
+    for position, scalar in enumerate(scalars):
+        if not _is_zero(scalar):
             window.narrowed(lambda positions, position=position: positions.flat[position], None, 1).overwrite([scalar])
     return window
+
+
+def filled_with(scalar: Any, shape: tuple[int, ...], owners: Owners | None = None) -> Window:
+    """An array in memory of its own, whose entries are never spelled out."""
+    size, width = math.prod(shape), width_of(scalar.dtype)
+    if size * width > limits.LOCAL_ARRAY:
+        message, hint = f"a stage's own arrays hold at most {limits.LOCAL_ARRAY} scalars", "keep large data in a field"
+        raise refusal("limit", message, actual=size * width, hint=hint)
+    window = _allocate(Array(np.broadcast_to(0, shape), scalar.dtype, owners), (), private=True)
+
+    def store(position: Scalar) -> None:
+        shift = primitive("multiply", convert(position, INT64), np.int64(width))
+        window.narrowed(lambda positions: positions.flat[0], shift, (size - 1) * width + 1).overwrite([scalar])
+
+    if not _is_zero(scalar):
+        DISPATCH.count_up(size, store)
+    return window
+
+
+def _is_zero(scalar: Any) -> bool:
+    return type(scalar) is not Scalar and not any(scalar.tobytes())
 
 
 def _allocate(array: Array, values: Sequence[Any], private: bool) -> Window:

@@ -12,6 +12,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class _Table:
     # Filled by `compounds`.
     convert_compound: Callable[..., Any]
+    # Filled by `loops`.
+    count_up: Callable[..., None]
     # Filled by `library`.
     operate: Callable[..., Any]
     call_known: Callable[..., Any]

@@ -15,6 +15,7 @@ from localmath.dialects.scalars import DTYPE_NAMES
 from localmath.frontend.errors import refusal, relocate
 from localmath.frontend.trace.arrays import Array, private_copy
 from localmath.frontend.trace.branches import BREAK, CONTINUE, NEXT, Outcomes, Path, Variables, leave, rejoin, resume
+from localmath.frontend.trace.dispatch import dispatched
 from localmath.frontend.trace.graph import Node, current, in_stage
 from localmath.frontend.trace.merge import UNBOUND, UNSET, Invalid, merge, merge_or_invalid
 from localmath.frontend.trace.scalars import BOOL, INT64, Kind, Scalar, convert, needs_static, raw, weaken
@@ -99,6 +100,17 @@ def endless(variables: Variables, body: Callable[[Variables], Outcomes], style: 
         if list(outcomes) == [NEXT]:
             outcomes = resume(outcomes, functools.partial(round_, position))
     return resume(outcomes, rolled)
+
+
+@dispatched
+def count_up(length: int, action: Callable[[Scalar], None]) -> None:
+    """A loop that is never unrolled, and changes only memory."""
+
+    def round_(position: Any, variables: Variables) -> Outcomes:
+        action(position)
+        return leave(NEXT, variables)
+
+    _Rolled(Span(0, length, length), {}, round_, Style()).trace()
 
 
 def _run(series: Series, variables: Variables, round_: Body, style: Style) -> Outcomes:

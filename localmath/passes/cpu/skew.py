@@ -78,7 +78,8 @@ class _Skew:
         row, period = max(self.bytes // self.rows, 1), max(self.period[0], 1)
         stride = max(_STRIDE_BYTES // row, 1)
         near, far = (
-            (room // row - stride) // period for room in (options.cache // 96, options.cache // (8 * self.workers))
+            (room // row - stride) // period
+            for room in (2 * options.own_cache // 3, options.cache // (8 * self.workers))
         )
         most = min(self.repeat.bound.value.data if self.repeat.bound else _DEEPEST, _DEEPEST)
         return stride, min(near if near > 1 else min(far, 4), most, self.rows // (4 * self.workers * period))
@@ -88,7 +89,7 @@ class _Skew:
         if self.whole.options.tile:
             return True
         searched = sum(typical(volume(band.op.box)) for band in self.bands if not band.rows)
-        is_large = self.bytes > self.whole.options.cache // 64 * self.workers
+        is_large = self.bytes > self.whole.options.own_cache * self.workers
         return is_large and self.depth > 1 and 64 * searched * self.rows // self.stride < self.bytes
 
     def _lags(self, band: Band, turn: Index, b: Builder) -> list[Index]:

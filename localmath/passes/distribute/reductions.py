@@ -9,13 +9,13 @@ import numpy as np
 from xdsl.dialects import arith, scf
 from xdsl.ir import Block, Region, SSAValue
 
-from localmath.dialects import law, limits
+from localmath.dialects import law
 from localmath.dialects.plan import TREE_BLOCK as BLOCK
 from localmath.dialects.scalars import value_type
 from localmath.passes.analysis import writes
 from localmath.passes.analysis.writes import fold_kinds
 from localmath.passes.distribute import parts
-from localmath.passes.distribute.accesses import Work, refusal
+from localmath.passes.distribute.accesses import Work
 from localmath.passes.distribute.distribution import Distribution, Fetch
 from localmath.passes.distribute.localise import selecting
 from localmath.passes.distribute.scheme import Scheme
@@ -30,8 +30,6 @@ MOST_GATHERED = 4 * BLOCK
 def destination_of(port: law.ReduceOp) -> tuple[int, ...]:
     """The one site of a tree reduction, if it is one. To be asked before the stage is made local."""
     site = writes.common_site(port)
-    if port.order == "tree" and (1 + len(port.value_types)) * _HALF > limits.LOCAL_ARRAY:
-        raise refusal(port, f"an element of a tree reduction has at most {limits.LOCAL_ARRAY // _HALF - 1} scalars")
     return site.offsets if port.order == "tree" and site else ()
 
 

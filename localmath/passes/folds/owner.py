@@ -72,20 +72,14 @@ def _into_copies(feed: Feed, steps: Steps, closing: Steps, owners: int, owned: i
 
 def _over_spans(feed: Feed, steps: Steps, owners: int, owned: int) -> None:
     """An owner sweeps only the span of items that touches it, which is found once for each topology."""
-    rows = owners + 8  # so that no two parts share a cache line
-    spans = steps.array("spans", I64, feed.workers * rows, 2, kept=True)
+    spans = steps.array("spans", I64, owners, 2, kept=True)
     with steps.when_stale(feed.epochs(feed.writes)):
-        _find_spans(feed, steps, spans, rows, owners, owned)
+        _find_spans(feed, steps, spans, owners, owned)
     with steps.kernel("fold", owners) as (b, owner):
 
         def span(first_owner: Index, end_owner: Index) -> tuple[Index, Index]:
             """The items that touch a range of owners. With none, it ends before it begins."""
-            begin, end = b.local(plan.INDEX, feed.size), b.local(plan.INDEX, 0)
-            with b.loop(0, feed.workers) as part, b.loop(first_owner, end_owner) as other:
-                row = b.add(b.mul(part, rows), other)
-                b.store(b.min(b.load(begin), spans.load_index(b, row, 0)), begin)
-                b.store(b.max(b.load(end), spans.load_index(b, row, 1)), end)
-            return b.load(begin), b.load(end)
+            return _joined(b, spans, feed.size, (first_owner, end_owner))
 
         begin, end = span(owner, b.add(owner, 1))
         # No other owner's span reaches the core, so its emits need no test. The two ends share their code.
@@ -97,7 +91,17 @@ def _over_spans(feed: Feed, steps: Steps, owners: int, owned: int) -> None:
                 feed.fold_range(b, first, last)
 
 
-def _find_spans(feed: Feed, steps: Steps, spans: Array, rows: int, owners: int, owned: int) -> None:
+def _joined(b: Builder, spans: Array, items: int, rows: tuple[Index, Index], step: int = 1) -> tuple[Index, Index]:
+    begin, end = b.local(plan.INDEX, items), b.local(plan.INDEX, 0)
+    with b.loop(*rows, step=step) as row:
+        b.store(b.min(b.load(begin), spans.load_index(b, row, 0)), begin)
+        b.store(b.max(b.load(end), spans.load_index(b, row, 1)), end)
+    return b.load(begin), b.load(end)
+
+
+def _find_spans(feed: Feed, steps: Steps, joined: Array, owners: int, owned: int) -> None:
+    rows = owners + 8  # so that no two parts share a cache line
+    spans = steps.array("part_spans", I64, feed.workers * rows, 2)
     with steps.kernel("spans", feed.workers) as (b, part):
         first_row = b.mul(part, rows)
         with b.loop(first_row, b.add(first_row, owners)) as row:
@@ -109,3 +113,5 @@ def _find_spans(feed: Feed, steps: Steps, spans: Array, rows: int, owners: int, 
                 Elements((spans,)).store(b, [b.min(spans.load_index(b, row, 0), flat), b.add(flat, 1)], row)
 
             feed.visit(b, item, feed.writes, widen, values=NONE)
+    with steps.each("join_spans", owners, cost=8 * feed.workers) as (b, owner):
+        Elements((joined,)).store(b, _joined(b, spans, feed.size, (owner, feed.workers * rows), rows), owner)

@@ -59,7 +59,7 @@ def squared_integer(i):
 
 
 def large_local_array(i):
-    counts = np.zeros(2**15, np.float32)
+    counts = np.zeros(2**22 + 1, np.float32)
     counts[i] = 1
     return counts[3 - i]
 
