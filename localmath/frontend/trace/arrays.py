@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -231,11 +232,15 @@ def slot(position: Any, extent: int, safe: bool = False) -> Node:
 def private_copy(array: Array) -> Window:
     """The array in memory of its own, where computed positions can be written."""
     scalars = array.scalars()
-    if array.size > _LONGEST_SPELLED_OUT and len({*map(identity, map(raw, scalars))}) == 1:
-        return filled_with(scalars[0], array.shape, array.owners)
-    window = _allocate(array, (), private=True)
+    keys = [*map(identity, map(raw, scalars))]
+    usual, count = Counter(keys).most_common(1)[0] if keys else (None, 0)
+    is_filled = count > _LONGEST_SPELLED_OUT
+    if is_filled:
+        window = filled_with(scalars[keys.index(usual)], array.shape, array.owners)
+    else:
+        window = _allocate(array, (), private=True)
     for position, scalar in enumerate(scalars):
-        if not _is_zero(scalar):
+        if keys[position] != usual if is_filled else not _is_zero(scalar):
             window.narrowed(lambda positions, position=position: positions.flat[position], None, 1).overwrite([scalar])
     return window
 

@@ -35,10 +35,11 @@ def test_any_value_fills_one(run):
 
     def look_up(i):
         turns, signs, table = np.full(300, np.complex64(2 + 1j)), np.full(300, -0.0), np.zeros((2000, 2000), np.int8)
+        turns[0], turns[1] = 0, i
         turns[i + 297] = signs[i] = table[i, 1999] = 5
         if i > 0:
             table[1, 1999] += 1
-        return np.complex64(turns[299] + turns[0] + np.copysign(1.0, signs[2]) + table[1, 1998 + i % 2])
+        return np.complex64(turns[299] + turns[i] + np.copysign(1.0, signs[2]) + table[1, 1998 + i % 2])
 
     @lm.law(items)
     def fill(i):
