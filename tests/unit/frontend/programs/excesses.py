@@ -102,7 +102,7 @@ EXCESSES = {
     "stages": lambda: times(40, lambda law: lm.sequence(law, law), stage(lambda i: 0)()),
     "empty sequences": lambda: times(40, lambda law: lm.sequence(law, law), lm.sequence()),
     "repeats": lambda: times(100, lambda law: lm.repeat(law, 2), stage(lambda i: 0)()),
-    "rounds": stage(lambda i: sum(x[i] for _ in range(2**70))),
+    "rounds": stage(lambda i: sum(x[i] for _ in range(-(2**62), 2**62))),
     "unrolling": stage(lambda i: [x[i] for _ in range(HUGE)][0]),
     "nested unrolling": stage(lambda i: [[[0 for _ in range(999)] for _ in range(999)] for _ in range(999)][0][0][0]),
     "unrolled gather": stage(lambda i: np.array(x[wide(i)])[0]),
