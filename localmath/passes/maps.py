@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
-from xdsl.dialects import memref
-from xdsl.ir import Operation
+from xdsl.dialects import arith, memref, scf
+from xdsl.dialects.builtin import i64
+from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from localmath.dialects import plan
 from localmath.dialects.facts import fact, set_fact
 from localmath.passes.analysis.sites import is_empty
-from localmath.passes.emit.builder import Builder, erase, move
+from localmath.passes.analysis.writes import EXACT_IN_ANY_ORDER
+from localmath.passes.emit.builder import Builder, Index, erase, move
 from localmath.passes.emit.items import Items
 from localmath.passes.emit.memory import Site
 from localmath.passes.emit.slices import is_flat
 from localmath.passes.emit.steps import Plan, share
 from localmath.passes.lowering import PlanPass
 
+_PIECES = 16
+"""For each thread, where items are uneven."""
 _BY_PART = (plan.EmitOp, plan.TallyOp, plan.PlaceOp, plan.NoticeOp)
 
 
@@ -26,7 +31,8 @@ _BY_PART = (plan.EmitOp, plan.TallyOp, plan.PlaceOp, plan.NoticeOp)
 class LowerMaps(PlanPass):
     """Makes each map a kernel over its box, or over parts if its items add to something.
 
-    A part is a thread's sweep of consecutive items on a CPU, and one item on a GPU.
+    A part is a thread's sweep of consecutive items on a CPU, and one item on a GPU. Where the items' loops differ in
+    length and their order does not matter, each thread takes the next short run whenever it is free.
     """
 
     name = "lower-maps"
@@ -50,7 +56,8 @@ def _kernel(items: Items) -> plan.KernelOp:
     independent = not (adds or prefetches or any(isinstance(each, memref.AtomicRMWOp) for each in inner)) and is_flat(
         inner
     )
-    is_box = items.count is None and not adds and not prefetches
+    is_balanced = not on_gpu and items.workers > 1 and _is_uneven(inner) and all(map(_may_go_in_any_order, inner))
+    is_box = items.count is None and not adds and not prefetches and not is_balanced
     kernel = plan.KernelOp(op.label.data, op.box if is_box else ((0, items.size if on_gpu else items.workers),))
     kernel.location, kernel.attributes = op.location, dict(op.attributes)
     set_fact(kernel, "plan.numbers", None)
@@ -63,6 +70,9 @@ def _kernel(items: Items) -> plan.KernelOp:
     elif on_gpu:
         with b.when(items.contains(b, first)):
             move(b, items.body, first.coordinates(b))
+    elif is_balanced:
+        with _pieces(b, items) as (begin, end), items.sweep(b, begin, end) as item:
+            move(b, items.body, item.held)
     else:
         begin, end = share(b, first.held[0], items.workers, items.end(b))
         if independent and len(items.shape) == 1:
@@ -76,3 +86,42 @@ def _kernel(items: Items) -> plan.KernelOp:
             set_fact(b.block.last_op, "plan.prefetches", prefetches)
     set_fact(kernel, "plan.prefetches", None)
     return kernel
+
+
+def _is_uneven(ops: Sequence[Operation]) -> bool:
+    """Whether items may differ in how many rounds they make."""
+    return any(
+        isinstance(op, scf.WhileOp)
+        or (isinstance(op, scf.ForOp) and not (_is_fixed(op.lb) and _is_fixed(op.ub)))
+        or (isinstance(op, scf.ForOp) and isinstance(op.parent_op(), scf.IfOp))
+        for op in ops
+    )
+
+
+def _is_fixed(bound: SSAValue) -> bool:
+    op = bound.owner
+    return _is_fixed(op.input) if isinstance(op, arith.IndexCastOp) else isinstance(op, arith.ConstantOp | plan.SizeOp)
+
+
+def _may_go_in_any_order(op: Operation) -> bool:
+    if isinstance(op, plan.EmitOp) and isinstance(fold := op.to.owner, plan.FoldOp):
+        return bool(fold.facts.kinds) and EXACT_IN_ANY_ORDER.issuperset(fold.facts.kinds) and not fold.facts.batches
+    return not isinstance(op, plan.EmitOp | plan.BucketUse)
+
+
+@contextmanager
+def _pieces(b: Builder, items: Items) -> Iterator[tuple[Index, Index]]:
+    """A loop over the runs of items that this thread is the first to ask for.
+
+    The tickets are never reset: each launch draws one for each run, and one more for each thread.
+    """
+    whole, pieces, drawn = items.plan, _PIECES * items.workers, b.local(plan.INDEX)
+    whole.words.append(0)
+
+    def draw() -> SSAValue:
+        ticket = b.index(b.atomic("addi", b.constant(1, i64), whole.status, len(whole.words) - 1))
+        b.store(piece := b.rem(ticket, pieces + items.workers), drawn)
+        return b.compare("slt", piece, pieces)
+
+    with b.while_(draw):
+        yield share(b, b.load(drawn), pieces, items.end(b))

@@ -105,4 +105,4 @@ LM_INLINE int lm_interrupted(lm_execution *execution) {
 LM_ATOMIC_EXTREME(minsi, <)
 LM_ATOMIC_EXTREME(maxsi, >)
 
-LM_INLINE void lm_atomic_addi_u64(u64 *place, u64 value) { __atomic_fetch_add(place, value, __ATOMIC_RELAXED); }
+LM_INLINE u64 lm_atomic_addi_u64(u64 *place, u64 value) { return __atomic_fetch_add(place, value, __ATOMIC_RELAXED); }

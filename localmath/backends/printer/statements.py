@@ -284,7 +284,8 @@ class CPrinter(ABC):
                     raise error_at(
                         op, "invalid_ir", f"this target has no atomic {kind} of this type", expected=expected
                     )
-                self.line(f"{self.atomic(kind, c_type(op.value.type), self.accessed(op), self.bare(op.value))};")
+                update = self.atomic(kind, c_type(op.value.type), self.accessed(op), self.bare(op.value))
+                self.declare(op.result, update) if op.result.first_use else self.line(f"{update};")
             case memref.AllocaOp():
                 type_ = op.memref.type
                 extent = f"[{math.prod(type_.get_shape())}] __attribute__((aligned(64)))" if type_.get_shape() else ""

@@ -230,12 +230,12 @@ class Builder:
         stored = self.value(value, memory.type.element_type)
         return self.insert(memref.StoreOp.get(stored, memory, [self.value(index) for index in indices]))
 
-    def atomic(self, kind: str, value: SSAValue, memory: SSAValue, *indices: Index) -> None:
+    def atomic(self, kind: str, value: SSAValue, memory: SSAValue, *indices: Index) -> SSAValue:
+        """Gives what the memory held. Only a sum on a CPU may use that."""
         operands = [value, memory, *map(self.value, indices)]
         number = IntegerAttr(ATOMIC_KINDS[kind], i64)
-        self.insert(
-            memref.AtomicRMWOp.create(operands=operands, result_types=[value.type], properties={"kind": number})
-        )
+        op = memref.AtomicRMWOp.create(operands=operands, result_types=[value.type], properties={"kind": number})
+        return self.insert(op).result
 
     def local(self, type_: Attribute, initial: Index | None = None, shape: Sequence[int] = ()) -> SSAValue:
         variable = self.insert(memref.AllocaOp.get(type_, shape=list(shape))).memref
