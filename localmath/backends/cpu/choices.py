@@ -8,17 +8,20 @@ from xdsl.ir import Attribute, Operation
 from localmath.backends.printer.expressions import c_type
 from localmath.dialects.scalars import is_float, width
 
-_MOST_PATHS = 4
+_MOST_PATHS = 3
+"""Of floats. Jump threading adds more, above all among integers, so those are never nested."""
 
 
 def masked_selects(functions: Iterable[Operation]) -> set[Operation]:
     paths: dict[object, int] = {}
     masked: set[Operation] = set()
     for op in (op for function in functions for op in function.walk() if isinstance(op, arith.SelectOp)):
-        paths[op] = paths.get(op.lhs.owner, 1) + paths.get(op.rhs.owner, 1)
-        if paths[op] > _MOST_PATHS and width(op.result.type) >= 32:
+        total = sum(paths.get(arm.owner, 1) if arm.has_one_use() else 1 for arm in (op.lhs, op.rhs))
+        is_nested = any(isinstance(arm.owner, arith.SelectOp) for arm in (op.lhs, op.rhs))
+        if width(op.result.type) >= 32 and (total > _MOST_PATHS if is_float(op.result.type) else is_nested):
             masked.add(op)
-            del paths[op]
+        else:
+            paths[op] = total
     return masked
 
 

@@ -45,6 +45,21 @@ def pointwise():
     return relax
 
 
+def nearest():
+    items = lm.Space(100_000)
+    x, label, centre = lm.Field(items, np.float64), lm.Field(items, np.int32), lm.Field(lm.Space(12), np.float64)
+
+    @lm.law(items)
+    def assign(i):
+        best, label_of_best = math.inf, 0
+        for k in range(12):
+            if abs(x[i] - centre[k]) < best:
+                best, label_of_best = abs(x[i] - centre[k]), k
+        label[i] = label_of_best
+
+    return assign
+
+
 def interior():
     cells = lm.Space((300, 300))
     u, v = lm.Field(cells, np.float64), lm.Field(cells, np.float64)
@@ -143,6 +158,7 @@ LAWS = pytest.mark.parametrize(
     "build",
     [
         pointwise,
+        nearest,
         interior,
         periodic,
         tiled_in_time,
