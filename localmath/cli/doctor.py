@@ -12,6 +12,7 @@ from localmath.cli.caching import summary
 from localmath.diagnostics import LocalMathError
 from localmath.runtime.binding.kinds import allocate
 from localmath.runtime.cpu.affinity import default_threads
+from localmath.runtime.cpu.caches import caches_for
 from localmath.runtime.plan import prepare
 from localmath.runtime.registry import BACKENDS
 
@@ -19,7 +20,10 @@ from localmath.runtime.registry import BACKENDS
 def command(options: Namespace) -> None:
     packages = ", ".join(f"{name} {version(name)}" for name in ("localmath", "xdsl", "numpy"))
     print(f"{packages}, Python {platform.python_version()} on {platform.system()} {platform.machine()}")
-    print(f"threads: {default_threads()}\ncache: {summary()}\n")
+    threads = default_threads()
+    sizes = [f"{size >> 10:,} KB" for size in caches_for(threads).values()]
+    caches = "{} between them, and {} each".format(*sizes) if sizes else "unknown"
+    print(f"threads: {threads}\ntheir caches: {caches}\ncache: {summary()}\n")
     for backend in BACKENDS:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")

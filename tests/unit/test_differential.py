@@ -65,6 +65,11 @@ def test_every_backend_agrees_with_the_reference(agreed, seed):
     assert SEEDS[seed] <= {*verdict.features, *verdict.contracts}
 
 
+@pytest.mark.parametrize(("seed", "backend"), [(1292, "cpu64"), (1170, "cpu256"), (4027, "cpu64")])
+def test_they_agree_on_many_threads(agreed, seed, backend):
+    assert SEEDS[seed] & {*agreed(generate(seed), [backend]).features}
+
+
 def test_they_agree_at_three_values_of_the_extents(agreed):
     verdict = agreed(generate(1, "small", has_extents=True), ["cpu2", "static"])
     assert verdict.ways[1:] == ["generic, from the cache"] * 2

@@ -27,7 +27,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--idioms", action="store_true", help="run every idiom on special values, in place of new ones")
     parser.add_argument("--minutes", type=float, default=float("inf"), help="start no program after this long")
-    parser.add_argument("--backends", nargs="*", choices=BACKENDS, default=ON_HOST)
+    parser.add_argument("--backends", nargs="*", choices=BACKENDS, default=(*ON_HOST, "cpu64"))
     parser.add_argument("--scale", choices=EXTENTS, help="of the spaces (default: mixed)")
     parser.add_argument(
         "--extents", action="store_true", help="make most sizes extents, and run at three values of them"
@@ -85,6 +85,7 @@ def main() -> int:
     setting = " ".join([*[options.cc] * bool(options.cc), *options.backends, *["sanitized"] * options.sanitize])
     with tempfile.TemporaryDirectory() as folder:
         os.environ["LOCALMATH_CACHE"] = str(Path(folder, "cache"))
+        os.environ.setdefault("LOCALMATH_CPU_CACHES_KB", "32768,512")  # so that a seed means the same everywhere
         for name, source in sources(options):
             if not journal.has_agreed(name):
                 journal.add(name, setting, examine(name, source, options, Path(folder)))

@@ -121,7 +121,10 @@ class Stage(Reads):
 
     def _array(self, dtype: str) -> None:
         extent = self.choice([2, 3, 40])
-        name = self.let(f"np.zeros({extent}, np.{dtype})")
+        start = f"np.zeros({extent}, np.{dtype})"
+        if extent == 40 and self.domain.size < 100:  # long ones are not spelled out
+            start = [start, f"np.ones(300, np.{dtype})", f"np.zeros(70_000, np.{dtype})"][self.domain.size % 3]
+        name = self.let(start)
         for _ in range(2):
             self.line(f"{name}[{self.below(extent)}] = {self.scalar(dtype, 1)}")
         self.let(f"{name}[{self.below(extent)}]", dtype)
