@@ -28,6 +28,7 @@ nav:
       - functions.md
       - random.md
       - keyed.md
+      - derivatives.md
       - explicit-form.md
       - limits.md
       - errors.md

@@ -1,5 +1,6 @@
 """Descriptors, and the two ways to write a stage: the notation and the explicit form."""
 
+from localmath.frontend.derivatives import jvp, vjp
 from localmath.frontend.descriptors import Collection, Descriptor, Field, KeyedCollection, Parameter, Space
 from localmath.frontend.descriptors.boundaries import (
     ExteriorBoundary,
@@ -28,6 +29,7 @@ from localmath.frontend.explicit.accesses import Access, CollectionAccess, Sourc
 from localmath.frontend.explicit.results import Emit, Publication, publish
 from localmath.frontend.explicit.stage import Stage, coordinates, inline, located
 from localmath.frontend.laws import Law, parse, repeat, sequence
+from localmath.frontend.library.derivatives import custom_derivative, stop_gradient
 from localmath.frontend.library.folds import fold, geometric_mean, mean
 from localmath.frontend.library.functions import fma, where
 from localmath.frontend.library.indexing import put, take
@@ -99,12 +101,14 @@ __all__ = [
     "cond",
     "coordinates",
     "count",
+    "custom_derivative",
     "fma",
     "fold",
     "geometric_mean",
     "halt_when",
     "inline",
     "interior",
+    "jvp",
     "law",
     "located",
     "loop",
@@ -123,8 +127,10 @@ __all__ = [
     "show",
     "source_position",
     "span",
+    "stop_gradient",
     "take",
     "unique",
+    "vjp",
     "where",
     "while_loop",
 ]

@@ -153,9 +153,15 @@ class Law:
         leaves = list(self._leaves())
         if len(leaves) == 1 and isinstance(leaves[0], _Piece):
             return leaves[0]
+        return _Piece(*self.declaring(()), watches=self.watches)
+
+    def declaring(self, more: Iterable[Descriptor]) -> tuple[ModuleOp, dict[str, Descriptor], dict[str, Extent]]:
+        """A new module of the law, which declares these too; with its descriptors and its extents."""
         scope, steps = Declarations(), Block()
         self._copy_steps(scope, steps)
-        return _Piece(*scope.finish([steps.detach_op(op) for op in list(steps.ops)]), watches=self.watches)
+        for descriptor in more:
+            scope.handle(descriptor)
+        return scope.finish([steps.detach_op(op) for op in list(steps.ops)])
 
     @cached_property
     def watches(self) -> tuple[Watch, ...]:

@@ -44,6 +44,7 @@ _HOMES = {
     "stencil-to-law": "stencil.StencilToLaw",
     "law-legalize": "legalize.LawLegalize",
     "law-specialize": "specialize.LawSpecialize",
+    "law-differentiate": "differentiate.LawDifferentiate",
     "law-verify": "verify.LawVerify",
     "law-footprint": "footprint.LawFootprint",
     "law-distribute": "distribute.LawDistribute",

@@ -5,6 +5,7 @@ from xdsl.ir import Dialect
 
 from localmath.dialects.facts import set_fact
 from localmath.dialects.law.base import (
+    DERIVATIVE,
     HANDLE,
     VERSION,
     HandleType,
@@ -121,6 +122,11 @@ def new_module() -> ModuleOp:
     module = ModuleOp([])
     set_fact(module, "law.version", VERSION)
     return module
+
+
+def make_scratch(op: Declaration) -> None:
+    set_fact(op, "scratch", True)
+    set_fact(op, "storage", {"kind": "temporary"})
 
 
 def declarations(module: ModuleOp) -> dict[str, Declaration]:

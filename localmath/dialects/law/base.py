@@ -17,6 +17,9 @@ from localmath.dialects.locations import error_at
 VERSION = 1
 """The version of law text, kept in the module's `law.version` attribute."""
 
+DERIVATIVE = "law.derivative"
+"""The attribute by which an `arith.select` tells law-differentiate of a derivative other than its own."""
+
 Op = TypeVar("Op", bound=Operation)
 
 

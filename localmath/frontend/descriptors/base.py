@@ -36,6 +36,8 @@ class Descriptor(Frozen):
     """Something that a law declares. Without a name it takes the one it has in the first law that uses it."""
 
     name: str | None
+    is_scratch = False
+    """Whether a pass has made it for its own use, so that it needs no binding in any law."""
 
     def __init__(self, name: str | None, **attributes: Any) -> None:
         if name is not None:

@@ -32,6 +32,8 @@ class Declarations:
             descriptor = self._parameter(descriptor)
         if descriptor not in self.ops:
             self.ops[descriptor] = descriptor.declare(self.handle)
+            if descriptor.is_scratch:
+                law.make_scratch(self.ops[descriptor])
         return self.ops[descriptor].handle
 
     def _parameter(self, parameter: Parameter) -> Parameter:
@@ -75,13 +77,20 @@ def extents_of(module: ModuleOp) -> dict[str, Extent]:
     return {name: Extent(None if name.startswith("_") else name) for name in law.extents_in(module)}
 
 
-def descriptors_of(module: ModuleOp, extents: Mapping[str, Extent] | None = None) -> dict[str, Descriptor]:
-    """New descriptors for a verified module's declarations."""
+def descriptors_of(
+    module: ModuleOp, extents: Mapping[str, Extent] | None = None, known: Mapping[str, Descriptor] | None = None
+) -> dict[str, Descriptor]:
+    """New descriptors for a verified module's declarations, but for those that are `known`."""
     made: dict[Operation | None, Any] = {None: None}
     symbols = {name: plain(extent) for name, extent in (extents or {}).items()}
     for op in law.declarations(module).values():
+        if known and op.label.data in known:
+            made[op] = known[op.label.data]
+            continue
         try:
             made[op] = _descriptor(op, made, tuple(substituted(size, symbols) for size in law.sizes_in(op)))
+            if "scratch" in op.attributes:
+                made[op]._set(is_scratch=True)
         except LocalMathError as error:
             error.origin = origin_of(op) or error.origin
             raise

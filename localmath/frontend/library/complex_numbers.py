@@ -76,7 +76,8 @@ def _exp(z: Pair) -> Pair:
 
 def _log(z: Pair) -> Pair:
     """Near the unit circle, the logarithm of the rounded length would have few correct digits."""
-    large, small = (primitive(op, abs(z.re), abs(z.im)) for op in ("maximum", "minimum"))
+    # At a tie each takes the derivative of its first operand.
+    large, small = primitive("maximum", abs(z.re), abs(z.im)), primitive("minimum", abs(z.im), abs(z.re))
     length = expansions.hypot(*z)
     near = primitive("log1p", (large - 1) * (large + 1) + small * small) / 2
     return Pair(select((length > 0.71) & (length < 1.73), near, primitive("log", length)), _angle(z))

@@ -7,7 +7,17 @@ import numpy as np
 
 from localmath.frontend.trace.branches import BREAK, NEXT, Outcomes, Variables, arrive, branch, leave
 from localmath.frontend.trace.loops import Style, loop
-from localmath.frontend.trace.scalars import BOOL, FLOAT64, Scalar, convert, negate, primitive, raw, select
+from localmath.frontend.trace.scalars import (
+    BOOL,
+    FLOAT64,
+    Scalar,
+    convert,
+    marked_select,
+    negate,
+    primitive,
+    raw,
+    select,
+)
 
 
 def _with(op: str, x: Any, constant: Any) -> Any:
@@ -64,7 +74,7 @@ def remainder(a: Any, b: Any) -> Any:
     moved = select(wrong, primitive("add", rest, b), rest)
     if _kind(a) == "i":
         return moved
-    return select(_with("equal", rest, 0), primitive("copysign", _like(a, 0), b), moved)
+    return marked_select("last", _with("equal", rest, 0), primitive("copysign", _like(a, 0), b), moved)
 
 
 def floor_divide(a: Any, b: Any) -> Any:
@@ -158,9 +168,8 @@ def heaviside(x: Any, at_zero: Any) -> Any:
 
 def logaddexp(a: Any, b: Any) -> Any:
     rest = primitive("log1p", primitive("exp", negative(absolute(primitive("subtract", a, b)))))
-    return select(
-        primitive("equal", a, b), _with("add", a, math.log(2)), primitive("add", primitive("maximum", a, b), rest)
-    )
+    general = primitive("add", primitive("maximum", a, b), rest)
+    return marked_select("last", primitive("equal", a, b), _with("add", a, math.log(2)), general)
 
 
 def hypot(a: Any, b: Any) -> Any:

@@ -9,6 +9,8 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr
 from xdsl.ir import Operation, SSAValue
 
+from localmath.dialects import law
+from localmath.dialects.facts import set_fact
 from localmath.dialects.scalars import value_type
 
 _ARITH = {  # for floats, signed integers, and unsigned integers or bools
@@ -75,6 +77,9 @@ def _conversion(source: np.dtype, target: np.dtype) -> str | None:
 def pure_op(op: str, operands: Sequence[SSAValue], source: np.dtype, target: np.dtype) -> Operation | None:
     """`source` is the type of the last operand. None if only the sign changes, which values do not carry."""
     column = _COLUMNS[source.kind]
+    if op.startswith("select/"):
+        set_fact(select := arith.SelectOp(*operands), law.DERIVATIVE, op.removeprefix("select/"))
+        return select
     if op in ("convert", "bitcast"):
         name = op if op == "bitcast" else _conversion(source, target)
         return None if name is None else _op_class(f"arith.{name}")(operands[0], value_type(target))

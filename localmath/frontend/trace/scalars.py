@@ -442,6 +442,14 @@ def select(condition: Any, chosen: Any, otherwise: Any) -> Any:
     return _emit("select", (condition.node, raw(chosen), raw(otherwise)), dtype)
 
 
+def marked_select(mark: str, condition: Any, chosen: Any, otherwise: Any) -> Any:
+    """A choice of plain floats with a `law.derivative`. With "last" its derivative is always that of `otherwise`."""
+    args = [*map(raw, (condition, chosen, otherwise))]
+    if Node not in map(type, args[1:]):
+        return select(condition, chosen, otherwise)
+    return _emit(f"select/{mark}", args, args[1].dtype)
+
+
 def needs_static(value: Any, what: str, hint: str | None = None) -> LocalMathError:
     error = refusal("not_static", f"{what} must be static, and this is computed", hint=hint)
     return blaming(error, loops_behind(value.node) if type(value) is Scalar else ())

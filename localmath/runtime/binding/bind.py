@@ -225,7 +225,7 @@ def _require_bound(module: ModuleOp, law: Law, bindings: Mapping[Descriptor, obj
         for name in ops.used_storage(module)
         if law.descriptors.get(name) not in bindings
         and (name in law.descriptors or not isinstance(declarations[name], ops.Store))
-        and not is_temporary(declarations[name])
+        and not (is_temporary(declarations[name]) or "scratch" in declarations[name].attributes)
     ]
     if missing:
         raise refusal("missing_binding", f"nothing is bound to {', '.join(missing)}", expected=missing)

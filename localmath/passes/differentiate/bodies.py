@@ -1,0 +1,171 @@
+"""The reverse mode within one item: compute a block again, and then go through its ops from the last."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import i64
+from xdsl.ir import Block, Operation, SSAValue
+
+from localmath.dialects import law, limits
+from localmath.passes.differentiate.building import Stage, remove
+from localmath.passes.differentiate.pruning import needed_by
+from localmath.passes.differentiate.rules import carriers, scaled
+from localmath.sizes import at_most
+
+_TAPE = 2048
+"""Scalars that one loop may keep of its rounds."""
+_ROUNDS = 128
+_EFFECTS = law.PublishOp | law.CheckOp | law.HaltOp
+
+Cotangents = dict[Any, SSAValue]
+"""By value of the law, or by whatever key a subclass gives to what is read."""
+
+
+class Reversal(ABC):
+    def __init__(self, b: Stage, active: set[SSAValue]) -> None:
+        self.b, self.values, self.active = b, b.values, active
+
+    @abstractmethod
+    def access(self, op: Operation, cotangents: Cotangents) -> None:
+        """Reverses a write, a read, a site or a parameter's value."""
+
+    def give(self, cotangents: Cotangents, key: Any, term: SSAValue) -> None:
+        if not isinstance(key, SSAValue) or key in self.active:
+            cotangents[key] = self.b("addf", cotangents[key], term) if key in cotangents else term
+
+    def recompute(self, block: Block) -> None:
+        for op in block.ops:
+            if not isinstance(op, _EFFECTS | law.Port | scf.YieldOp | law.NextOp):
+                for effect in [inner for inner in self.b.copy(op, self.values).walk() if isinstance(inner, _EFFECTS)]:
+                    remove(effect)
+
+    def block(self, block: Block | None, ends: Sequence[SSAValue | None] = ()) -> Cotangents:
+        """From the cotangents of what the block ends with, to those of what it takes from outside."""
+        b, values, cotangents = self.b, self.values, Cotangents()
+        if block is None or block.last_op is None:
+            return cotangents
+        self.recompute(block)
+        for value, cotangent in zip(block.last_op.operands, ends, strict=False):
+            if cotangent is not None:
+                self.give(cotangents, value, cotangent)
+        for op in reversed(list(block.ops)):
+            b.location = op.location
+            if isinstance(op, law.PublishOp | law.ReadOp | law.ValueOp | law.AtOp):
+                self.access(op, cotangents)
+                continue
+            results = [cotangents.pop(result, None) for result in op.results]
+            if isinstance(op, scf.IfOp | law.LoopOp):
+                if any(results) or any(self._is_active_write(inner) for inner in op.walk()):
+                    found = self.branch(op, results) if isinstance(op, scf.IfOp) else self.loop(op, results)
+                    for key, term in found:
+                        self.give(cotangents, key, term)
+            elif results and results[0] is not None:
+                operands = [values[operand] for operand in op.operands]
+                for k in (k for k in carriers(op) if op.operands[k] in self.active):
+                    term = scaled(b, op, k, operands, values[op.results[0]], results[0])
+                    self.give(cotangents, op.operands[k], b.resized(term, operands[k].type))
+        return cotangents
+
+    def _is_active_write(self, op: Operation) -> bool:
+        return isinstance(op, law.PublishOp) and op.port.destination in self.active
+
+    def branch(self, op: scf.IfOp, ends: Sequence[SSAValue | None]) -> list[tuple[Any, SSAValue]]:
+        b, arms, found = self.b, [Block(), Block()], []
+        for arm, region in zip(arms, op.regions, strict=True):
+            with b.inside(arm):
+                found.append(self.block(region.first_block, ends))
+        zeros = {key: b.number(0, term.type) for key, term in (found[0] | found[1]).items()}
+        results = b.branch(self.values[op.cond], arms, [[*(zeros | each).values()] for each in found])
+        return list(zip(zeros, results, strict=True))
+
+    def loop(self, op: law.LoopOp, ends: Sequence[SSAValue | None]) -> list[tuple[Any, SSAValue]]:
+        """Rounds that need what was carried into them take it from a tape. A long loop fills that block by block."""
+        b, begin, end = self.b, self.values[op.begin], self.values[op.end]
+        pairs = enumerate(zip(op.body.block.args[1:], op.final, strict=True))
+        chosen = [k for k, pair in pairs if self.active.intersection(pair)]
+        carried = [ends[k] or b.number(0, op.final[k].type) for k in chosen]
+        stop = end if op.next.proceed is None else self.replay(op, end, lambda counter, values: None)
+        length = max(min(_ROUNDS, _TAPE // max(len(op.final), 1)), 1)
+        if at_most(op.maximum, length):
+            length = max(op.maximum, 1) if isinstance(op.maximum, int) else length
+        elif self.needs_tape(op, chosen, carried, stop):
+            return self.by_blocks(op, chosen, carried, stop, length)
+        keys, results, _ = self.rounds(op, chosen, carried, begin, stop, length, op.maximum)
+        return list(zip([*(op.initial[k] for k in chosen), *keys], results, strict=True))
+
+    def needs_tape(self, op: law.LoopOp, chosen: list[int], carried: list[SSAValue], stop: SSAValue) -> bool:
+        with self.b.inside(Block()) as trial:
+            _, results, tapes = self.rounds(op, chosen, carried, self.values[op.begin], stop, 1, op.maximum)
+        needed = needed_by([*results, *(inner for inner in trial.walk() if isinstance(inner, law.PublishOp))])
+        for inner in reversed(list(trial.ops)):
+            remove(inner)
+        return not needed.isdisjoint(tapes)
+
+    def by_blocks(
+        self, op: law.LoopOp, chosen: list[int], carried: list[SSAValue], stop: SSAValue, length: int
+    ) -> list[tuple[Any, SSAValue]]:
+        b, begin = self.b, self.values[op.begin]
+        blocks = b("divsi", b("addi", b("subi", b("maxsi", stop, begin), begin), length - 1), length)
+        with b.inside(Block(arg_types=[i64, *(value.type for value in carried)])) as body:
+            high = b("subi", stop, b("muli", body.args[0], length))
+            low = b("maxsi", begin, b("subi", high, length))
+            keys, results, _ = self.rounds(op, chosen, list(body.args[1:]), low, high, length, length)
+            self.close(results[: len(chosen)], results[len(chosen) :])
+        most = limits.UNBOUNDED if op.most is None else op.maximum // length + 1
+        results = self.summing(b.number(0), blocks, most, carried, body)
+        return list(zip([*(op.initial[k] for k in chosen), *keys], results, strict=True))
+
+    def rounds(
+        self, op: Any, chosen: list[int], carried: list[SSAValue], low: Any, high: Any, length: int, most: int
+    ) -> tuple[list[Any], Sequence[SSAValue], list[SSAValue]]:
+        """Reverses the rounds `low..high`. Its results are the carried cotangents, and then a sum for each key."""
+        b, (counter, *arguments) = self.b, op.body.block.args
+        tapes = [b.add(law.ArrayOp(length, argument.type)).array for argument in arguments]
+
+        def slot(number: SSAValue) -> SSAValue:
+            return b.add(law.SlotOp(b.clamped(b("subi", number, low), length), length)).slot
+
+        def record(number: SSAValue, values: Sequence[SSAValue]) -> None:
+            place = slot(number)
+            for tape, value in zip(tapes, values, strict=True):
+                b.add(law.PutOp(tape, place, value))
+
+        self.replay(op, high, record)
+        last = b("subi", b("addi", low, high), 1)
+        with b.inside(Block(arg_types=[i64, *(value.type for value in carried)])) as body:
+            number = self.values[counter] = b("subi", last, body.args[0])
+            place = slot(number)
+            self.values.update((arg, b.add(law.GetOp(t, place)).value) for arg, t in zip(arguments, tapes, strict=True))
+            ends = dict(zip(chosen, body.args[1:], strict=True))
+            found = self.block(op.body.block, [ends.get(k) for k in range(len(arguments))])
+            before = [found.pop(arguments[k], None) or b.number(0, arguments[k].type) for k in chosen]
+            if before == [*body.args[1:]]:  # the rounds of a sum can go in their own order, in which more is proved
+                number.replace_all_uses_with(body.args[0])
+            self.close(before, [*found.values()])
+        return [*found], self.summing(low, high, most, carried, body), tapes
+
+    def close(self, carried: Sequence[SSAValue], terms: Sequence[SSAValue]) -> None:
+        """Ends a round, which also carries the sum of each term."""
+        body = self.b.block
+        sums = [self.b("addf", body.insert_arg(term.type, len(body.args)), term) for term in terms]
+        self.b.add(law.NextOp([*carried, *sums]))
+
+    def summing(self, begin: SSAValue, end: SSAValue, most: int, carried: list[SSAValue], body: Block) -> Any:
+        zeros = [self.b.number(0, argument.type) for argument in body.args[1 + len(carried) :]]
+        return self.b.add(law.LoopOp(begin, end, most, [*carried, *zeros], body)).final
+
+    def replay(self, op: law.LoopOp, end: SSAValue, begin_round: Callable[..., None]) -> SSAValue:
+        """Runs a loop's rounds again, up to `end` at most. Gives the counter after the last."""
+        b, values = self.b, self.values
+        initial = [*(values[value] for value in op.initial), values[op.begin]]
+        with b.inside(Block(arg_types=[i64, *(value.type for value in initial)])) as body:
+            values.update(zip(op.body.block.args, body.args, strict=False))
+            begin_round(body.args[0], body.args[1:-1])
+            self.recompute(op.body.block)
+            following = [*(values[value] for value in op.next.carried), b("addi", body.args[0], 1)]
+            b.add(law.NextOp(following, op.next.proceed and values[op.next.proceed]))
+        return b.add(law.LoopOp(values[op.begin], end, op.maximum, initial, body)).final[-1]

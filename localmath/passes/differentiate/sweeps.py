@@ -1,0 +1,174 @@
+"""The reverse mode over steps: a forward sweep that saves what it overwrites, and then the adjoints from the last."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from localmath.dialects import law
+from localmath.passes.differentiate.activity import active_values
+from localmath.passes.differentiate.arrays import has_arrays, without_arrays
+from localmath.passes.differentiate.building import Workshop, copying, floats_of, refused, remove
+from localmath.passes.differentiate.checkpoints import Checkpoints, Rounds, repeating
+from localmath.passes.differentiate.ordered import OrderedReversal
+from localmath.passes.differentiate.pruning import inherited, prune_stage, pruned, read_by, written_by
+from localmath.passes.differentiate.stages import StageReversal
+from localmath.passes.differentiate.writers import number_writes
+from localmath.sizes import Extent, greatest, least
+
+OPEN_SLOTS = 64
+"""Checkpoints by default where the number of rounds is not static."""
+Sweeps = tuple[list[Any], list[Any]]
+
+
+def _fields(stores: Sequence[law.Store]) -> list[Any]:
+    return [store for store in stores if isinstance(store, law.FieldOp)]
+
+
+class Sweeper:
+    """Of steps that write only temporaries, and no collection twice."""
+
+    def __init__(self, shop: Workshop, steps: Sequence[Any], partners: dict[Any, Any], memory: int | None) -> None:
+        self.shop, self.partners, self.memory = shop, partners, memory
+        active = active_values(steps, [each.handle for each in partners])
+        self.active = {value for value in active if isinstance(value.owner, law.Declaration)}
+        self.measuring = memory is not None
+        self.bytes: Extent = 0
+        """Of one checkpoint of every repeat. A first reversal measures it."""
+
+    def partner(self, source: Any) -> law.FieldOp:
+        if source not in self.partners:
+            space = source.on if isinstance(source, law.FieldOp) else self.shop.space(source.shape)
+            self.partners[source] = self.shop.field(f"{source.label.data}.adjoint", space, source.dtype)
+        return self.partners[source]
+
+    def block(self, steps: Sequence[Any]) -> Sweeps:
+        pairs = [self.repeat(step) if isinstance(step, law.RepeatOp) else self.stage(step) for step in steps]
+        backward: list[Any] = []
+        writers: dict[law.Store, tuple[list[Any], dict[Any, Any]]] = {}
+        """For each field, the next step that writes it, and the copies made before that."""
+        for step, (forward, adjoints) in reversed(list(zip(steps, pairs, strict=True))):
+            written, saved = _fields(written_by([step])), dict[Any, Any]()
+            writers.update((field, (forward, saved)) for field in written)
+            restored, versions = written if isinstance(step, law.RepeatOp) else (), {}
+            for field in (field for field in read_by(adjoints) if field in writers and field not in restored):
+                writer, copies = writers[field]
+                if field not in copies:
+                    copies[field] = self.shop.like(field, "saved")
+                    writer.insert(0, copying(field, copies[field], step))
+                versions[field] = copies[field]
+            self.shop.redirect(adjoints, versions)
+            backward += adjoints
+        return [step for forward, _ in pairs for step in forward], backward
+
+    def stage(self, stage: law.StageOp) -> Sweeps:
+        ports = [port for port in law.ports_of(stage) if port.destination in self.active]
+        if not (ports := [port for port in ports if floats_of(port.store, port.components)]):
+            return [stage.clone()], []
+        model: Any = stage.clone(twins := dict[SSAValue, Any]())
+        if not stage.ordered:
+            for port in law.ports_of(prune_stage(model, [twins[port.port].owner for port in ports])):
+                number_writes(port)
+        if has_arrays(model):
+            model = without_arrays(model)
+        reversal = OrderedReversal if stage.ordered else StageReversal
+        return [stage.clone()], reversal(self.shop, model, self.partner, active_values([model], self.active)).steps()
+
+    def repeat(self, repeat: law.RepeatOp) -> Sweeps:
+        written = written_by([repeat])
+        if repeat.rounds == 0 or self.active.isdisjoint(store.handle for store in written):
+            return [repeat.clone()], []
+        rounds = Rounds(self.shop, repeat)
+        again, adjoints = self.block(rounds.steps())
+        reverse = pruned([*again, *adjoints], self.partners.values())
+        state, advance = self.carried(rounds, inherited(reverse, _fields(written)))
+        times = rounds.target.handle if repeat.until or repeat.size is None else repeat.size
+        whole: Any = repeat.clone()
+        if repeat.until:
+            whole.body.block.add_op(rounds.move(1)[0].op)
+        reverse = [*rounds.number(rounds.target), *reverse]
+        if not state:
+            counted = [rounds.move(-1)[0].op] if rounds.index else []
+            return [rounds.start().op, whole], [repeating(repeat, times, [*counted, *reverse])]
+        stack = Checkpoints(rounds, state, self.slots(repeat, state))
+        forward = [*stack.start(), whole if repeat.until else stack.advance(rounds.steps())]
+        if repeat.rounds is None and not repeat.until and repeat.most_rounds < 2**62:
+            forward.insert(0, empty := repeat.clone_without_regions())  # it fails if the index is too narrow
+            empty.body.add_block(Block())
+        return forward, [repeating(repeat, times, [*stack.retreat(), stack.advance(advance), *reverse])]
+
+    def carried(self, rounds: Rounds, needed: list[Any]) -> Sweeps:
+        """The fields that a checkpoint must hold for these to be found again, and the steps that find them."""
+        written = _fields(written_by([rounds.repeat]))
+        while True:
+            advance = pruned(rounds.steps(), needed)
+            if not (more := [field for field in inherited(advance, written) if field not in needed]):
+                return needed, advance
+            needed = needed + more
+
+    def slots(self, repeat: law.RepeatOp, state: Sequence[law.FieldOp]) -> Extent:
+        rounds = repeat.size
+        if self.measuring:
+            self.bytes += sum(field.size * field.dtype.itemsize for field in state)
+            return 1
+        if self.memory is None:
+            slots: Extent = math.isqrt(2 * rounds) + 1 if isinstance(rounds, int) else OPEN_SLOTS
+        elif isinstance(self.bytes, int) and self.memory < self.bytes:
+            error = refused(repeat, "`memory` is less than one checkpoint of each repeat", "give it more bytes")
+            error.expected, error.actual = f"at least {self.bytes}", self.memory
+            raise error
+        else:
+            slots = self.memory // greatest(self.bytes, 1)
+        return greatest(slots if rounds is None else least(slots, rounds), 1)
+
+
+def pull_back(shop: Workshop, steps: Sequence[Any], partners: dict[Any, Any], memory: int | None) -> list[Operation]:
+    """Both sweeps work on copies. The law's own fields are written only once the forward sweep has passed."""
+    fields = _fields(written_by(steps))
+    twins = {field: shop.like(field, "copy") for field in fields}
+    private = [step.clone() for step in steps]
+    shop.redirect(private, twins)
+    has_records = any(isinstance(store, law.CollectionOp) for store in written_by(steps))
+    _separate_collections(shop, private, {})
+    loaded = inherited(private, [*twins.values()])
+    first = [copying(field, twin, steps[0]) for field, twin in twins.items() if twin in loaded]
+    last = [copying(twin, field, steps[0]) for field, twin in twins.items()]
+    if has_records or inherited([*first, *private, *last], [*twins.values()]):
+        last = []  # no copy can tell what the law has written, so it runs once more
+
+    sweeper = Sweeper(shop, private, {twins.get(each, each): partner for each, partner in partners.items()}, memory)
+    if sweeper.measuring and any(isinstance(step, law.RepeatOp) for step in steps):
+        sweeper.block(private)
+    sweeper.measuring = False
+    forward, backward = sweeper.block(private)
+    backward = pruned(backward, partners.values())
+    return [*first, *forward, *last, *backward, *(() if last else (step.clone() for step in steps))]
+
+
+def _separate_collections(shop: Workshop, steps: Sequence[Any], current: dict[Any, Any]) -> None:
+    """Gives each stage that fills a collection one of its own, since records cannot be saved, and prints nothing."""
+    for step in steps:
+        if isinstance(step, law.RepeatOp):
+            filled = [store for store in written_by([step]) if isinstance(store, law.CollectionOp)]
+            current.update(dict.fromkeys(filled))
+            _separate_collections(shop, list(step.body.ops), current)
+            current.update(dict.fromkeys(() if step.rounds else filled))
+            continue
+        for store in read_by([step]):
+            if current.get(store, store) is None:
+                hint = "fill it in each round before it is read, and again after the repeat"
+                raise refused(step, f"lm.vjp cannot keep the records of {store.label.data!r} from round to round", hint)
+        ports = {port: port.store for port in law.ports_of(step) if isinstance(port, law.CollectionPort)}
+        shop.redirect([step], {store: copy for store, copy in current.items() if copy})
+        for port, store in ports.items():
+            if store.is_printed:
+                for op in (*port.publishes, port):
+                    remove(op)
+            elif port.keep or step.gate:
+                raise refused(port, "lm.vjp cannot follow a collection that is kept, or filled under a gate")
+            else:
+                current[store] = shop.like(store, "copy")
+                port.operands = [current[store].handle]
