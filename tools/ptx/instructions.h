@@ -12,7 +12,8 @@ typedef long long s64;
 typedef float f32;
 typedef double f64;
 
-alignas(64) static char shared_memory[48 << 10];
+// Each kernel has its own part, so together they may need more than a GPU gives to one.
+alignas(64) static char shared_memory[1 << 20];
 
 template <class T> static T as(u64 held) { T value; __builtin_memcpy(&value, &held, sizeof value); return value; }
 template <> bool as(u64 held) { return held != 0; }
