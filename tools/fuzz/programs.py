@@ -9,6 +9,7 @@ from tools.fuzz.parts import parts_steps
 from tools.fuzz.reads import Domain, domain_on
 from tools.fuzz.rotations import rotating_steps
 from tools.fuzz.stages import OrderedStage, Stage
+from tools.fuzz.textbook import textbook_steps
 from tools.fuzz.world import COMMON, FLOATS, Element, Field, Space, World
 
 HEAD = "import math\nimport operator\nfrom typing import NamedTuple\n\nimport numpy as np\n\nimport localmath as lm\n"
@@ -28,6 +29,8 @@ def generate(seed: int, scale: str | None = None, has_extents: bool = False) -> 
         law = f"lm.sequence({parts_steps(world)}, {law})"
     if seed % 32 in (16, 26):
         law = f"lm.sequence({(rotating_steps if seed % 32 == 16 else keyed_steps)(world)}, {law})"
+    if seed % 32 in (9, 23):
+        law = f"lm.sequence({textbook_steps(world)}, {law})"
     if world.chance(0.3):
         law = f"lm.sequence({idiom_stage(world)}, {law})"
     if seed % 16 == 11:

@@ -9,7 +9,7 @@ from localmath.dialects import law, limits
 from localmath.dialects.scalars import constant_value, width
 from localmath.passes.analysis.regions import never_collide
 from localmath.passes.analysis.rows import keeps_to_rows, swept_box
-from localmath.passes.analysis.sites import Box, StaticSite, is_empty, is_whole, items_of, own_site, site_of
+from localmath.passes.analysis.sites import Box, StaticSite, is_empty, is_whole, items_of, own_site, premises, site_of
 from localmath.sizes import (
     at_most,
     greatest,
@@ -180,8 +180,13 @@ def certain_parts(port: law.Port) -> list[Box]:
 def is_covered(box: Box, by: Sequence[Box]) -> bool:
     rest = [] if is_empty(box) else [box]
     for hole in by:
-        rest = [piece for part in rest for piece in subtract(part, hole)]
+        rest = [piece for part in rest if not _lies_in(part, hole) for piece in subtract(part, hole)]
     return not rest
+
+
+def _lies_in(box: Box, hole: Box) -> bool:
+    given = premises(box)
+    return all(at_most(c, a, given) and at_most(b, d, given) for (a, b), (c, d) in zip(box, hole, strict=True))
 
 
 def subtract(box: Box, hole: Box) -> list[Box]:

@@ -45,6 +45,7 @@ class Keywords:
 
                 close = difflib.get_close_matches(name, names, 1)
                 guess = f"did you mean `{close[0]}`?" if close else None
+                guess = "give each extent as a keyword of its own, such as `n=5`" if name == "extents" else guess
                 raise refusal("keyword", f"the law has no keyword {name}", expected=names, hint=guess)
         bindings = self._left_out(given)
         bindings |= {name: self._binding(each, given[name]) for name, each in self._storage.items() if name in given}
@@ -60,7 +61,7 @@ class Keywords:
         hint = "give each one as a keyword"
         if not missing and self._written and all(isinstance(absent.get(name), Field) for name in self._written):
             missing = list(absent)
-            hint = "the call would leave no result: give an array to write, or `lm.allocate()` to have one returned"
+            hint = "the call would leave no result: give an array to write, or `lm.allocate(0)` to have one returned"
         if missing and not self._has_passes:  # which may write more
             raise _missing(missing, hint)
         stores = {name: each for name, each in absent.items() if isinstance(each, Field | Collection)}

@@ -173,7 +173,7 @@ LAWS = pytest.mark.parametrize(
 @LAWS
 def test_an_inner_loop_divides_nothing_that_it_varies(build):
     loops = [op for op in loops_of(build).walk() if "plan.independent" in op.attributes]
-    assert any(op.name == "arith.addf" for loop in loops for op in loop.walk())
+    assert any(op.name in ("arith.addf", "arith.subf") for loop in loops for op in loop.walk())
     for loop in loops:
         varying = {loop.body.block.args[0]}
         for op in loop.body.walk():
