@@ -34,7 +34,7 @@ UNALIGNED = 1
 
 def spare_words(target: str, threads: int, capacity: int) -> int:
     """The int64 words of `spare` memory that a scan or a sort of up to `capacity` entries may use."""
-    return capacity // 4 + 4096 if target == "cuda" else 256 * (threads + 1)
+    return sizes.least(capacity // 16, 2**17) + 4096 if target == "cuda" else 256 * (threads + 1)
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from xdsl.dialects.builtin import (
     i32,
     i64,
 )
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineMap
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
@@ -133,14 +133,14 @@ class _Outliner(ABC):
                 raise error_at(op, "invalid_ir", f"{op.name} is not a step of a plan")
 
     def primitive(
-        self, b: Builder, home: Block, kind: str, arguments: Sequence[SSAValue], **facts: object
+        self, b: Builder, home: Block, kind: str, arguments: Sequence[SSAValue], *outputs: Attribute, **facts: object
     ) -> func.CallOp:
-        """A call of a primitive, which is defined in `home`. What the host does for "call" has no definition."""
+        """A call of a primitive, which is defined in `home`. What the host or a warp does is only declared."""
         types = [value.type for value in arguments]
         name, is_new = self.symbol((kind, *types, *facts.items()), kind)
         if is_new:
-            if kind == "call":
-                callee = func.FuncOp.external(name, types, ())
+            if kind not in primitives.DEFINITIONS:
+                callee = func.FuncOp.external(name, types, outputs)
             else:
                 inner = Builder(Block(arg_types=types))
                 results = [*map(inner.value, primitives.DEFINITIONS[kind](inner, *inner.block.args, **facts))]
@@ -251,7 +251,7 @@ class _ForCpu(_Outliner):
                 kind = "stream_part"
             case plan.GatherOp():
                 facts = {"stride": op.stride.value.data}
-            case plan.ExchangeOp():
+            case plan.ExchangeOp() | plan.CollectiveOp() | plan.WideOp():
                 raise error_at(op, "invalid_ir", f"{op.name} is not for a CPU")
         return self.primitive(b, self.device, kind, op.operands, **facts).results
 
@@ -301,8 +301,12 @@ class _ForGpu(_Outliner):
     def lower_primitive(self, b: Builder, op: Operation) -> Sequence[SSAValue]:
         if isinstance(op, plan.SweepOp):
             raise too_early(op, NAME, "gpu-grid")
-        if isinstance(op, plan.WatchOp):
-            return self.primitive(b, self.device, "watch", op.operands).results
+        if isinstance(op, plan.WatchOp | plan.SkewOp):
+            return self.primitive(b, self.device, op.name.removeprefix("plan."), op.operands).results
+        if isinstance(op, plan.WideOp):
+            return self.primitive(b, self.device, f"wide_{op.kind.data}", op.operands).results
+        if isinstance(op, plan.CollectiveOp):
+            return self.primitive(b, self.device, op.kind.data, op.operands, *op.result_types).results
         if not isinstance(op, plan.ExchangeOp):
             raise error_at(op, "invalid_ir", f"{op.name} is not for a GPU")
         value = b.load(op.local)

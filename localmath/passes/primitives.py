@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from xdsl.dialects import arith, memref
-from xdsl.dialects.builtin import IntegerAttr, MemRefType, NoneAttr, StridedLayoutAttr, i64
+from xdsl.dialects.builtin import MemRefType, NoneAttr, StridedLayoutAttr, i64
 from xdsl.ir import Attribute, SSAValue
 
 from localmath.dialects import manifest, plan
@@ -15,9 +15,6 @@ from localmath.dialects.scalars import known_strides, width
 from localmath.passes.emit.builder import Builder, Index
 
 Results = Sequence[Index]
-
-_WORKGROUP = IntegerAttr(3, i64)
-"""NVVM's number for the memory that a block's threads share."""
 
 
 def _type(memory: SSAValue) -> MemRefType:
@@ -111,7 +108,7 @@ def watch(b: Builder, status: SSAValue, item: SSAValue) -> Results:
 
 
 def workgroup_type(scalar: Attribute) -> MemRefType:
-    return MemRefType(scalar, [plan.GROUP], memory_space=_WORKGROUP)
+    return MemRefType(scalar, [plan.GROUP], memory_space=plan.WORKGROUP)
 
 
 def exchange(b: Builder, value: SSAValue, distance: SSAValue, *, memory: str) -> Results:
@@ -135,6 +132,8 @@ DEFINITIONS: dict[str, Callable[..., Results]] = {
         define.__name__: define
         for define in (scan, sort, compress, gather, shifted, stream, stream_part, skew, watch, exchange)
     },
+    "wide_load": lambda b, *operands: gather(b, *operands, stride=1),
+    "wide_store": stream,
     # These matter only to a profile, or to the tuned code of the others.
     **dict.fromkeys(("mark", "slide", "fence"), _nothing),
     "slides": lambda b: [b.truth(True)],

@@ -62,6 +62,9 @@ FORMS = {
     "dp2a.lo": "dot_of_two<T, S>({0}, {1}) + {2}",
     "atom.cas": "atomicCAS({0}, {1}, {2})",
     "shfl.sync.idx": "__shfl_sync(0, {0}, {1})",
+    "shfl.sync.bfly": "__shfl_sync(0, {0}, threadIdx.x ^ {1})",
+    "vote.sync.ballot": "__ballot_sync(0, {0})",
+    "vote.sync.any": "__ballot_sync(0, {0}) != 0",
     "match.any.sync": "__match_any_sync(0, {0})",
 }
 """By an instruction's name, without types and space. The result has its first type, T, and operands its last, S."""

@@ -5,17 +5,25 @@ import re
 from collections.abc import Sequence
 
 from xdsl.dialects import arith, func, gpu, memref
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import MemRefType, ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from localmath.backends.cuda.launches import block_size_of, gpu_module_of
 from localmath.backends.cuda.primitives import source_of
 from localmath.backends.printer import CPrinter
-from localmath.backends.printer.expressions import literal
+from localmath.backends.printer.expressions import c_type, literal
 from localmath.dialects import manifest, plan
 from localmath.dialects.facts import fact
 from localmath.dialects.locations import origin_of
 from localmath.dialects.scalars import constant_value
+
+_INTRINSICS = {
+    "shuffle": "__shfl_sync(0xffffffffu, {}, {})",
+    "match": "__match_any_sync(0xffffffffu, {})",
+    "ballot": "__ballot_sync(0xffffffffu, {})",
+    "sync_warp": "__syncwarp()",
+    "sync_block": "__syncthreads()",
+}
 
 
 class CudaPrinter(CPrinter):
@@ -26,11 +34,11 @@ class CudaPrinter(CPrinter):
     def __init__(self, module: ModuleOp, lines: bool = False) -> None:
         super().__init__(module, gpu_module_of(module))
         self.with_lines = lines
-        self.exchanges = False
+        self.helpers: dict[str, None] = {}
 
     def headers(self) -> tuple[str, str]:
         atomics = any(isinstance(op, memref.AtomicRMWOp) for op in self.module.walk())
-        return source_of("target", "floats"), source_of(*["atomics"] * atomics, *["exchange"] * self.exchanges)
+        return source_of("target", "floats"), source_of(*["atomics"] * atomics, *self.helpers)
 
     def kernel_qualifier(self, kernel: func.FuncOp | gpu.FuncOp) -> str:
         return f'extern "C" __global__ void __launch_bounds__({block_size_of(kernel)})'
@@ -42,6 +50,9 @@ class CudaPrinter(CPrinter):
                 self.texts[op.result] = f"((i64){number}.{op.dimension.data})"
             case gpu.BarrierOp():
                 self.line("__syncthreads();")
+            case memref.AllocaOp() if op.memref.type.memory_space == plan.WORKGROUP:
+                type_ = op.memref.type
+                self.line(f"__shared__ {c_type(type_.element_type)} {self.name(op.memref)}[{type_.element_count()}];")
             case gpu.ReturnOp():
                 pass
             case _:
@@ -60,12 +71,25 @@ class CudaPrinter(CPrinter):
         return super().expression(op, [left, right])
 
     def print_primitive(self, call: func.CallOp, declaration: func.FuncOp | gpu.FuncOp) -> None:
-        if fact(declaration, "plan.primitive") == "watch":
+        kind = fact(declaration, "plan.primitive")
+        if kind in _INTRINSICS and _INTRINSICS[kind].count("{}") == len(call.arguments):
+            text = _INTRINSICS[kind].format(*(f"({c_type(v.type)}){self.texts[v]}" for v in call.arguments))
+            return self.declare(call.results[0], text) if call.results else self.line(f"{text};")
+        if kind in ("wide_load", "wide_store"):
+            line, *place = call.arguments
+            assert isinstance(line.type, MemRefType)
+            ends = (self.texts[line], self.address(*place))[:: 1 if kind == "wide_load" else -1]
+            self.helpers["wide"] = None
+            return self.line(f"lm_move_wide<{line.type.element_count()}>({', '.join(ends)});")
+        if kind == "skew":
+            address = self.address(*call.arguments)
+            return self.declare(call.results[0], f"(u64){address} % {plan.LINE_BYTES} / sizeof *{address}")
+        if kind == "watch":
             words, item = f"((volatile i64 *){self.bare(call.arguments[0])})", self.texts[call.arguments[1]]
             return self.declare(call.results[0], f"{words}[{manifest.OK}] && {words}[{plan.PENDING}] > {item}")
-        if fact(declaration, "plan.primitive") != "exchange":
+        if kind != "exchange":
             return super().print_primitive(call, declaration)
-        self.exchanges = True
+        self.helpers["exchange"] = None
         self.declare(call.results[0], f"lm_from_further({', '.join(map(self.bare, call.arguments))})")
 
     def before_statement(self, op: Operation) -> None:

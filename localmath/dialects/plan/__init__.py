@@ -30,6 +30,9 @@ from localmath.dialects.plan.kernels import (
     GROUP,
     LINE_BYTES,
     VECTOR,
+    WARP,
+    WORKGROUP,
+    CollectiveOp,
     CompressOp,
     ExchangeOp,
     FenceOp,
@@ -44,6 +47,7 @@ from localmath.dialects.plan.kernels import (
     StreamOp,
     SweepOp,
     WatchOp,
+    WideOp,
 )
 from localmath.dialects.plan.memory import MemoryOp, Storage, StorageAttr
 from localmath.dialects.plan.stages import (
@@ -89,6 +93,8 @@ PLAN = Dialect(
         SlideOp,
         SlidesOp,
         ExchangeOp,
+        CollectiveOp,
+        WideOp,
         GatherOp,
         StreamOp,
         SkewOp,

@@ -15,6 +15,8 @@ from xdsl.dialects.builtin import (
     f32,
     f64,
     i1,
+    i8,
+    i16,
     i32,
     i64,
 )
@@ -28,6 +30,7 @@ from xdsl.irdl import (
     result_def,
     traits_def,
     var_operand_def,
+    var_result_def,
 )
 from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, NoTerminator, Pure, RecursiveMemoryEffect
 from xdsl.utils.type import get_element_type_or_self
@@ -44,6 +47,9 @@ VECTOR = 16
 """The elements that a window slides by."""
 GROUP = 256
 """The points of a GPU's kernel that can exchange values."""
+WARP = 32
+WORKGROUP = IntegerAttr(3, i64)
+"""NVVM's number for the memory that a block's threads share."""
 
 ATOMIC_KINDS = {
     **{"addf": 0, "addi": 1, "andi": 2, "maximumf": 4, "maxsi": 6, "maxui": 7},
@@ -243,6 +249,38 @@ class ExchangeOp(LawOperation):
 
 
 @irdl_op_definition
+class CollectiveOp(LawOperation):
+    """Inside a GPU's kernel: what a warp, 32 points from a multiple of 32 on, does together. All of them run it.
+
+    "shuffle" gives a value as it is in some lane, modulo 32. "match" gives a mask of the lanes whose integer equals
+    this one's, and "ballot" of those whose condition holds. After "sync_warp" a lane sees what the others have stored.
+    "sync_block" is the same for all the threads of a block.
+    """
+
+    name = "plan.collective"
+    kind = prop_def(StringAttr)
+    inputs = var_operand_def()
+    outputs = var_result_def()
+    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
+    assembly_format = "$kind `(` $inputs `)` attr-dict `:` functional-type($inputs, $outputs)"
+
+    def __init__(self, kind: str, *inputs: SSAValue) -> None:
+        types = [inputs[0].type if kind == "shuffle" else i32] if inputs else []
+        super().__init__(operands=[inputs], result_types=[types], properties={"kind": StringAttr(kind)})
+
+    def verify_(self) -> None:
+        signatures: dict[str, list[tuple[list, list]]] = {
+            "shuffle": [([scalar, i32], [scalar]) for scalar in (i1, i8, i16, i32, i64, f32, f64, INDEX)],
+            "match": [([i32], [i32]), ([i64], [i32])],
+            "ballot": [([i1], [i32])],
+            **{kind: [([], [])] for kind in ("sync_warp", "sync_block")},
+        }
+        self.require(self.kind.data in signatures, "there is no such kind", expected=", ".join(signatures))
+        signature = [*self.operand_types], [*self.result_types]
+        self.require(signature in signatures[self.kind.data], "these are not the types of its kind")
+
+
+@irdl_op_definition
 class WatchOp(LawOperation):
     """Whether the law is still running, and no item up to `item` is a suspect. The caller may interrupt it here."""
 
@@ -318,8 +356,33 @@ class StreamOp(Transfer):
 
 
 @irdl_op_definition
+class WideOp(Transfer):
+    """Inside a GPU's kernel: a "load" of `line` from consecutive elements, or a "store" to them, in one instruction.
+
+    The place's address is a multiple of the line's bytes.
+    """
+
+    name = "plan.wide"
+    kind = prop_def(StringAttr)
+    line = operand_def(MemRefType)
+    memory = operand_def(MemRefType)
+    indices = var_operand_def(IndexType)
+    assembly_format = "$kind $line `at` $memory `` `[` $indices `]` attr-dict `:` type($line) `,` type($memory)"
+
+    def __init__(self, kind: str, line: SSAValue, place: Sequence[SSAValue]) -> None:
+        super().__init__(operands=[line, place[0], place[1:]], properties={"kind": StringAttr(kind)})
+
+    def verify_(self) -> None:
+        self.verify_ends(self.line, self.memory, self.indices)
+        assert isinstance(self.line.type, MemRefType)
+        self.require(self.kind.data in ("load", "store"), "there is no such kind", expected="load, store")
+        bits = self.line.type.element_count() * width(self.line.type.element_type)
+        self.require(bits in (16, 32, 64, 128), "the line has 2, 4, 8 or 16 bytes")
+
+
+@irdl_op_definition
 class SkewOp(LawOperation):
-    """Inside a CPU's kernel: the number of elements that lie before a place in its cache line."""
+    """Inside a kernel: the number of elements that lie before a place in its cache line."""
 
     name = "plan.skew"
     memory = operand_def(MemRefType)

@@ -289,8 +289,13 @@ class Steps:
                 yield
 
     @contextmanager
-    def rounds(self, total: Callable[[Builder], Index], step: int, most: int = limits.UNBOUNDED) -> Iterator[int]:
-        """Repeats steps while a status word, which is given, counts by `step` up to a total of at most `most`."""
+    def rounds(
+        self, total: Callable[[Builder], Index], step: int, most: int = limits.UNBOUNDED, bound: int | None = None
+    ) -> Iterator[int]:
+        """Repeats steps while a status word, which is given, counts by `step` up to a total of at most `most`.
+
+        `bound` is the most rounds that this takes, if the caller knows better than the sizes show.
+        """
         done, going = self.word(), self.word()
 
         def count_to(b: Builder, reached: Index) -> None:
@@ -299,7 +304,7 @@ class Steps:
 
         with self.always(), self.serial("first_round") as b:
             count_to(b, 0)
-        bound = -(-most // step) if is_static((most, step)) and most < limits.UNBOUNDED else None
+        bound = -(-most // step) if is_static((most, step)) and most < limits.UNBOUNDED else bound
         repeat = plan.RepeatOp(going, bound)
         set_fact(repeat, "plan.early", True if bound else None)
         set_fact(repeat, "plan.whole", True)

@@ -20,13 +20,13 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from localmath import sizes
 from localmath.dialects import plan
 from localmath.dialects.facts import fact, set_fact
+from localmath.dialects.plan import WARP
 from localmath.dialects.scalars import DTYPE_NAMES, value_type
 from localmath.passes.analysis.sites import volume
 from localmath.passes.emit.builder import at_start, before, floordiv, modulo
 from localmath.passes.emit.memory import Site
 from localmath.passes.kernels import is_on_grid, kernels_of
 
-WARP = 32
 LARGEST_FRAME = 2**12
 """Bytes of local arrays that stay on a thread's stack."""
 FRAME_BUDGET = 2**29

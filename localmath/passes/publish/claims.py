@@ -9,6 +9,7 @@ from xdsl.ir import Region, SSAValue
 
 from localmath.dialects import plan
 from localmath.passes.emit.builder import Builder, Index, region
+from localmath.passes.emit.keys import Packing, bits_for, bits_of
 from localmath.passes.emit.memory import I64, Array, Site
 from localmath.passes.emit.steps import NOTHING, Steps
 from localmath.passes.publish.rules import Resolve
@@ -92,16 +93,19 @@ def scatter(stage: Stage, port: Port) -> None:
 
 
 def contest(stage: Stage, port: Port) -> None:
-    """One round for each word of the keys, and one for the order: only writes that are best so far take part."""
+    """One round for each word that the keys and the order are packed in: only writes that are best so far take part."""
     rule, steps, ordinals = Resolve(port), stage.gather, _ordinals(stage, [port])
-    words = {emit: [*rule.key_words(b, emit), b.convert(ordinals[emit], i64)] for b, emit in port.writes([])}
+    most = port.facts.writes.most
+    writes = min(most_items(stage.size) * max(most, 1), 2**62) if isinstance(most, int) else 2**62
+    packing = Packing((*map(bits_of, port.key_dtypes), bits_for(writes)))
+    words = {emit: packing.pack(b, [*rule.encoded(b, port.keys(emit)), ordinals[emit]]) for b, emit in port.writes([])}
     best: list[Array] = []
 
     def leads(b: Builder, emit: plan.EmitOp) -> SSAValue | None:
         site, pairs = Site.of(emit).flat(b), zip(best, words[emit], strict=False)
         return b.all(*(b.compare("eq", array.load(b, site), word) for array, word in pairs)) if best else None
 
-    for dtype in (*rule.packing.dtypes, I64):
+    for dtype in packing.dtypes:
         least, effects = steps.array("best", dtype, port.into.size), Effects()
         handle = _minima(steps, port, least, "minui", -1)
         for b, emit in port.writes(effects):

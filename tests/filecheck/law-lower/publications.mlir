@@ -147,9 +147,9 @@ builtin.module attributes {law.version = 1} {
 // CHECK-LABEL: stages = [{name = "nearest"
 // CHECK: plan.entry "run"
 // CPU: plan.kernel "merge"
-// GPU: plan.kernel "contest" [0] to [100000]
+// GPU: plan.kernel "contest"
 // GPU: "memref.atomic_rmw"({{.*}} %best
-// GPU: plan.kernel "contest" [0] to [100000]
+// GPU: plan.kernel "contest"
 // GPU: "memref.atomic_rmw"({{.*}} %best
 // CHECK: memref.store {{.*}} %bins[
 builtin.module attributes {law.version = 1} {
@@ -240,13 +240,15 @@ builtin.module attributes {law.version = 1} {
 
 // -----
 
-// Scattered topology is counted and scanned once, behind a guard. After that a run only partitions and folds.
+// Scattered topology is counted and scanned once, behind a guard or at setup. Then a run only partitions and folds.
 // CHECK-LABEL: stages = [{name = "shuffled"
-// CHECK: plan.entry "run"
-// CHECK: plan.guard {{[1-9][0-9]*}} {
-// CPU: plan.scan
 // GPU: plan.sort
-// CHECK: plan.kernel "settled"
+// CHECK: plan.entry "run"
+// CPU: plan.guard {{[1-9][0-9]*}} {
+// CPU: plan.scan
+// CPU: plan.kernel "settled"
+// GPU-NOT: plan.sort
+// GPU: plan.kernel "stage"
 // CPU: plan.kernel "partition"
 // CHECK-NOT: atomic_rmw
 // CHECK: plan.kernel "fold"

@@ -183,6 +183,35 @@ builtin.module attributes {plan.manifest = {target = "cpu"}} {
 
 // -----
 
+builtin.module attributes {plan.manifest = {target = "cuda"}} {
+  %status = plan.buffer "status" <role = "status", dtype = "int64", shape = [8], strides = [8]> : memref<8xi64>
+  plan.entry "setup" {}
+  plan.entry "run" {
+    plan.kernel "k" [0] to [256] {
+    ^bb0(%i: index):
+      // expected-error @+1 {{[invalid_ir] plan.collective: these are not the types of its kind}}
+      %lanes = plan.collective "ballot"(%i) : (index) -> i32
+    }
+  }
+}
+
+// -----
+
+builtin.module attributes {plan.manifest = {target = "cuda"}} {
+  %status = plan.buffer "status" <role = "status", dtype = "int64", shape = [8], strides = [8]> : memref<8xi64>
+  plan.entry "setup" {}
+  plan.entry "run" {
+    plan.kernel "k" [0] to [256] {
+    ^bb0(%i: index):
+      %line = memref.alloca() : memref<4xi64>
+      // expected-error @+1 {{[invalid_ir] plan.wide: the line has 2, 4, 8 or 16 bytes}}
+      plan.wide "load" %line at %status[%i] : memref<4xi64>, memref<8xi64>
+    }
+  }
+}
+
+// -----
+
 builtin.module attributes {plan.manifest = {target = "cpu"}} {
   %status = plan.buffer "status" <role = "status", dtype = "int64", shape = [8], strides = [8]> : memref<8xi64>
   plan.entry "setup" {}

@@ -41,6 +41,12 @@ builtin.module {
             %local = memref.alloca() : memref<f32>
             // CHECK: plan.exchange %local by %count : memref<f32>
             plan.exchange %local by %count : memref<f32>
+            %first = arith.constant 0 : i32
+            // CHECK: %shuffled = plan.collective "shuffle"(%count, %first) : (index, i32) -> index
+            %shuffled = plan.collective "shuffle"(%count, %first) : (index, i32) -> index
+            %pair = memref.alloca() : memref<2xi64>
+            // CHECK: plan.wide "load" %pair at %keys[%count] : memref<2xi64>, memref<9xi64>
+            plan.wide "load" %pair at %keys[%count] : memref<2xi64>, memref<9xi64>
             // CHECK: plan.gather %left from %keys[%count] stride 5 : memref<16xi64>, memref<9xi64>
             plan.gather %left from %keys[%count] stride 5 : memref<16xi64>, memref<9xi64>
             // CHECK: %before = plan.skew %keys[%count] : memref<9xi64>

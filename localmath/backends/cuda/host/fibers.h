@@ -137,7 +137,7 @@ static const unsigned long long *lm_exchange(T value) {
 
 template <class T>
 static T __shfl_sync(unsigned, T value, int lane) {
-  __builtin_memcpy(&value, &lm_exchange(value)[lane % 32], sizeof value);
+  __builtin_memcpy(&value, &lm_exchange(value)[lane & 31], sizeof value);
   return value;
 }
 
@@ -153,7 +153,15 @@ static T __shfl_down_sync(unsigned mask, T value, unsigned distance) {
   return __shfl_sync(mask, value, lane + distance < 32 ? lane + distance : lane);
 }
 
-static inline unsigned __match_any_sync(unsigned, unsigned value) {
+static inline unsigned __ballot_sync(unsigned, bool holds) {
+  const unsigned long long *offered = lm_exchange(holds);
+  unsigned lanes = 0;
+  for (int lane = 0; lane < 32; lane++) lanes |= (unsigned)offered[lane] << lane;
+  return lanes;
+}
+
+template <class T>
+static unsigned __match_any_sync(unsigned, T value) {
   const unsigned long long *offered = lm_exchange(value);
   unsigned peers = 0;
   for (int lane = 0; lane < 32; lane++) peers |= (unsigned)(offered[lane] == offered[threadIdx.x % 32]) << lane;
