@@ -35,6 +35,8 @@ _FORMS_TO_KERNELS = {
     "cpu-prefetch": "cpu.prefetch.CpuPrefetch",  # of the sweeps that are still scalar
     "lower-effects": "effects.LowerEffects",
     "cpu-weigh": "cpu.weigh.CpuWeigh",
+    "gpu-combine": "gpu.combine.GpuCombine",
+    "gpu-vectorize": "gpu.vectorize.GpuVectorize",
     "lower-failure": "failure.guards.LowerFailure",
     "allocate": "allocate.Allocate",
 }

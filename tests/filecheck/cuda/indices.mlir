@@ -9,10 +9,10 @@
 // SMALL:      const u32 [[I:\w+]] = {{.*}}blockIdx.x{{.*}} * 256u{{.*}}threadIdx.x
 // SMALL-NEXT: if ([[I]] < 1000u) {
 
-// Once the GPU is full, a thread takes four points.
-// MEDIUM:     for (u32 [[I:\w+]] = {{\w+}}; [[I]] < 16777216u; [[I]] += 4194304u) {
+// Once the GPU is full, a thread takes four points, here of two items each.
+// MEDIUM:     for (u32 [[I:\w+]] = {{\w+}}; [[I]] < 8388608u; [[I]] += 2097152u) {
 
-// LARGE:      for (i64 [[I:\w+]] = {{\w+}}; [[I]] < 5000000000LL; [[I]] += {{[0-9]+}}) {
+// LARGE:      for (i64 [[I:\w+]] = {{\w+}}; [[I]] < 2500000000LL; [[I]] += {{[0-9]+}}) {
 
 builtin.module attributes {law.version = 1 : i64} {
   %items = law.space "items" [1000]
