@@ -64,6 +64,7 @@ _HOMES = {
     "gpu-frames": "gpu.frames.GpuFrames",
     "gpu-grid": "gpu.grid.GpuGrid",
     "gpu-guards": "gpu.guards.GpuGuards",
+    "gpu-merge": "gpu.merge.GpuMerge",
     "expand-sizes": "expand.sizes.ExpandSizes",
     "expand-arith": "expand.arithmetic.ExpandArith",
     "expand-unaligned": "expand.unaligned.ExpandUnaligned",
@@ -138,7 +139,7 @@ class PlanToLoops(Group):
     name = "plan-to-loops"
 
     def passes_for(self, module: ModuleOp) -> list[ModulePass]:
-        targets = ["cpu-nest", "cpu-peel", "cpu-stream", "gpu-frames", "gpu-grid", "gpu-guards"]
+        targets = ["cpu-nest", "cpu-peel", "cpu-stream", "gpu-frames", "gpu-grid", "gpu-guards", "gpu-merge"]
         # Expansion comes after cpu-stream, which weighs a loop by the law's own arithmetic.
         expansions = ["expand-sizes", "expand-arith", "expand-unaligned"]
         names = ["plan-verify", *targets, *expansions, "raise-affine", "plan-outline", "share-kernels"]

@@ -1,4 +1,4 @@
-// RUN: localmath-opt %s -p gpu-combine | filecheck %s
+// RUN: localmath-opt %s -p 'gpu-combine' | filecheck %s
 
 // CHECK: plan.kernel "histogram" [0, 0] to [1024, 256]
 // CHECK: %[[COPY:\w+]] = memref.alloca() {{.*}}: memref<16xi32, 3 : i64>

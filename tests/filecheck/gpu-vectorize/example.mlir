@@ -1,4 +1,4 @@
-// RUN: localmath-opt %s -p gpu-vectorize | filecheck %s
+// RUN: localmath-opt %s -p 'gpu-vectorize' | filecheck %s
 
 // Items 4 to 63 make 15 vectors, and three are left.
 // CHECK: plan.kernel "differences" [0] to [18]
