@@ -121,8 +121,8 @@ class _Skew:
         self._describe(stages)
         for number, op in enumerate(maps):
             self._postpone(op, number)
-        for op in self.postponed.folds:
-            erase(op)
+        for fold in self.postponed.folds:
+            erase(fold)
 
     def _is_used(self, op: Operation) -> bool:
         return any(touch.memory is op for each in self.postponed.maps for touch in self.postponed.touched[each])
