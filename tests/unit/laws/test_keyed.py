@@ -85,7 +85,7 @@ def test_records_arrays_and_floats_as_keys_and_values_at_any_size(prepare):
     assert prepared.numpy(highest).records.tobytes() == np.array(expected, highest.dtype).tobytes()
 
 
-@pytest.mark.parametrize("seed", [lm.EXISTING, 1])
+@pytest.mark.parametrize("seed", [lm.EXISTING, pytest.param(1, marks=pytest.mark.long)])
 def test_many_writes_go_in_windows_and_dropped_keys_take_no_room(prepare, backend, fails, seed):
     cells, kept = lm.Space((2, 3)), lm.Parameter("kept", i32)
     net, gone = lm.KeyedCollection(np.int16, np.int64, capacity=5), 0 if seed is lm.EXISTING else seed

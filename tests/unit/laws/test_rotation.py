@@ -62,7 +62,7 @@ def levels_of(prepared):
     return [prepared.numpy(field).tolist() for field in (old, now, new)]
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", ["rotate", "shift", pytest.param("rotate a part", marks=pytest.mark.long)])
 def test_the_fields_are_right_after_any_number_of_rounds_and_after_a_failure(form, backend, fails):
     make, order, box = FORMS[form]
     law = lm.repeat(lm.sequence(wave(may_fail=True), make()), rounds, index=t)
