@@ -1,4 +1,4 @@
-"""Fused multiply-adds in compiled code, which change a result only for some inputs."""
+"""What compiled code holds: fused multiply-adds, which change a result only for some inputs, and a GPU's rewrites."""
 
 import re
 import subprocess
@@ -9,6 +9,14 @@ import localmath as lm
 
 _FUSED = re.compile(r"\t(vfn?m(?:add|sub)\w+|fn?m(?:add|sub|ad|sb|la|ls)|fcmla)\s")
 _CALL = re.compile(r"(?m)\bfmaf?\(.*;$")
+_ON_GPU = {
+    "gpu vectors": r"lm_move_wide<\d",
+    "gpu warp totals": r"__shfl_sync.*\^ 16u",
+    "gpu shared copies": r"__shared__ [fu]\d+ ",
+    "gpu warp counts": r" within_\d",
+    "gpu runs": r"void .* lm_fold_\w+\(.* carried_\d",
+    "gpu inverse": r" lm_invert_\d",
+}
 
 
 def fused_instructions(assembly: str) -> list[str]:
@@ -18,6 +26,12 @@ def fused_instructions(assembly: str) -> list[str]:
 
 def disassembled(path: Path | str) -> str:
     return subprocess.check_output(["objdump", "--disassemble", "--no-show-raw-insn", path], text=True)
+
+
+def gpu_features(prepared: Any) -> list[str]:
+    path = lm.compilation_report(prepared)["artefacts"].get("law.cu")
+    source = Path(path).read_text(encoding="utf-8") if path else ""
+    return [name for name, pattern in _ON_GPU.items() if re.search(pattern, source)]
 
 
 def unwanted_fusions(prepared: Any) -> list[str]:

@@ -30,21 +30,26 @@ class Inverse:
         self.sites, self.stretch = sites, min(_LONG, 4 * steps.options.chunk)
         self.stretches = capacity // self.stretch
         self.slots = steps.array("slots", U32 if most <= 2**32 else I64, capacity, kept=True)
-        self.ends = steps.array("ends", I64, sites + 1, kept=True)
+        # The first stays zero, as it must: a scan that is guarded out still stores its total of zero there.
+        self.ends = steps.array("ends", I64, sites + 2, kept=True)
         self.long = steps.array("long", I64, self.stretches, kept=True)
 
     def clear(self, steps: Steps) -> None:
         steps.fill("clear", Elements((self.ends,)), lambda b: [0])
         steps.fill("clear", Elements((self.long,)), lambda b: [-1])
 
+    def end_of(self, b: Builder, site: Index) -> Index:
+        """A place in `ends`, and the key by which `extend` knows the site."""
+        return b.add(site, 1)
+
     def tally(self, b: Builder, site: Index) -> None:
-        self.ends.update(b, "addi", 1, site)
+        self.ends.update(b, "addi", 1, self.end_of(b, site))
 
     def open(self, steps: Steps) -> None:
         """After the tallies. Each list is then empty, and ends where it begins."""
         steps.scan(self.ends)
         with steps.each("long", self.sites) as (b, site):
-            begin, end = (self.ends.load_index(b, b.add(site, side)) for side in (0, 1))
+            begin, end = self._list(b, self.end_of(b, site))
             with b.when(b.compare("sge", b.sub(end, begin), self.stretch)):
                 self.long.store(b, site, b.div(begin, self.stretch))
 
@@ -56,8 +61,7 @@ class Inverse:
         runs.fold(steps, "invert", Elements((self.ends,)), lambda b, carried: [carried], append)
 
     def _list(self, b: Builder, site: Index) -> tuple[Index, Index]:
-        begin = b.choose(b.compare("ne", site, 0), lambda: self.ends.load_index(b, b.sub(site, 1)), 0)
-        return begin, self.ends.load_index(b, site)
+        return self.ends.load_index(b, site), self.ends.load_index(b, self.end_of(b, site))
 
     def fold(self, steps: Steps, fold: Fold, staged: Elements) -> None:
         """The long lists come first, so that they start early."""

@@ -154,13 +154,13 @@ def _invert(feed: Feed, inverse: Inverse, steps: Steps, parts: int) -> None:
     with feed.each(steps, "tally") as (b, item):
         feed.visit(b, item, feed.writes, lambda _, site, __: inverse.tally(b, site.flat(b)), values=NONE)
     inverse.open(steps)
-    runs = Runs(steps, feed.fold.size, room)
+    runs = Runs(steps, feed.fold.size + 1, room)
     wide = steps.array("wide_slots", I64, room) if inverse.slots.dtype == I64 else None
 
     def put(b: Builder, position: Index, slot: Index, site: Index, _: Sequence[SSAValue]) -> None:
         if wide:
             wide.store(b, slot, position)
-        runs.put(b, position, site, position if wide else slot)
+        runs.put(b, position, inverse.end_of(b, site), position if wide else slot)
 
     with emits.sorted(steps, runs, rounds, NONE, put):
         inverse.extend(steps, runs, lambda b, carried: wide.load_index(b, carried) if wide else carried)

@@ -46,13 +46,15 @@ def by_keys(items, sites, dtype):
     return fold, key, value, total
 
 
-def by_table(items, sites, dtype, **options):
+def by_table(items, sites, dtype, checks=False):
     nodes = lm.Space(sites)
-    corners = lm.FixedRelation(items, nodes, 3, **options)
+    corners = lm.FixedRelation(items, nodes, 3)
     value, total = lm.Field(items, (dtype, 3)), lm.Field(nodes, dtype)
 
     @lm.law(items)
     def fold(i):
+        if checks:
+            assert value[i][0] < 1e30
         total[corners(i)] = lm.reduce([value[i][0], value[i][1], value[i][2]], seed=0.0)
 
     return fold, corners, value, total
@@ -69,9 +71,10 @@ def test_computed_keys(prepare, sites, dtype, chunk):
     assert prepared.numpy(total).tobytes() == in_order(keys, values, sites)
 
 
-@pytest.mark.parametrize(("sites", "chunk"), [(500, 2**15), (500, 4), (70_000, 4)])
-def test_a_table_with_gaps(prepare, sites, chunk):
-    fold, corners, value, total = by_table(lm.Space(1001), sites, np.float32)
+@pytest.mark.parametrize(("sites", "chunk", "checks"), [(500, 2**15, True), (500, 4, False), (70_000, 4, True)])
+def test_a_table_with_gaps(prepare, sites, chunk, checks):
+    """A check of the data leaves the sort to the first execution."""
+    fold, corners, value, total = by_table(lm.Space(1001), sites, np.float32, checks)
     table = skewed(3003, sites).reshape(-1, 3)
     table[RANDOM.random(table.shape) < 0.1] = -1
     prepared = prepare(fold, {corners: table, value: 0, total: 0}, tuning={"chunk": chunk})
