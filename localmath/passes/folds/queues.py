@@ -19,8 +19,8 @@ from localmath.sizes import (
     most_items,
 )
 
-_FEW_OWNERS = 4
-"""For these a thread has room to send all its entries to any one. For more it counts them first."""
+_MOST_ROOMY_QUEUES = 256
+"""Of so many, each has room for all that its sender may send. With more, a sender counts its entries first."""
 _OWNER = np.dtype("uint16")
 
 Send = Callable[[Index, Sequence[Index]], None]
@@ -35,6 +35,10 @@ def _owners(feed: Feed) -> tuple[int, int]:
     return owners, greatest(1, -(-feed.fold.size // owners))
 
 
+def _is_counted(parts: int, owners: int) -> bool:
+    return parts * owners > _MOST_ROOMY_QUEUES
+
+
 def _padded(entries: int) -> int:
     """Apart from the next queue, in lines and in cache sets."""
     return entries + -entries % 16 + 16 * 17
@@ -44,7 +48,7 @@ class _Queues:
     """`bounds` has the first place and the end of each sender's queue for each owner."""
 
     def __init__(self, steps: Steps, entry: Sequence[np.dtype], parts: int, owners: int, capacity: int) -> None:
-        self.owners, self.capacity, self.is_counted = owners, _padded(capacity), owners > _FEW_OWNERS
+        self.owners, self.capacity, self.is_counted = owners, _padded(capacity), _is_counted(parts, owners)
         self.room = self.capacity * (1 if self.is_counted else owners)
         self.entries = steps.cells("queues", entry, parts * self.room)
         self.bounds = steps.array("queue_bounds", I64, parts * owners, 2)
@@ -97,11 +101,13 @@ def _routed(
 ) -> Iterator[tuple[Builder, Index, Sequence[SSAValue]]]:
     """Round by round, each thread takes a run of items and fills a queue for each owner; owners then drain them.
 
-    Gives each entry to its owner, in canonical order. An item sends at most `per_item`, and no more than it emits.
+    Gives each entry to its owner, in canonical order. An item adds no more than it emits, and at most `per_item`
+    to the queues that share their room.
     """
     parts, (owners, _) = feed.workers, _owners(feed)
     offsets = feed.offsets(steps, feed.writes) if feed.fold.writes.is_loose else None
-    quota = min(steps.options.buffered(parts), -(-most_items(feed.size) * per_item // parts))
+    shares = parts if _is_counted(parts, owners) else -(-parts * owners // 2)  # a counted entry is held twice
+    quota = min(steps.options.buffered(shares), -(-most_items(feed.size) * per_item // parts))
     step = max(1, quota if offsets else quota // per_item)
     queues = _Queues(steps, entry, parts, owners, step + per_item if offsets else step * per_item)
     with steps.rounds(offsets.total if offsets else feed.end, parts * step) as done:
@@ -154,7 +160,7 @@ def route_items(feed: Feed, steps: Steps) -> None:
 
         return route
 
-    per_item = max(1, min(feed.fold.writes.most, owners))
+    per_item = max(1, min(feed.fold.writes.most, owners)) if _is_counted(feed.workers, owners) else 1
     with _routed(feed, steps, [index_dtype(feed.size)], per_item, router) as (b, owner, (flat,)):
         serial = feed.fold.serial(b, owned=(b.mul(owner, owned), owned))
         feed.apply(b, Site(feed.shape, (b.index(flat),)), serial)

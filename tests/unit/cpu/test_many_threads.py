@@ -33,6 +33,29 @@ def test_the_workspace_hardly_grows(name):
     assert max(many) <= 2 * few + (24 << 20)
 
 
+@pytest.mark.parametrize("threads", [12, 40])
+@pytest.mark.parametrize("strategy", ["route-items", "route-writes"])
+def test_queues_keep_the_order_of_any_number_of_writes(strategy, threads):
+    items, bins = lm.Space(None), lm.Space(None)
+    count, step = (lm.Field(items, np.int32, name=name) for name in ("count", "step"))
+    total = lm.Field(bins, np.float32, name="total")
+
+    @lm.law(items)
+    def spread(i):
+        for k in lm.bounded(range(count[i]), maximum=100):
+            total[k * step[i] % 101] += np.float32(i + 1) / np.float32(k + 3)
+
+    rng, expected = np.random.default_rng(0), np.zeros(101, np.float32)
+    counts, steps = (rng.random(900) ** 6 * 101).astype(np.int32), rng.integers(4, size=900, dtype=np.int32)
+    for i in range(900):
+        for k in range(counts[i]):
+            expected[k * steps[i] % 101] += np.float32(i + 1) / np.float32(k + 3)
+    arrays = {count: counts, step: steps, total: np.zeros(101, np.float32)}
+    pins = {"spread": {"strategy": strategy, "workers": threads}}
+    lm.prepare(spread, arrays, threads=threads, schedule=pins, tuning={"grain": 1, "chunk": 50}).run()
+    assert_array_equal(arrays[total], expected)
+
+
 @pytest.mark.skipif(not hasattr(resource, "RUSAGE_THREAD"), reason="the system counts no faults by thread")
 @pytest.mark.parametrize("layout", ["planes", "contiguous"])
 def test_each_page_of_initial_values_is_touched_before_they_are_copied(monkeypatch, layout):
