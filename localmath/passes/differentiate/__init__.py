@@ -64,6 +64,7 @@ def differentiate(module: ModuleOp, pairs: Mapping[str, str], reverse: bool, mem
     shop = Workshop(module)
     partners = _partners(shop, pairs)
     steps = [step for step in module.ops if isinstance(step, law.Step)]
+    indices = [op for op in module.ops if law.is_round(op)]
     for step in steps:
         step.detach()
     if reverse:
@@ -77,16 +78,16 @@ def differentiate(module: ModuleOp, pairs: Mapping[str, str], reverse: bool, mem
     for op in module.walk():
         if mark_of(op) == "held":
             set_fact(op, law.DERIVATIVE, "spent")
-    _drop_unused(module, shop)
+    _drop_unused(module, {*shop.added, *indices})
 
 
-def _drop_unused(module: ModuleOp, shop: Workshop) -> None:
+def _drop_unused(module: ModuleOp, among: set[Any]) -> None:
     """Drafts still count as users, and would make a field seem to be written."""
     ops = set(module.walk())
     for op in reversed([op for op in module.ops if isinstance(op, law.Declaration)]):
         for user in {use.operation for use in op.handle.uses} - ops:
             user.operands = ()
-        if op in shop.added and op.handle.first_use is None:
+        if op in among and op.handle.first_use is None:
             remove(op)
 
 

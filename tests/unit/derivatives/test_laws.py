@@ -1,0 +1,90 @@
+"""Derivatives of whole laws."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import localmath as lm
+from tools.fuzz_derivatives.__main__ import COMPILED, verdict
+from tools.fuzz_derivatives.judging import judge, partners_of, run
+
+line, one = lm.Space(6), lm.Space(1)
+old, now, new, speed = (lm.Field(line, float, name=name) for name in ("old", "now", "new", "speed"))
+loss, source = lm.Field(one, float, name="loss"), lm.Field(lm.Space(9), float, name="source")
+VALUES = dict(zip(("old", "now", "new", "speed"), np.random.default_rng(0).random((4, 6)), strict=True))
+VALUES |= {"loss": np.zeros(1), "source": np.linspace(0, 1, 9)}
+
+
+@lm.law(line[1:-1])
+def propagate(i, *, t: np.int8):
+    new[i] = 2 * now[i] - old[i] + speed[i] * (now[i - 1] - 2 * now[i] + now[i + 1]) + source[t % 9] * (i == 2)
+
+
+@lm.law(one)
+def listen(i):
+    loss[0] += now[4] ** 2
+
+
+def wave(rounds):
+    return lm.repeat(lm.sequence(propagate, lm.rotate(old, now, new), listen), rounds, index="t")
+
+
+def checkpoint_bytes(law):
+    tapes = [each for name, each in law.descriptors.items() if ".checkpoints" in name]
+    return sum(tape.space.size * tape.dtype.itemsize for tape in tapes)
+
+
+def test_a_wave_has_the_same_gradient_with_any_checkpoints():
+    assert judge(wave(9), VALUES, [*VALUES], memory=3 * 48 + 8) == "agrees"
+
+
+@pytest.mark.long
+def test_a_wave_has_the_same_gradient_on_any_backend(backend):
+    options = {"backend": backend} | ({"threads": 3, "grain": 1} if backend == "cpu" else {})
+    assert judge(wave(9), VALUES, [*VALUES], [options], memory=7 * 48 + 16) == "agrees"
+
+
+def test_checkpoints_stay_within_their_memory(fails):
+    @lm.law(line)
+    def square(i):
+        now[i] = now[i] * now[i]
+
+    @lm.law(lm.periodic(line))
+    def smooth(i):
+        now[i] = (now[i - 1] + now[i + 1]) * speed[i]
+
+    pairs = partners_of(square, ["now"])
+    assert checkpoint_bytes(lm.vjp(lm.repeat(square, 10_000), pairs, memory=500)) == 480
+    assert checkpoint_bytes(lm.vjp(lm.repeat(lm.repeat(square, 99), 99), pairs, memory=500)) <= 500
+    assert checkpoint_bytes(lm.vjp(lm.repeat(square, 10_000), pairs)) == 142 * 48
+    assert checkpoint_bytes(lm.vjp(lm.repeat(smooth, 10_000), pairs)) == 0
+    with fails("not_differentiable", "less than one checkpoint"):
+        lm.vjp(lm.repeat(square, 5), pairs, memory=47)
+
+
+@pytest.mark.parametrize("rounds", [-1, 129])
+def test_a_bad_number_of_rounds_fails_and_changes_nothing(rounds):
+    assert judge(wave(lm.Parameter("rounds", int)), VALUES | {"rounds": rounds}, ["speed", "loss"]) == "fails"
+
+
+def test_a_failure_in_a_late_round_changes_nothing():
+    @lm.law(line)
+    def double(i):
+        assert now[i] < 4
+        now[i] = 2 * now[i] * speed[i] + 1
+
+    assert judge(lm.repeat(double, 9), {name: VALUES[name] for name in ("now", "speed")}, ["now", "speed"]) == "fails"
+
+
+def test_a_derivative_joins_prints_and_pickles_as_any_law():
+    backward = lm.vjp(lm.repeat(listen, 2), partners_of(listen, ["now", "loss"]))
+    for law, times in ((lm.sequence(backward, backward), 2), (lm.parse(backward.to_mlir()), 1)):
+        given = {"now": np.arange(6.0), "dnow": np.zeros(6), "loss": np.zeros(1), "dloss": np.ones(1)}
+        assert run(pickle.loads(pickle.dumps(law)), given)["dnow"].tolist() == [0, 0, 0, 0, 16 * times, 0]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("seed", range(24))
+def test_generated_programs(seed, tmp_path):
+    assert verdict(seed, tmp_path / "program.py", COMPILED if seed == 5 else ()) not in ("invalid", "rough")
