@@ -134,6 +134,8 @@ def _cpu_fold(port: law.Port, options: Options, workers: int, with_copies: bool 
         if _takes_checks(port) and can("sift-copies"):
             return "sift-copies", "one thread checks and evaluates the items in vectors, and applies them to a copy"
         return "sift", "one thread evaluates the items in vectors, and then applies their writes in order"
+    if workers == 1 and _work(stage) >= options.grain and can("private"):
+        return "private", "a copy lets the writes go in vectors, or share the evaluation that checks their item"
     if workers == 1:
         return "private" if port.law == "resolve" else "serial", "there is too little work for a second thread"
     if can("private"):
