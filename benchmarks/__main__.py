@@ -7,21 +7,23 @@ import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import cliffs, latency, peers, race
+from benchmarks import cliffs, latency, ordinary, peers, race
 from benchmarks.cellular import processor
 
 DOCS = Path(__file__).parent.parent / "docs"
 
 
-def machine() -> str:
+def machine(part: str) -> str:
+    """Each table has its own, since they may be written on different machines."""
     compiler = subprocess.run([os.environ.get("CC", "cc"), "--version"], capture_output=True, text=True).stdout
-    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in peers.installed())
-    return f"{processor()}, {os.cpu_count()} CPUs; {compiler.splitlines()[0]}; {versions}.\n"
+    libraries = peers.installed() if part == "race" else peers.REQUIRED
+    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in libraries)
+    return f"Measured on {processor()}, {os.cpu_count()} CPUs; {compiler.splitlines()[0]}; {versions}.\n"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("parts", nargs="*", help="race, shapes, keys, growth, latency (default: all)")
+    parser.add_argument("parts", nargs="*", help="race, ordinary, shapes, keys, growth, latency (default: all)")
     parser.add_argument("--scale", type=float, default=1, help="of each workload's items")
     parser.add_argument("--rounds", type=int, choices=range(1, 1000), default=9, metavar="N", help="in one run")
     parser.add_argument("--runs", type=int, choices=range(1, 100), default=3, metavar="N", help="of race and latency")
@@ -30,6 +32,7 @@ def main() -> None:
     scale, rounds, chart = arguments.scale, arguments.rounds, DOCS / "images" / "race.png" if arguments.write else None
     parts: dict[str, Callable[[], str]] = {
         "race": lambda: race.measure(scale, rounds, arguments.runs, chart),
+        "ordinary": lambda: ordinary.measure(scale, rounds),
         "shapes": lambda: cliffs.shapes(scale, rounds),
         "keys": lambda: cliffs.keys(scale, rounds),
         "growth": lambda: cliffs.growth(scale, rounds),
@@ -37,8 +40,8 @@ def main() -> None:
     }
     if unknown := set(arguments.parts) - parts.keys():
         parser.error(f"there is no part named {min(unknown)!r}: choose from {', '.join(parts)}")
-    for name in ("machine", *(arguments.parts or parts)):
-        text = parts.get(name, machine)()
+    for name in arguments.parts or parts:
+        text = f"{parts[name]()}\n{machine(name)}"
         print(f"{name}\n\n{text}", flush=True)
         if arguments.write:
             page = DOCS / "performance.md"

@@ -1,14 +1,18 @@
 """The benchmarks measure the right thing. No speed is asserted."""
 
+import os
 import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import localmath as lm
+from benchmarks import ordinary
 from benchmarks.workloads import WORKLOADS, open_extent
 from localmath.dialects import law
 from localmath.dialects.text import new_context
@@ -67,3 +71,37 @@ def test_the_command_checks_the_bits_and_prints_a_table():
     command = [sys.executable, "-m", "benchmarks", "keys", "--scale", "0.001", "--rounds", "1"]
     printed = subprocess.run(command, cwd=Path(__file__).parent.parent, capture_output=True, text=True, check=True)
     assert printed.stdout.count("x") >= 8 and "| `matching` |" in printed.stdout
+
+
+def ordinary_prints(expression, **environment):
+    """In a process of its own, which keeps Numba's threads away from the other tests."""
+    command = [sys.executable, "-c", f"from benchmarks.ordinary import *; print({expression}, end='')"]
+    root = Path(__file__).parent.parent
+    return subprocess.check_output(command, cwd=root, env=os.environ | environment, text=True)
+
+
+def test_ordinary_programs_get_a_row_each_and_a_summary():
+    printed = ordinary_prints("measure(0.002, 1, ['gauss_seidel', 'mandelbrot'])", NUMBA_DISABLE_JIT="1")
+    rows = [line.strip("| ").split(" | ") for line in printed.splitlines()[2:]]
+    assert [row[0] for row in rows] == ["`gauss_seidel`", "`mandelbrot`", "Geometric mean", "Worst"]
+    for column in (-2, -1):
+        first, second, mean, worst = (float(row[column].removesuffix("x")) for row in rows)
+        assert worst == min(first, second) <= mean <= max(first, second)
+
+
+@pytest.mark.parametrize(("excused", "ours"), [(False, 1 + 2**-52), (True, 1.000001), (True, np.nan)])
+def test_an_ordinary_program_that_disagrees_is_not_timed(monkeypatch, excused, ours):
+    program = SimpleNamespace(
+        law_version=lambda scale, threads: (list, lambda: [np.array([ours])]),
+        numba_version=lambda scale, parallel: (list, lambda: [np.ones(1)]),
+        **({"OTHER_BITS": "a reason"} if excused else {}),
+    )
+    monkeypatch.setattr(ordinary, "load", lambda name: program)
+    with pytest.raises(SystemExit, match="wrong: the law version differs"):
+        ordinary.measure(1, 1, ["wrong"])
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", ordinary.PROGRAMS)
+def test_an_ordinary_program_agrees_with_numba(name):
+    assert ordinary_prints(f"len(contestants({name!r}, 0.1))") == "4"
