@@ -73,6 +73,13 @@ class Part:
     space: Space
     spans: tuple[Span, ...]
 
+    def __getitem__(self, index: Any) -> Part:
+        raise refusal(
+            "descriptor", "a part cannot be sliced again", hint="slice the space once, as in `cells[1:-1, ::2]`"
+        )
+
+    __iter__ = None
+
     def __repr__(self) -> str:
         ends = ((repr(shown(span.low)), repr(shown(span.high)), span.step) for span in self.spans)
         axes = (

@@ -3,8 +3,8 @@
 // An op that cannot be read is passed over, and so is whatever uses its results.
 builtin.module attributes {law.version = 1} {
   %cells = law.space "cells" [8]
-  // expected-error @+1 {{[syntax] Expected one of 'f32', 'f64'}}
-  %u = law.field "u" on %cells : f16
+  // expected-error @+1 {{[syntax] Expected one of 'complex128', 'complex64', 'f16', 'f32'}}
+  %u = law.field "u" on %cells : bf16
   law.stage "first" over %cells {
   ^bb0(%item: i64, %i: i64):
     %port = law.unique %u

@@ -16,8 +16,8 @@ builtin.module attributes {law.version = 1} {
 
 builtin.module attributes {law.version = 1} {
   %cells = law.space "cells" [8]
-  // expected-error @+1 {{[syntax] Expected one of 'f32', 'f64'}}
-  %u = law.field "u" on %cells : f16
+  // expected-error @+1 {{[syntax] Expected one of 'complex128', 'complex64', 'f16', 'f32'}}
+  %u = law.field "u" on %cells : bf16
 }
 
 // -----
