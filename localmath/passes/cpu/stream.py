@@ -12,6 +12,7 @@ from xdsl.rewriter import Rewriter
 from localmath import sizes
 from localmath.dialects import plan
 from localmath.dialects.facts import fact
+from localmath.dialects.scalars import constant_value
 from localmath.passes.cpu.chunks import Chunks
 from localmath.passes.cpu.lines import BAND, Band, Lines
 from localmath.passes.cpu.rows import Loop, bounds_of, nested_kernels, row_of, wraps_of
@@ -55,6 +56,8 @@ def _nontemporal_stores(op: Operation) -> list[memref.StoreOp]:
 def _stream(loop: Loop, excess: int | None) -> bool:
     """Gives whether any store may now go past the cache. `excess` is the kernel's bytes beyond that, if they count."""
     row, stores = row_of(loop), streamed_stores(loop.body.block)
+    if (constant_value(loop.step) if isinstance(loop, scf.ForOp) else loop.step.value.data) != 1:
+        return False  # it fills no line
     if isinstance(loop, scf.ForOp):
         if stores:
             _stream_if_long(loop, excess)

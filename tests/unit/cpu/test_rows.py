@@ -147,3 +147,17 @@ def test_a_gather_takes_wide_elements_backwards(cache):
     prepared.run()
     assert "LM_GATHER(64" in source_of(prepared)
     assert_array_equal(prepared[y], ((values + 1) * values + 2) * values + 3)
+
+
+@pytest.mark.parametrize("shape", [(5, 300), (None, None)], ids=["static", "extents"])
+def test_a_row_of_two_colours_keeps_both_past_the_cache(shape):
+    cells = lm.Space(shape)
+    u, v = (lm.Field(cells, np.float32, name=name) for name in "uv")
+
+    @lm.law(cells)
+    def chequer(i, j):
+        v[i, j] = u[i, j] + 1 if (i + j) % 2 else -u[i, j]
+
+    values, result = np.random.default_rng(0).random((5, 300), np.float32), np.zeros((5, 300), np.float32)
+    lm.prepare(chequer, {u: values, v: result}, threads=1, tuning=TINY_CACHE).run()
+    assert np.array_equal(result, np.where(np.indices((5, 300)).sum(0) % 2, values + 1, -values))
