@@ -25,7 +25,7 @@ _AHEAD = 96
 """Items between a prefetch and its use."""
 _SHORT_BATCH, _LONG_BATCH = 3 << 10, 48 << 10
 """In bytes. Prefetches run dry at the end of a batch, so they need a long one."""
-_PIECE, _HALVES = 64, (32, 16, 8, 4)
+_PIECE, _LEFT = 64, 4
 _LONGEST_RUN = 4
 
 
@@ -130,13 +130,12 @@ class BatchedFold:
 
     def _halve(self, b: Builder, first: Index) -> Index:
         """Folds a whole piece's writes onto its first few, in vectors. Gives the end of those."""
-        for half in _HALVES:
-            with b.loop(0, half, independent=True) as k:
-                for write, columns in enumerate(self.batch.columns):
-                    low, high = (self.batch.load(b, write, b.add(b.add(first, k), side))[1:] for side in (0, half))
-                    for (array, member), value in zip(columns[1:], self.rule.combine(b, low, high), strict=True):
-                        array.store(b, value, b.add(first, k), member)
-        return b.add(first, _HALVES[-1])
+        with b.halvings(_PIECE, _LEFT) as half, b.loop(first, b.add(first, half), independent=True) as position:
+            for write, columns in enumerate(self.batch.columns):
+                low, high = (self.batch.load(b, write, b.add(position, side))[1:] for side in (0, half))
+                for (array, member), value in zip(columns[1:], self.rule.combine(b, low, high), strict=True):
+                    array.store(b, value, position, member)
+        return b.add(first, _LEFT)
 
     def _may_change(self, b: Builder, totals: list[list[SSAValue]], begin: Index, end: Index) -> SSAValue | None:
         """Whether any of some writes may win, asked in vectors: few of a long run do. None if the fold cannot tell."""

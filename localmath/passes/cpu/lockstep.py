@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from xdsl.dialects import arith, memref, scf
 from xdsl.dialects.builtin import MemRefType, i1, i32, i64
@@ -121,7 +122,8 @@ class Lockstep:
 
     def _prefetch(self, loop: scf.ForOp) -> None:
         """Each round asks for one of the next items' lines, since a processor follows few streams by itself."""
-        b, counter, lines = self.b, loop.body.block.args[0], {}
+        b, counter = self.b, loop.body.block.args[0]
+        lines: dict[tuple[Any, ...], Sequence[SSAValue]] = {}
         for op in loop.body.walk():
             if not (access := Access.of(op)) or len(access.site) < 2 or access.inner:
                 continue

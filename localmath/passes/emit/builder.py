@@ -317,6 +317,15 @@ class Builder:
             self.insert(scf.YieldOp())
         self.insert(op)
 
+    @contextmanager
+    def halvings(self, count: int, last: int = 1) -> Iterator[SSAValue]:
+        """A loop over count / 2, count / 4, ... `last`."""
+        half = self.local(INDEX, count // 2)
+        with self.while_(lambda: self.compare("sge", self.load(half), last)):
+            distance = self.load(half)
+            yield distance
+            self.store(self.div(distance, 2), half)
+
     def is_uniform(self, begin: Index, end: Index, key_at: Callable[[Index], SSAValue]) -> SSAValue:
         """Whether the integer keys of a range that is not empty are all equal."""
         first = key_at(begin)

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import i32
 from xdsl.ir import Operation, SSAValue
 
-from localmath.dialects.plan import GROUP, INDEX, ExchangeOp
+from localmath.dialects.plan import GROUP, ExchangeOp
 from localmath.dialects.plan import TREE_BLOCK as BLOCK
 from localmath.passes.analysis.sites import is_whole
 from localmath.passes.emit.builder import Builder, Index, erase
@@ -108,7 +107,7 @@ class _Tree:
 
     def _halve(self, b: Builder, nodes: Elements, first: Index) -> None:
         """Leaves in the first node of a block the result of them all."""
-        with _halvings(b, BLOCK) as distance, b.loop(0, distance, independent=True) as k:
+        with b.halvings(BLOCK) as distance, b.loop(0, distance, independent=True) as k:
             left = b.add(first, k)
             nodes.store(b, self._join(b, nodes.load(b, left), nodes.load(b, b.add(left, distance))), left)
 
@@ -158,7 +157,7 @@ class _Tree:
                     fetch(b, b.add(first, b.add(quarter, half)), node := self._absent(b))
                     self._absorb(b, pair, b.held(node))
                 self._absorb(b, total, b.held(pair))
-            with _halvings(b, GROUP) as distance:
+            with b.halvings(GROUP) as distance:
                 further = b.variables(b.held(total))
                 for variable in further:
                     b.insert(ExchangeOp(variable, distance))
@@ -166,13 +165,3 @@ class _Tree:
             with b.when(b.compare("eq", thread, 0)):
                 results.store(b, b.held(total), block)
         return results
-
-
-@contextmanager
-def _halvings(b: Builder, count: int) -> Iterator[SSAValue]:
-    """A loop over count / 2, count / 4, ... 1."""
-    half = b.local(INDEX, count // 2)
-    with b.while_(lambda: b.compare("ne", b.load(half), 0)):
-        distance = b.load(half)
-        yield distance
-        b.store(b.div(distance, 2), half)

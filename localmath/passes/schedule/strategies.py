@@ -13,6 +13,7 @@ from xdsl.ir import Block
 from localmath.dialects import law, plan
 from localmath.dialects.law import Options, schedule_of
 from localmath.dialects.law.schedules import PortSchedule
+from localmath.dialects.scalars import constant_value
 from localmath.passes.analysis import regions, writes
 from localmath.passes.analysis.companions import companions
 from localmath.passes.analysis.sites import items_of, site_of
@@ -43,12 +44,18 @@ def cost(block: Block, part: Slice | None = None) -> int:
     total = 1
     for op in (op for op in block.ops if part is None or op in part.ops):
         if isinstance(op, law.LoopOp):
-            total += min(most_items(op.maximum), TYPICAL_ROUNDS) * cost(op.body.block, part)
+            total += _rounds(op) * cost(op.body.block, part)
         elif isinstance(op, scf.IfOp):
             total += max(cost(inner, part) for region in op.regions for inner in region.blocks)
         elif op.name != "arith.constant":
             total += _COSTLY.get(op.name, 12 if op.name.startswith("math.") else 1)
     return total
+
+
+def _rounds(loop: law.LoopOp) -> int:
+    """All of them if they are sure to run, and else a guess."""
+    is_sure = loop.next.proceed is None and None not in (constant_value(loop.begin), constant_value(loop.end))
+    return most_items(loop.maximum) if is_sure else min(most_items(loop.maximum), TYPICAL_ROUNDS)
 
 
 def cost_of_writes(port: law.Port) -> int:
