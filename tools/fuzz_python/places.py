@@ -32,6 +32,7 @@ SCALARS = {
     "e": ["e[@, #]", "e[@, -1]", "e[@, :][#]"],
 }
 VECTORS = {"v": ["v[@]", "v[@][:]"], "m": ["m[@][#]", "m[@][:, #]"], "b": ["b[@][2:5]"], "r": ["r[@].x"]}
+HELPER = "def shift(a, k):\n    for j in range(k):\n        a[j] += a[j + 1]\n"
 SETTINGS: list[dict[str, Any]] = [
     {"backend": "cpu", "threads": 3, "tuning": {"grain": 1, "chunk": 2}},
     {"backend": "cuda-emulated"},
@@ -77,6 +78,8 @@ class Writer:
             )
         if choice < 0.45 and op != "/=" and (target := self.place(VECTORS)):
             return f"{target} {op} {vector}"
+        if 0.55 <= choice < 0.7 and self.item == "i":
+            return self.through_a_name(op, operand)
         if choice < 0.55 and "e" in self.own:
             return self.filled(
                 f"e[@, :] {op} {self.random.choice([operand, 't[i, :] + 9', 'e[@, :] * 0 + 3'])}", self.item
@@ -84,6 +87,20 @@ class Writer:
         if choice < 0.55 and "r" in self.own:
             return f"r[{self.item}].age {self.random.choice(['=', '+=', '|='])} key[i]"
         return f"seen += {self.number()}" if choice > 0.85 else f"{self.place(SCALARS)} {op} {operand}"
+
+    def through_a_name(self, op: str, operand: str) -> str:
+        """A record, an array or a row that is named, or given to a helper, and then changed or used."""
+        name = self.random.choice(self.own)
+        if name == "r":
+            part = self.random.choice(["q.x[#]", "q.bonds[#].rest", "q['x'][#]"])
+            ending = self.random.choice(["seen += q.x[#] + r[i].x[#]", "r[i] = q", "shift(q.x, #)", "q.age += 1"])
+            return self.filled(f"q = r[i]\n{part} {op} {operand}\n{ending}", "i")
+        if name in ("v", "b"):
+            change = self.random.choice([f"a[#] {op} {operand}", "shift(a, #)"])
+            start, ending = self.random.choice(["", ".copy()"]), self.random.choice([f"{name}[i] = a", "seen += a[#]"])
+            return self.filled(f"a = {name}[i]{start}\n{change}\n{ending}\ndel a", "i")
+        uses = ["sum(t[p] - t[key[i]])", "(t[p] * t[i]).max()", "t.flat[p]", "len(t[p])", "t[p, :][t[i, :] > 0].size"]
+        return f"seen += {self.random.choice(uses)}"
 
     def block(self, depth: int) -> str:
         lines = []
@@ -111,7 +128,9 @@ class Writer:
     def source(self) -> str:
         ending = "    assert i != 4\n" if self.random.random() < 0.1 else ""
         shared = "    u[i // 3][i % 3] = x[i]\n" if self.random.random() < 0.2 else ""
-        return f"def body(i):\n    p, seen = order[i], 0.0\n{shared}{self.block(0)}\n    out[i] = seen\n{ending}"
+        return (
+            f"{HELPER}def body(i):\n    p, seen = order[i], 0.0\n{shared}{self.block(0)}\n    out[i] = seen\n{ending}"
+        )
 
 
 def _arrays(seed: int, columns: int) -> dict[str, np.ndarray]:

@@ -41,6 +41,18 @@ class KeyedCollection(Collection):
         """In a stage, the key's position among the records, or -1."""
         return DISPATCH.find(self, key)
 
+    def items(self) -> Any:
+        """In a stage, each key with its value, in ascending order of key."""
+        return DISPATCH.all_records(self)
+
+    def keys(self) -> Any:
+        return DISPATCH.all_records(self, 0)
+
+    def values(self) -> Any:
+        return DISPATCH.all_records(self, 1)
+
+    as_series = keys
+
     def __contains__(self, key: Any) -> bool:
         hint = "in an evaluator, write `c.find(key) >= 0`; outside a stage, ask `prepared.numpy(c)`"
         raise refusal("not_static", f"only the notation can test whether a key is `in` {self.label}", hint=hint)

@@ -52,11 +52,39 @@ class Field(Store):
         require_instance(space, Space, "a field lies on an lm.Space")
         super().__init__(name, dtype, space=space)
 
+    @property
+    def flat(self) -> Flat:
+        """In a stage, `f.flat[k]` is the k-th element in row-major order."""
+        return Flat(self)
+
     def declare(self, handle: Handles) -> law.Declaration:
         return law.FieldOp(self.label, handle(self.space), self.dtype)
 
     def __repr__(self) -> str:
         return self._show(self.space.summary, self.element_text)
+
+
+class FlatIndex(tuple):
+    """The position in `f.flat[k]`, which is never a row's."""
+
+
+class Flat(Frozen, Unknown):
+    """A field's elements in one line."""
+
+    field: Field
+    __iter__ = None
+
+    def __init__(self, field: Field) -> None:
+        self._set(field=field)
+
+    def __getitem__(self, position: Any) -> Any:
+        return self.field[FlatIndex([position])]
+
+    def __setitem__(self, position: Any, value: Any) -> None:
+        self.field[FlatIndex([position])] = value
+
+    def __repr__(self) -> str:
+        return f"{self.field.label}.flat"
 
 
 class Collection(Store):

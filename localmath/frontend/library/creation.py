@@ -118,7 +118,9 @@ def make_array(object: Any, dtype: Any = None, *, copy: Any = True) -> Any:
 def as_array(a: Any, dtype: Any = None) -> Any:
     """`np.asarray`."""
     a = from_numpy(a) if isinstance(a, np.ndarray) else a
-    return a if isinstance(a, Array) and (dtype is None or scalar_dtype(dtype) == a.dtype) else make_array(a, dtype)
+    if not isinstance(a, Array | Lazy) or (dtype is not None and scalar_dtype(dtype) != a.dtype):
+        return make_array(a, dtype)
+    return a.standing_in(make_array(a)) if isinstance(a, Lazy) else a
 
 
 def require_array(value: Any) -> Array:

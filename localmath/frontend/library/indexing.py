@@ -9,6 +9,7 @@ import numpy as np
 
 from localmath.frontend.errors import refusal
 from localmath.frontend.library.creation import broadcast, from_numpy, make_array
+from localmath.frontend.library.masks import is_mask, masked
 from localmath.frontend.trace.arrays import Array, List, RecordTable, Window, private_copy, shared_copy, slot
 from localmath.frontend.trace.dispatch import DISPATCH, dispatched
 from localmath.frontend.trace.graph import current, in_stage
@@ -36,6 +37,7 @@ from localmath.frontend.trace.scalars import (
 )
 from localmath.frontend.trace.series import Series, Sliced, Zipped, integer, series_of
 from localmath.frontend.trace.slicing import indexed
+from localmath.frontend.trace.uses import used_as_array
 
 MOST_SELECTS = 8
 """Up to this many entries, a computed position is a chain of selects."""
@@ -72,6 +74,8 @@ def _static_slice(index: slice) -> slice:
 @dispatched
 def take(values: Any, index: Any, *, safe: bool = False) -> Any:
     """`values[index]`, where the index may be symbolic. One out of range fails the stage."""
+    if isinstance(values, Array | Lazy) and is_mask(index):
+        return masked(values, index)
     if isinstance(values, Lazy):
         return indexed(values, index, safe)
     if isinstance(values, Array | np.ndarray):
@@ -83,6 +87,7 @@ def take(values: Any, index: Any, *, safe: bool = False) -> Any:
     if isinstance(values, RecordTable) and isinstance(index, str) and index in values.columns:
         return values.columns[index]
     if not isinstance(values, tuple | list | range | Series) or isinstance(values, Zipped):
+        used_as_array(values)
         hint = "a field's element has entries if its dtype has a shape: `lm.Field(space, (np.float64, 3))`"
         hint = hint if is_number(values) else "make it a tuple first, or loop over it"
         raise refusal("type", f"{describe(values)} cannot be indexed", hint=hint)

@@ -34,6 +34,7 @@ from localmath.frontend.trace.merge import UNSET, either, valid
 from localmath.frontend.trace.records import special_method
 from localmath.frontend.trace.scalars import Scalar, as_index, check, describe, static_integer
 from localmath.frontend.trace.series import Counter, Reversed, Series, Zipped, series_of
+from localmath.frontend.trace.uses import used_as_array
 
 
 def length(values: Any, /) -> Any:
@@ -42,6 +43,7 @@ def length(values: Any, /) -> Any:
     if isinstance(values, tuple | list | Array | str | dict | frozenset | enum.EnumType):
         return len(values)
     if not (isinstance(values, Series | range) or hasattr(type(values), "as_series")) or isinstance(values, Zipped):
+        used_as_array(values)
         hint = "a space has `.size`, and a collection `lm.count(c)`"
         raise refusal("type", f"{describe(values)} has no length", hint=hint)
     return series_of(values).length()

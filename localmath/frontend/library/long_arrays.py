@@ -12,7 +12,7 @@ from localmath.frontend.descriptors import Field
 from localmath.frontend.errors import refusal
 from localmath.frontend.library import folds, functions, iterators, lookups
 from localmath.frontend.library.arithmetic import apply
-from localmath.frontend.library.creation import as_array, scalar_dtype
+from localmath.frontend.library.creation import as_array, make_array, scalar_dtype
 from localmath.frontend.library.operators import elementwise, lazy_operand, map_numbers
 from localmath.frontend.library.rearrange import ask_numpy, static_option
 from localmath.frontend.library.reductions import REDUCTIONS, summed_in
@@ -108,7 +108,7 @@ def _astype(a: Any, dtype: Any) -> Any:
 def _copy(a: Lazy, dtype: Any = None) -> Any:
     """Only one of static shape is an array that can be changed."""
     if Scalar not in map(type, a.shape):
-        return as_array(a, dtype)
+        return make_array(a, dtype)
     return _astype(a, a.dtype if dtype is None else dtype)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -39,6 +40,7 @@ from localmath.frontend.trace.scalars import (
 )
 from localmath.frontend.trace.series import Series, series_of
 from localmath.frontend.trace.symbolic import BINARY, COMPARISONS, UNARY
+from localmath.frontend.trace.uses import used_as_array
 
 _SEQUENCES = (tuple, list, Series)
 _SPECIAL_NAMES = {op: special for special, op in (BINARY | COMPARISONS | UNARY).items()}
@@ -57,6 +59,8 @@ def map_numbers(function: Callable[..., Any], *operands: Any) -> Any:
     if not any(isinstance(operand, (Array, np.ndarray, range, *_SEQUENCES)) for operand in operands):
         return function(*operands)
     operands = tuple(lazy_operand(operand) if isinstance(operand, Field) else operand for operand in operands)
+    for operand, array in itertools.product(operands, (each for each in operands if isinstance(each, Array | Lazy))):
+        used_as_array(operand, array.shape, isinstance(array, Lazy))
     if any(isinstance(operand, Lazy) and not is_short(operand.shape) for operand in operands):
         return mapped(lambda *numbers: _as_entry(function(*numbers)), [*map(lazy_operand, operands)])
     spreads = [spread(operand if is_number(operand) else as_array(operand)) for operand in operands]

@@ -28,6 +28,7 @@ from localmath.frontend.library import (
     linalg,
     long_arrays,
     lookups,
+    masks,
     rearrange,
     reductions,
 )
@@ -47,6 +48,7 @@ from localmath.frontend.trace.scalars import (
 )
 from localmath.frontend.trace.series import span
 from localmath.frontend.trace.symbolic import BINARY, COMPARISONS, UNARY
+from localmath.frontend.trace.uses import used_as_array
 
 _MATH_NAMES = {op: op for op in FUNCTIONS if hasattr(math, op) and op != "remainder"} | {"pow": "power"}
 _MATH_NAMES |= {f"a{name}": f"arc{name}" for name in ["sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh"]}
@@ -68,6 +70,23 @@ _VIEWS = (
     np.squeeze,
     np.expand_dims,
 )
+_ONLY_OF_ARRAYS = {
+    *(getattr(np, name) for name in reductions.REDUCTIONS),
+    *(np.amin, np.amax, np.matmul, np.cross, np.outer, np.trace, np.diag, np.cumsum, np.diff, np.sort, np.argsort),
+    *(np.linalg.norm, np.linalg.det, np.linalg.inv, np.linalg.solve, np.linalg.svd, np.linalg.svdvals, np.linalg.qr),
+    *(
+        np.linalg.eigh,
+        np.linalg.eigvalsh,
+        np.linalg.cholesky,
+        np.concatenate,
+        np.roll,
+        np.flip,
+        np.transpose,
+        math.dist,
+    ),
+}
+_PRODUCTS = (np.dot, np.inner, np.vdot)
+_ATTRIBUTES_OF_ARRAYS = {*reductions.REDUCTIONS, "dot", "trace", "cumsum", "argsort", "shape", "size", "T"}
 
 KNOWN: dict[Any, Callable[..., Any]] = {
     **{getattr(np, op): partial(elementwise, op) for op in (*FUNCTIONS, "divmod") if hasattr(np, op)},
@@ -198,6 +217,8 @@ _METHODS: dict[str, Callable[..., Any]] = {
 @dispatched
 def attribute(value: Any, name: str) -> Any:
     """An attribute of a number or an array, or None."""
+    if name in _ATTRIBUTES_OF_ARRAYS:
+        used_as_array(value)
     if name in ("real", "imag"):
         return complex_functions.part(name, value)
     if name in ("conj", "conjugate"):
@@ -242,7 +263,10 @@ def unknown_function(function: Any) -> LocalMathError:
     )
     name = name_of(function)
     if "random" in str(module):
-        hint = "a stage has no hidden state: write `lm.random.uniform(seed, i)`, or `normal` or `integers`"
+        hint = (
+            "a stage has no hidden state: write `lm.random.uniform(seed, i)`, or `normal` or `integers`; in a loop, "
+            "count the draws: `lm.random.uniform(seed, i, count)`, then `count += 1`"
+        )
     elif name == "breakpoint" or module in ("time", "logging"):
         hint = "a stage has no effects but its writes: write the value to a field, or `print` it"
     elif isinstance(getattr(function, "__self__", None), np.ufunc):
@@ -252,10 +276,20 @@ def unknown_function(function: Any) -> LocalMathError:
     return refusal("unsupported_syntax", f"{name} cannot be called in a stage", hint=hint)
 
 
+def _note_arrays(function: Any, arguments: Sequence[Any]) -> None:
+    array = next((each for each in arguments if isinstance(each, Array | Lazy)), None)
+    for argument in arguments if function in _ONLY_OF_ARRAYS or function in _PRODUCTS else ():
+        beside = array.shape if array is not None and function in _PRODUCTS else None
+        used_as_array(argument, beside, isinstance(array, Lazy))
+
+
 @dispatched
 def call_known(function: Any, arguments: Sequence[Any], options: Mapping[str, Any]) -> Any:
     known = implementation(function)
     if known is None:
         raise unknown_function(function)
+    if len(arguments) == 1 and isinstance(arguments[0], masks.Masked) and function in masks.FUNCTIONS and not options:
+        return arguments[0].reduced(masks.FUNCTIONS[function])
+    _note_arrays(function, arguments)
     known, arguments = long_arrays.adapted(function, known, arguments)
     return call_checked(name_of(function), known, [*map(extent_value, arguments)], options)

@@ -21,11 +21,14 @@ from localmath.frontend.descriptors.relations import Relation
 from localmath.frontend.errors import refusal
 from localmath.frontend.library import dictionaries, registry
 from localmath.frontend.library.arithmetic import apply
+from localmath.frontend.library.creation import make_array
 from localmath.frontend.library.functions import on_constants
 from localmath.frontend.library.iterators import loop
+from localmath.frontend.library.masks import Masked
 from localmath.frontend.library.operators import condition, operate
 from localmath.frontend.notation.captures import freeze, is_frozen_dataclass
 from localmath.frontend.notation.frames import Closure, Frame
+from localmath.frontend.notation.mutation import lendable
 from localmath.frontend.notation.source import bound_names, find_definition, holds, parameter_names
 from localmath.frontend.stages import printing
 from localmath.frontend.stages.sections import field_attribute
@@ -33,13 +36,17 @@ from localmath.frontend.trace.arrays import Array, List
 from localmath.frontend.trace.graph import current
 from localmath.frontend.trace.lazy import Lazy
 from localmath.frontend.trace.loops import entries
-from localmath.frontend.trace.merge import Composite, either, rebuilt, valid
+from localmath.frontend.trace.merge import UNSET, Composite, either, parts_of, rebuilt, valid
 from localmath.frontend.trace.records import is_record_class, member_names
 from localmath.frontend.trace.scalars import check, describe, is_number
 from localmath.frontend.trace.series import Series, Zipped
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _OURS = ("localmath.frontend.trace.", "localmath.frontend.library.", "localmath.frontend.stages.", __name__)
+_OF_COLLECTIONS = ("append", "get", "find", "items", "keys", "values")
+
+Offered = dict[int, str] | None
+"""The caller's variables that a helper may change, by the `id` of their values."""
 
 
 def _is_walkable(function: Any) -> bool:
@@ -63,11 +70,11 @@ class Calls:
     def callback(self, function: Any, *arguments: Any) -> Any:
         return valid(self.call(function, list(arguments), {}), "the result")
 
-    def call(self, function: Any, arguments: list[Any], options: dict[str, Any]) -> Any:
+    def call(self, function: Any, arguments: list[Any], options: dict[str, Any], offered: Offered = None) -> Any:
         """The result is `Invalid` if the function's paths disagree on it."""
         current().spend()
         if isinstance(function, Closure):
-            return self._walk(function, arguments, options)
+            return self._walk(function, arguments, options, offered)
         if function is getattr and len(arguments) == 2 and isinstance(arguments[1], str):
             return self.attribute(*arguments)
         if function is print:
@@ -89,7 +96,7 @@ class Calls:
         if isinstance(function, MethodType) and _is_walkable(function.__func__):
             return self.call(function.__func__, [_argument(function.__self__, "self"), *arguments], options)
         if _is_walkable(function):
-            return self._walk(self.closure(function), arguments, options)
+            return self._walk(self.closure(function), arguments, options, offered)
         if is_record_class(function):
             return _record(function, arguments, options)
         if isinstance(function, enum.EnumType):
@@ -99,7 +106,7 @@ class Calls:
     @staticmethod
     def _is_ours(function: Any) -> bool:
         if isinstance(function, MethodType):
-            return isinstance(function.__self__, Collection) and function.__name__ in ("append", "get", "find")
+            return isinstance(function.__self__, Collection) and function.__name__ in _OF_COLLECTIONS
         if isinstance(function, functools.partial):
             return Calls._is_ours(function.func)
         return (
@@ -136,7 +143,7 @@ class Calls:
             self.closures[function] = Closure(node, file, function, None, defaults)
         return self.closures[function]
 
-    def _walk(self, closure: Closure, arguments: list[Any], options: dict[str, Any]) -> Any:
+    def _walk(self, closure: Closure, arguments: list[Any], options: dict[str, Any], offered: Offered) -> Any:
         builder, node = current(), closure.node
         if isinstance(node, ast.AsyncFunctionDef) or holds(node, (ast.Yield, ast.YieldFrom)):
             hint = "return a tuple or a generator expression"
@@ -153,13 +160,16 @@ class Calls:
         names = {*parameter_names(node), *bound_names(node)}
         caller = origin if self.stack else self.caller
         frame = Frame(closure.file, closure.label, caller, closure.function, names, closure.outer, variables)
-        frame.held += variables.values()
+        frame.loans = lendable(closure, variables, offered) if offered else {}
+        frame.held += (value for name, value in variables.items() if name not in frame.loans)
         self.stack.append((closure, frame))
         try:
             result = self.run_function(closure, frame)
         finally:
             self.stack.pop()
         builder.origin = origin
+        for name in frame.borrowed:
+            self.stack[-1][1].variables[frame.loans[name]] = frame.variables.get(name, UNSET)
         return result
 
     def attribute(self, value: Any, name: str) -> Any:
@@ -171,6 +181,8 @@ class Calls:
             found = field_attribute(value, name)
         elif isinstance(value, tuple | list | Series):
             found = self._sequence_attribute(value, name)
+        elif isinstance(value, Masked):
+            found = value.attribute(name)
         elif isinstance(value, dict):
             found = dictionaries.method(value, name)
         elif isinstance(value, str) and name == "format":
@@ -192,6 +204,8 @@ class Calls:
                 return functools.partial(_replace if name == "_replace" else _as_dictionary, value)
             if any(name in vars(base) for base in type(value).__mro__[:-2]):
                 return self._constant_attribute(value, name)
+            if name == "copy":
+                return functools.partial(_copy_of_record, value)
         methods: dict[str, Any] = {"count": _count, "index": _index} | (
             {"copy": _copy} if isinstance(value, list) else {}
         )
@@ -213,6 +227,8 @@ class Calls:
 def _attribute_hint(value: Any, name: str) -> str:
     if hasattr(value, "_fields"):
         return f"its members are {', '.join(value._fields)}"
+    if isinstance(value, Masked):
+        return "it has .sum(), .prod(), .mean(), .min(), .max(), .any(), .all() and .size; or loop, with an `if`"
     if isinstance(value, Field):
         is_member = name in (value.dtype.names or ())
         return (
@@ -290,6 +306,12 @@ def _index(values: Any, value: Any, /) -> Any:
 
 def _as_dictionary(record: Any, /) -> Any:
     return dict(zip(member_names(record), record, strict=True))
+
+
+def _copy_of_record(value: Any, /) -> Any:
+    if isinstance(value, tuple):
+        return rebuilt([value], [*map(_copy_of_record, parts_of(value) or ())])
+    return make_array(value) if isinstance(value, Array) else value
 
 
 def _copy(values: Any, /) -> Any:

@@ -23,6 +23,8 @@ from localmath.frontend.stages.builder import StageBuilder
 from localmath.frontend.stages.domains import Control, Domain, Order, domain_of, order_of
 from localmath.frontend.stages.emit import build_stage
 from localmath.frontend.stages.own_writes import Rows
+from localmath.frontend.stages.references import WritesThrough, refuse_lost_changes, retry_with_records
+from localmath.frontend.stages.rows import MeansRows, refuse_both_kinds, settle_rows
 from localmath.frontend.trace.graph import blamed
 from localmath.frontend.trace.merge import UNSET
 from localmath.frontend.trace.scalars import describe
@@ -51,7 +53,7 @@ def ordered(
 ) -> Decorator:
     """Like `lm.law`, but items run one at a time in ascending order of the `by` fields, and see each other's writes.
 
-    `state` maps each field that is written to the field that it starts from.
+    `state` lists the fields that are written, or maps each to the field that it starts from.
     """
     control, items = Control(prefix=prefix, mask=mask, subset=subset, gate=gate), domain_of(domain)
     return functools.partial(_translate, items, control, order_of(items, by, state))
@@ -69,12 +71,18 @@ def _plain_function(function: Any) -> FunctionType:
 @in_default_float_mode
 def _translate(domain: Domain, control: Control, order: Order | None, function: Any) -> Law:
     plain, unrolled, steps = _plain_function(function), frozenset[Any](), 0
+    grids, writes_through = frozenset[Any](), False
     while True:
         walker = Walker()
         builder = _builder(domain, control, order, walker, plain)
-        builder.unrolled, builder.steps = unrolled, steps
+        builder.unrolled, builder.steps, builder.rows = unrolled, steps, grids
+        builder.writes_through = writes_through
         try:
             return _attempt(builder, walker, function, plain)
+        except MeansRows as meant:
+            grids |= meant.fields
+        except WritesThrough:
+            writes_through = True
         except Rows as rows:
             order = order_of(domain, (), rows.state)
         except LocalMathError as error:
@@ -111,7 +119,17 @@ def _attempt(builder: StageBuilder, walker: Walker, function: Any, plain: Functi
             for argument in signature
             if argument.kind is argument.KEYWORD_ONLY and _is_parameter(argument, function)
         }
-        result = walker.call(function, _binders(builder, list(signature)), options)
+        try:
+            result = walker.call(function, _binders(builder, list(signature)), options)
+            refuse_lost_changes()
+        except LocalMathError as error:
+            if blamed(error) <= builder.unrolled:
+                retry_with_records(is_refused=True)
+                settle_rows(is_refused=True)
+            raise
+        retry_with_records(is_refused=False)
+        settle_rows(is_refused=False)
+        refuse_both_kinds()
         if result is not None and result is not UNSET and closure.label != "lambda":
             returns = [node for node in own_nodes(closure.node) if isinstance(node, ast.Return) and node.value]
             builder.origin = closure.file.origin(max(returns, key=lambda node: node.lineno), closure.label, None)
@@ -126,7 +144,7 @@ def _attempt(builder: StageBuilder, walker: Walker, function: Any, plain: Functi
     builder.before_emitting = lambda used: name_after_variables(frame, used)
     try:
         return build_stage(builder, body)
-    except (LocalMathError, MemoryError, Rows):
+    except (LocalMathError, MemoryError, Rows, MeansRows, WritesThrough):
         raise
     except Exception as error:
         unexpected = refusal("unsupported_syntax", f"this cannot be translated: {type(error).__name__}: {error}")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from localmath.frontend.descriptors import Store
-from localmath.frontend.descriptors.stores import Records
+from localmath.frontend.descriptors.stores import Flat, Records
 from localmath.frontend.errors import refusal
 from localmath.frontend.library.arithmetic import apply
 from localmath.frontend.library.dictionaries import has_key, static_key
@@ -26,10 +26,11 @@ from localmath.frontend.notation.source import own_nodes
 from localmath.frontend.stages import printing
 from localmath.frontend.stages.reads import Samples
 from localmath.frontend.stages.sections import Unread, before_index
-from localmath.frontend.stages.targets import fill, is_destination
+from localmath.frontend.stages.targets import fill, is_destination, up_to_date
 from localmath.frontend.trace.arrays import Array, List, require_length
 from localmath.frontend.trace.branches import NEXT, RESULT, Outcomes, Variables, arrive, branch, choose, leave
 from localmath.frontend.trace.graph import current
+from localmath.frontend.trace.lazy import Lazy
 from localmath.frontend.trace.loops import Body, Stream, Style, entries, loop
 from localmath.frontend.trace.merge import valid
 from localmath.frontend.trace.records import special_method
@@ -51,6 +52,14 @@ def _sets_variables(node: ast.AST) -> bool:
         isinstance(part, ast.NamedExpr) or (isinstance(part, ast.Attribute) and part.attr in mutation.METHODS)
         for part in own_nodes(node)
     )
+
+
+def _offered(call: ast.Call, frame: Frame) -> dict[int, str]:
+    """The variables that are given to a call as they are, if they hold something that can be changed."""
+    given = [*call.args, *(keyword.value for keyword in call.keywords)]
+    names = [node.id for node in given if isinstance(node, ast.Name) and node.id in frame.variables]
+    values = ((frame.variables[name], name) for name in names)
+    return {id(value): name for value, name in values if isinstance(value, Array | List | Lazy) and value.owners}
 
 
 def only_present(values: Any, target: ast.expr, test: ast.expr | None) -> Any:
@@ -80,7 +89,7 @@ class Comprehension(Stream):
         self.walker, self.node, self.source = walker, node, walker.evaluate(node.generators[0].iter, frame)
         targets = [part for clause in node.generators for part in ast.walk(clause.target)]
         names = {part.id for part in targets if isinstance(part, ast.Name)}
-        self.frame = dataclasses.replace(frame, names=names, outer=frame, variables={}, held=[], dead={})
+        self.frame = dataclasses.replace(frame, names=names, outer=frame, variables={}, held=[], dead={}, loans={})
 
     def drive(self, variables: Variables, body: Body, style: Style, depth: int = 0) -> Outcomes:
         walker, frame, consumer = self.walker, self.frame, current().origin
@@ -182,7 +191,7 @@ class Expressions(Calls):
 
     def visit_Name(self, node: ast.Name, frame: Frame) -> Any:
         frame.at(node)
-        return frame.lookup(node.id)
+        return up_to_date(frame.lookup(node.id))
 
     def visit_NamedExpr(self, node: ast.NamedExpr, frame: Frame) -> Any:
         value = self.evaluate(node.value, frame)
@@ -299,7 +308,7 @@ class Expressions(Calls):
     def visit_Attribute(self, node: ast.Attribute, frame: Frame) -> Any:
         value = self.evaluate(node.value, frame)
         frame.at(node)
-        return self.attribute(value, node.attr)
+        return up_to_date(self.attribute(value, node.attr))
 
     def visit_Subscript(self, node: ast.Subscript, frame: Frame, is_indexed: bool = False) -> Any:
         if isinstance(node.value, ast.Subscript):
@@ -310,12 +319,12 @@ class Expressions(Calls):
         frame.at(node)
         if is_indexed and (nearer := before_index(value, index)) is not None:
             return nearer
-        return value.read(index) if isinstance(value, Unread) else self.entry(value, index)
+        return value.read(index) if isinstance(value, Unread) else up_to_date(self.entry(value, index))
 
     def entry(self, value: Any, index: Any) -> Any:
         if method := special_method(value, "getitem"):
             return self.callback(method, value, index)
-        return value[index] if isinstance(value, Store | Records) else take(value, index)
+        return value[index] if isinstance(value, Store | Records | Flat) else take(value, index)
 
     def place(self, node: Any, frame: Frame, reads: bool = True) -> Place:
         """Evaluate what may be changed next, once, and keep the way to it. Without `reads` no field is read."""
@@ -324,7 +333,8 @@ class Expressions(Calls):
             return Place(node, value, (), value)
         outer = self.place(node.value, frame, reads)
         step = self.step(outer, node, frame)
-        if not reads and is_destination(outer.root) and (outer.steps or isinstance(node, ast.Subscript)):
+        is_part = outer.steps or isinstance(node, ast.Subscript) or isinstance(outer.root, tuple)
+        if not reads and is_destination(outer.root) and is_part:
             return outer._replace(steps=(*outer.steps, step), value=None)
         if not reads and is_in_value(outer.root, (*outer.steps, step)):
             return outer._replace(steps=(*outer.steps, step), value=None)
@@ -366,7 +376,7 @@ class Expressions(Calls):
             function = self.evaluate(node.func, frame)
         with frame.holding(function if isinstance(function, functools.partial) else None):
             arguments, options = self._arguments(node, frame)
-        return self.call(function, arguments, options)
+        return self.call(function, arguments, options, _offered(node, frame) if node is frame.whole else None)
 
     def visit_JoinedStr(self, node: ast.JoinedStr, frame: Frame) -> Any:
         return printing.joined([self.evaluate(part, frame) for part in node.values])
@@ -378,15 +388,21 @@ class Expressions(Calls):
         opening = "{" if node.conversion < 0 else "{!" + chr(node.conversion)
         return printing.formatted(printing.joined([opening, ":" * bool(specification), specification, "}"]), (value,))
 
-    def message(self, node: ast.expr, frame: Frame) -> tuple[str, Any]:
-        """An assertion's text, and the first computed number in it. Computed parts stay in braces."""
-        text, actual = "", None
-        for part in node.values if isinstance(node, ast.JoinedStr) else [node]:
-            expression = part.value if isinstance(part, ast.FormattedValue) else part
-            value = self.evaluate(expression, frame)
-            if isinstance(value, str) or (is_number(value) and type(value) is not Scalar and abs(value) < 1e300):
-                text += str(value)
-            else:
-                text += "{" + ast.unparse(expression) + "}"
-                actual = value if actual is None and type(value) is Scalar else actual
-        return text, actual
+    def message(self, nodes: list[ast.expr], frame: Frame) -> tuple[str, Any]:
+        """A failure's text, and the first computed number in it other than the item. The error fills in those two."""
+        texts, actual = [], None
+        for node in nodes:
+            texts.append("")
+            for part in node.values if isinstance(node, ast.JoinedStr) else [node]:
+                expression = part.value if isinstance(part, ast.FormattedValue) else part
+                value, layout = self.evaluate(expression, frame), getattr(part, "format_spec", None)
+                layout = f":{self.evaluate(layout, frame)}" if layout else ""
+                if isinstance(value, str) or (is_number(value) and type(value) is not Scalar and abs(value) < 1e300):
+                    texts[-1] += str(printing.formatted(f"{{{layout}}}", (value,)) if layout else value)
+                elif type(value) is Scalar and value.node is current().item:
+                    texts[-1] += f"{{item{layout}}}"
+                elif type(value) is Scalar and value.kind.dtype.kind != "c" and (actual is None or actual is value):
+                    texts[-1], actual = f"{texts[-1]}{{actual{layout}}}", value
+                else:
+                    texts[-1] += f"<{ast.unparse(expression)}>"
+        return ", ".join(texts), actual

@@ -25,6 +25,8 @@ class Frame:
     `held` has values that it refers to without a variable: its arguments, what its running loops go over, and
     the operands that an expression has evaluated so far.
     `dead` has the names that nothing reads from a statement on.
+    `loans` maps the arguments that it may change to its caller's variables, and `borrowed` has those that it does.
+    `whole` is the expression that makes up its running statement.
     """
 
     file: SourceFile
@@ -36,6 +38,9 @@ class Frame:
     variables: Variables = dataclasses.field(default_factory=dict)
     held: list[Any] = dataclasses.field(default_factory=list)
     dead: dict[Any, list[str]] = dataclasses.field(default_factory=dict)
+    loans: dict[str, str] = dataclasses.field(default_factory=dict)
+    borrowed: set[str] = dataclasses.field(default_factory=set)
+    whole: Any = None
 
     def at(self, node: Any) -> None:
         """Give what is built next the place of this node."""

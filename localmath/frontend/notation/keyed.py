@@ -1,8 +1,9 @@
-"""`c[key].member += x` and `c[key][k] -= x`, as a write of a whole value whose other scalars add nothing."""
+"""Other ways to write `c[key] += x`. To a part of a value, it adds a whole one whose other scalars add nothing."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import ast
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,28 @@ from localmath.frontend.notation.mutation import child, with_child
 from localmath.frontend.stages import writes
 from localmath.frontend.stages.elements import from_scalars
 from localmath.frontend.stages.publications import Reduce, Write
+from localmath.frontend.trace.arrays import Array
+
+
+def as_update(node: ast.Assign, evaluate: Callable[[ast.expr], Any]) -> ast.AugAssign | None:
+    """`c[key] = c.get(key, 0) + x` on a keyed collection, as the `c[key] += x` that it is in Python."""
+    match node:
+        case ast.Assign([ast.Subscript(ast.Name() as table, key) as target], ast.BinOp(left, op, right)):
+            lookup = f"{table.id}.get({ast.unparse(key)}, "
+        case _:
+            return None
+    sides = {ast.Add: [(left, right), (right, left)], ast.Sub: [(left, right)]}.get(type(op), [])
+    for old, operand in sides:
+        if not (isinstance(old, ast.Call) and len(old.args) == 2 and ast.unparse(old).startswith(lookup)):
+            continue
+        if isinstance(evaluate(table), KeyedCollection) and _is_zero(evaluate(old.args[1])):
+            return ast.copy_location(ast.AugAssign(target, op, operand), node)
+    return None
+
+
+def _is_zero(value: Any) -> bool:
+    numbers = value.scalars() if isinstance(value, Array) else [value]
+    return all(isinstance(number, int | float | complex | np.number) and number == 0 for number in numbers)
 
 
 def is_in_value(root: Any, steps: Sequence[Any]) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -11,12 +12,13 @@ from localmath.frontend.library.indexing import replace, take
 from localmath.frontend.library.iterators import sort, sorted_
 from localmath.frontend.library.operators import operate
 from localmath.frontend.notation.frames import Closure, Frame
-from localmath.frontend.notation.liveness import is_read_after
-from localmath.frontend.trace.arrays import Array, List, Window, require_length
+from localmath.frontend.notation.liveness import rebound_names
+from localmath.frontend.trace.arrays import Array, List, require_length
+from localmath.frontend.trace.branches import Variables
 from localmath.frontend.trace.graph import current
 from localmath.frontend.trace.lazy import Lazy, mapped, shown
 from localmath.frontend.trace.loops import entries
-from localmath.frontend.trace.merge import parts_of, rebuilt
+from localmath.frontend.trace.merge import Invalid, parts_of, rebuilt
 from localmath.frontend.trace.records import is_record_class
 from localmath.frontend.trace.scalars import Scalar, describe, is_number, static_integer, stored
 from localmath.frontend.trace.watches import Watch
@@ -53,6 +55,26 @@ def _containers(values: Iterable[Any], skipped: set[int]) -> Iterator[Array | Li
             pending += parts
 
 
+def lendable(closure: Closure, variables: Variables, offered: dict[int, str]) -> dict[str, str]:
+    """The arguments that a helper may change, each with the variable of its caller that gets the result."""
+    if isinstance(closure.node, ast.Lambda):
+        return {}
+    lent = {name: offered[id(value)] for name, value in variables.items() if id(value) in offered}
+    return {name: source for name, source in lent.items() if name not in rebound_names(closure.node)}
+
+
+def borrow(frames: Sequence[Frame], name: str) -> None:
+    """A helper is about to change its argument, so its callers cannot use theirs until it returns."""
+    for frame, caller in zip(frames[::-1], frames[-2::-1], strict=False):
+        if name not in frame.loans:
+            return
+        frame.borrowed.add(name)
+        name = frame.loans[name]
+        caller.variables[name] = Invalid(
+            "shared_value", f"is used while {frame.label} changes it", "pass it on instead"
+        )
+
+
 def require_sole_name(frames: Sequence[Frame], name: str, value: Any, nested: bool) -> None:
     """`value` is the variable `name` of the last frame, or with `nested` lies inside it."""
     if not isinstance(value, Array | List | Lazy):
@@ -70,24 +92,15 @@ def require_sole_name(frames: Sequence[Frame], name: str, value: Any, nested: bo
         if other != name and references([held]):
             raise refusal("shared_value", f"{name} is changed, and {other} refers to the same {_noun(value)}")
     if references(own.held):
-        hint = "change a copy and return it, make the change in a statement of its own, or loop over `range(len(v))`"
+        hint = (
+            "make the change, or call the helper, in a statement of its own; give a helper a whole variable, which it "
+            "does not rebind; or loop over `range(len(v))`"
+        )
         message = f"{name} is changed, and it is an argument of {own.label}, an operand, or what a loop goes over"
         raise refusal("shared_value", message, hint=hint)
     outer = [held for frame in frames[:-1] for held in (*frame.variables.values(), *frame.held)]
     if references(outer) or (nested and references([own.variables[name]]) > 1):
         raise refusal("shared_value", f"a {_noun(value)} in {name} is changed, and it has a second name")
-
-
-def require_later_use(function: Any, start: Any, value: Any) -> None:
-    """A field's element is a copy once it has a name. In NumPy it is a view, whose changes need no second use."""
-    builder = current()
-    if isinstance(value, Window) and value.store is not None:
-        builder.copies_of.update(dict.fromkeys(value.owners, value.store))
-    store = next((builder.copies_of[owner] for owner in value.owners if owner in builder.copies_of), None)
-    if store is not None and not is_read_after(function, start):
-        message = f"{start.id} is a copy of an element of {store.label}, and nothing uses this change to it"
-        hint = f"write it back, `{store.label}[i] = {start.id}`, or change the field: `{store.label}[i][k] = x`"
-        raise refusal("shared_value", message, hint=hint)
 
 
 def require_same_object(now: Array | List, evaluated: Any) -> None:
@@ -99,7 +112,7 @@ def require_same_object(now: Array | List, evaluated: Any) -> None:
 
 def forget(frame: Frame, names: Sequence[str]) -> None:
     """Drop variables that are never read again, unless they are second names of others."""
-    for name in names:
+    for name in (name for name in names if name not in frame.loans):
         value = frame.variables.pop(name, None)
         owners = frozenset().union(*(part.owners for part in _containers([value], {id(frame)})))
         others = [held for other, held in frame.variables.items() if other not in names] if owners else []

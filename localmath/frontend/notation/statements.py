@@ -16,12 +16,13 @@ from localmath.frontend.library.operators import augmented
 from localmath.frontend.notation import mutation
 from localmath.frontend.notation.expressions import OPERATORS, SPECIAL_NAMES, Expressions, Place, only_present
 from localmath.frontend.notation.frames import Closure, Frame
-from localmath.frontend.notation.keyed import add_to_part, is_in_value
+from localmath.frontend.notation.keyed import add_to_part, as_update, is_in_value
 from localmath.frontend.notation.liveness import last_uses
 from localmath.frontend.notation.patterns import Matcher
 from localmath.frontend.notation.refusals import unsupported
 from localmath.frontend.notation.source import bound_names, holds
 from localmath.frontend.stages import targets, writes
+from localmath.frontend.stages.references import is_written_through, note_change, note_changed_record
 from localmath.frontend.stages.targets import is_destination
 from localmath.frontend.trace.arrays import Array, List, Window
 from localmath.frontend.trace.branches import (
@@ -44,6 +45,7 @@ from localmath.frontend.trace.lazy import Lazy
 from localmath.frontend.trace.loops import Style, endless, entries, loop
 from localmath.frontend.trace.merge import UNSET, Invalid
 from localmath.frontend.trace.scalars import Scalar, describe
+from localmath.frontend.trace.uses import used_as_array
 
 _FUNCTIONS = (ast.Lambda, ast.FunctionDef)
 _DEEPEST_NESTED_EXIT = 16
@@ -83,13 +85,15 @@ class Walker(Expressions):
             outcomes = outcomes | {NEXT: ended._replace(variables=self._returned(ended.variables, None))}
         frame.at(node)
         variables = arrive(rejoin(outcomes, RETURN)[NEXT])
-        if holds(node, _FUNCTIONS):
+        if holds(node, _FUNCTIONS) or frame.loans:
             frame.enter(dict(variables))
         return variables[RESULT]
 
     def _returned(self, variables: Variables, result: Any) -> Variables:
         """A function that is defined here may outlive the call, and read the variables of the path that returned."""
-        return (variables if holds(self.stack[-1][0].node, _FUNCTIONS) else {}) | {RESULT: result}
+        closure, frame = self.stack[-1]
+        kept = variables if holds(closure.node, _FUNCTIONS) else {name: variables[name] for name in frame.loans}
+        return kept | {RESULT: result}
 
     def run(self, statements: Iterable[ast.stmt], frame: Frame, variables: Variables) -> Outcomes:
         pending = deque(statements)
@@ -108,6 +112,7 @@ class Walker(Expressions):
             current().spend()
             frame.at(statement)
             mutation.forget(frame, frame.dead.get(statement, ()))
+            frame.whole = statement.test if isinstance(statement, ast.If) else getattr(statement, "value", None)
             if isinstance(statement, ast.If):
                 outcomes = self._if(statement, frame, pending)
             elif (visit := getattr(self, f"visit_{type(statement).__name__}", None)) is not None:
@@ -236,7 +241,7 @@ class Walker(Expressions):
 
         def fail(unless: Any = False) -> None:
             text, actual = (
-                (f"assert {ast.unparse(node.test)}", None) if node.msg is None else self.message(node.msg, frame)
+                (f"assert {ast.unparse(node.test)}", None) if node.msg is None else self.message([node.msg], frame)
             )
             frame.at(node)
             writes.check(unless, text, actual)
@@ -253,10 +258,9 @@ class Walker(Expressions):
         if not (isinstance(kind, type) and issubclass(kind, BaseException)):
             frame.at(node)
             raise refusal("type", "a stage raises a class of exception", hint='write `raise ValueError("message")`')
-        parts = [self.message(part, frame) for part in call.args] if call else []
+        text, actual = self.message(call.args if call else [], frame)
         frame.at(node)
-        actual = next((actual for _, actual in parts if actual is not None), None)
-        self.raised = ", ".join(text for text, _ in parts) or kind.__name__
+        self.raised = text or kind.__name__
         writes.check(False, self.raised, actual)
         return {}
 
@@ -274,6 +278,8 @@ class Walker(Expressions):
             del frame.variables[target.id]
 
     def visit_Assign(self, node: ast.Assign, frame: Frame) -> None:
+        if (update := as_update(node, lambda part: self.evaluate(part, frame))) is not None:
+            return self.visit_AugAssign(update, frame)
         value = self.evaluate(node.value, frame)
         for target in node.targets:
             self.assign(target, value, frame)
@@ -324,7 +330,7 @@ class Walker(Expressions):
             return value
 
         step = ... if isinstance(target, ast.Name) else self.step(outer, target, frame)
-        if is_destination(outer.root):
+        if is_destination(outer.root) and not (step is ... and isinstance(outer.root, tuple)):
             return targets.update(targets.target_of(outer.root, [*outer.steps, step]), op, evaluate_operand)
         if is_in_value(outer.root, outer.steps):
             return add_to_part(outer.root, [*outer.steps, step], op, evaluate_operand())
@@ -343,7 +349,8 @@ class Walker(Expressions):
             self._set(outer, step, augmented(op, place.value, operand), frame)
 
     def _require_local(self, place: Place, frame: Frame) -> str:
-        if isinstance(place.root, Store | Records):
+        note_changed_record(place.root)
+        if isinstance(place.root, Store | Records) or is_written_through(place.root):
             hint = "change a local copy, and write or append that: `v = f[i]`, `v.sort()`, `f[i] = v`"
             raise refusal("unsupported_syntax", "this cannot be changed where it is stored", hint=hint)
         if not isinstance(start := place.start, ast.Name) or start.id not in frame.names:
@@ -364,6 +371,7 @@ class Walker(Expressions):
         if isinstance(root := frame.variables[name], Invalid):
             raise root.error(name)
         frames = [frame for _, frame in self.stack]
+        mutation.borrow(frames, name)
 
         def descend(value: Any, steps: list[Any], nested: bool) -> tuple[Any, Any]:
             if isinstance(value, Lazy):
@@ -379,13 +387,14 @@ class Walker(Expressions):
                     mutation.require_sole_name(frames, name, value, nested)
                 return mutation.with_child(value, steps[0], new), result
             if not isinstance(value, Array | List) or (last and isinstance(steps[0], str)):
+                used_as_array(value)
                 hint = (
                     "write `f[i].x = v`, or make a new record: `p = p._replace(x=v)`"
                     if hasattr(value, "_fields")
                     else "use a list or an array"
                 )
                 raise refusal("type", f"{describe(value)} cannot be changed", hint=hint)
-            mutation.require_later_use(self.stack[-1][0].node, place.start, value)
+            note_change(name, value)
             mutation.require_same_object(value, place.value)
             mutation.require_sole_name(frames, name, value, nested)
             return action(value, *steps)

@@ -36,10 +36,18 @@ class StageBuilder(Builder):
         """Keyed collections that are searched, and those that get a plain assignment."""
         self.moments: dict[Any, list[Any]] = {}
         """When values were taken from each field that can change."""
-        self.lone_indices: dict[bool, Any] = {}
-        """A grid of which one index takes a row (True), and one of which it takes an element."""
-        self.copies_of: dict[object, Any] = {}
-        """The store from which a changed array was read, by the array's owner."""
+        self.rows: frozenset[Any] = frozenset()
+        self.wants_rows: set[Any] = set()
+        """Grids of which one index takes a row, and those of which it turns out that it should."""
+        self.lone_indices: dict[bool, dict[Any, Any]] = {True: {}, False: {}}
+        """The grids of which one integer takes a row (True) or an element, and where it first does."""
+        self.references: dict[object, Any] = {}
+        self.changes: dict[Any, Any] = {}
+        """See `references`: by a record's `id` or an array's owner, and by mark."""
+        self.writes_through = False
+        self.changed_records: set[Any] = set()
+        self.part_places: dict[Any, set[Any]] = {}
+        """The fields whose records are changed under a name, and the places of records of which a part is written."""
         self.binders = [Node("binder", (), INT64, axis, self.root) for axis in range(len(domain.extents))]
         self.item = self.binders[0] if len(self.binders) == 1 else Node("item", (), INT64, None, self.root)
 

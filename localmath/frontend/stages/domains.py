@@ -134,12 +134,13 @@ def order_of(domain: Domain, by: Any, state: Any) -> Order:
             isinstance(key, Field) and key.dtype in DTYPE_NAMES, "an order key is a scalar field", actual=brief(key)
         )
         _require_on(domain, key.space, "an order key")
+    for store in state if isinstance(state, Mapping) else listed(state):
+        hint = "fill it in one stage and read it in the next; `c[key] = lm.reduce(i, op=min)` keeps the first item"
+        require(not isinstance(store, Collection), "a collection cannot be an ordered stage's state", hint=hint)
+        require_instance(store, Field, "state is a list of fields, or maps each to its initial field")
     if not isinstance(state, Mapping):
-        for field in listed(state):
-            require_instance(field, Field, "state maps each field to its initial field")
         state = {field: field for field in listed(state)}
     for field, initial in state.items():
-        require_instance(field, Field, "state maps each field to its initial field")
         require_instance(initial, Field, "the initial value of state is a field: itself, to work in place")
         alike = same(field.space.extents, initial.space.extents) and field.dtype == initial.dtype
         require(alike, "the initial field has another shape or type", expected=field, actual=initial)

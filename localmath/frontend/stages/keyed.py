@@ -117,5 +117,8 @@ def _refuse_assignment_after_search(collection: KeyedCollection) -> None:
     """A dict's reader expects a search to see what earlier items have assigned, and no conflict would tell them."""
     if collection in current().searched and collection in current().assigned:
         message = f"this stage assigns to {collection.label} and searches it, but would not see other items' writes"
-        hint = "`c[key] += 1` counts, and `c[key] = lm.reduce(v, op=lambda old, new: old)` keeps the first value"
+        hint = (
+            "`c[key] += v` needs no test, since it adds a missing key; `c[key] = lm.reduce(v, op=max)` folds in "
+            "another way, and `op=lambda old, new: old` keeps the first value"
+        )
         raise refusal("read_after_write", message, hint=hint)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from localmath.diagnostics import LocalMathError
 from localmath.dialects.law import components
@@ -22,6 +23,7 @@ from localmath.frontend.stages.accesses import (
 from localmath.frontend.stages.cells import MOST_SELECTED, Threading
 from localmath.frontend.stages.shares import mixed_laws
 from localmath.frontend.trace.graph import Node, current
+from localmath.sizes import same
 
 
 class Rows(Exception):  # noqa: N818
@@ -42,8 +44,16 @@ def settle_own_writes(live: set[Node]) -> None:
     for plan in plans.values():
         if plan.is_tangled and not plan.fits_cells() and plan.is_owned and _may_be_ordered(plans, nodes):
             raise Rows(list(plans))
-    for plan in plans.values():
-        plan.settle()
+    domain = current().domain
+    is_alone = all(same(*domain.reach(axis)) for axis in range(len(domain.extents)))
+    may_be_ordered = is_alone and _may_be_ordered(plans, nodes, is_alone)
+    try:
+        for plan in plans.values():
+            plan.settle()
+    except LocalMathError:
+        if may_be_ordered:
+            raise Rows(list(plans)) from None
+        raise
 
 
 class _Accesses:
@@ -110,6 +120,11 @@ class _Accesses:
                 f"other items may add there too, so read the total in a second stage; if none does, write "
                 f"`{name}[k] = {name}[k] + x`; for a running count, `@lm.ordered(space, state=[{name}])`"
             )
+        elif any(map(_is_stepped, place.bases)):
+            hint = (
+                "if the loop's step keeps the writes apart from the reads, as in red-black, make each colour a part of "
+                f"the space: `@lm.law(cells[1:-1:2, 1:-1:2])`; for a sweep, write `@lm.ordered(space, state=[{name}])`"
+            )
         else:
             hint = (
                 f"for the old value, read it before the write; for every item's new value, use a second stage; for "
@@ -120,12 +135,19 @@ class _Accesses:
         return relocate(refusal("read_after_write", message, hint=hint), access.origin)
 
 
+def _is_stepped(base: Any) -> bool:
+    """Whether a coordinate is a loop's counter times a step, plus a start."""
+    if type(base) is not Node or base.op not in ("add", "multiply"):
+        return False
+    return getattr(base.args[0], "op", None) == "counter" if base.op == "multiply" else any(map(_is_stepped, base.args))
+
+
 def _fits_cell(access: Node) -> bool:
     spots = access.data.spots if access.op == "write" else access.data[1:]
     return (access.op != "write" or access.data.is_plain) and all(len(spot.reach) <= MOST_SELECTED for spot in spots)
 
 
-def _may_be_ordered(plans: dict[Field, _Accesses], nodes: Sequence[Node]) -> bool:
+def _may_be_ordered(plans: dict[Field, _Accesses], nodes: Sequence[Node], is_alone: bool = False) -> bool:
     """Whether running the items one at a time, with each written field as state, gives the same."""
     builder = current()
     if builder.ports.keys() - {PRINTS} != plans.keys() or not builder.notation:
@@ -135,7 +157,7 @@ def _may_be_ordered(plans: dict[Field, _Accesses], nodes: Sequence[Node]) -> boo
     for field, plan in plans.items():
         reads = [place_of(site_of(node)) for node in nodes if node.op == "read" and node.data[0] is field]
         only_folds = not reads and not plan.is_tangled and all(write.data.port.combine for write in plan.writes)
-        is_private = are_owned([*plan.places.values(), *reads], field)
+        is_private = is_alone or are_owned([*plan.places.values(), *reads], field)
         if not (only_folds or is_private) or not all(write.data.is_plain for write in plan.writes):
             return False
     return True

@@ -13,6 +13,7 @@ from localmath.frontend.descriptors import Field
 from localmath.frontend.errors import refusal
 from localmath.frontend.library.indexing import split_index
 from localmath.frontend.stages.elements import Path, from_scalars, read_element
+from localmath.frontend.stages.references import remember
 from localmath.frontend.trace.arrays import read, slot
 from localmath.frontend.trace.graph import Node, current
 from localmath.frontend.trace.scalars import Scalar, is_number, static_integer
@@ -110,7 +111,8 @@ def whole_element(field: Field) -> Piece:
 
 
 def read_now(field: Field, site: Node) -> Any:
-    return read_piece(whole_element(field), site) if field in current().written else read_element(field, site)
+    value = read_piece(whole_element(field), site) if field in current().written else read_element(field, site)
+    return remember(field, site, value)
 
 
 def read_piece(piece: Piece, site: Node) -> Any:

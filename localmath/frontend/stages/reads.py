@@ -19,11 +19,12 @@ from localmath.frontend.library.arithmetic import apply
 from localmath.frontend.library.folds import Maybe, Sample
 from localmath.frontend.library.indexing import take
 from localmath.frontend.library.iterators import length
+from localmath.frontend.library.masks import is_mask
 from localmath.frontend.stages import keyed
 from localmath.frontend.stages.domains import CollectionCount
 from localmath.frontend.stages.elements import read_element, zero_element
 from localmath.frontend.stages.pieces import read_now
-from localmath.frontend.stages.sections import section, spread_index
+from localmath.frontend.stages.sections import section, spread_index, whole_field
 from localmath.frontend.stages.sites import (
     coordinates_in,
     endpoint_site,
@@ -60,6 +61,8 @@ def read(store: Store, index: Any) -> Any:
         return gather(store, index)
     if type(index) is tuple and len(index) == 2 and isinstance(index[0], Lanes):
         return gather(store, *index)
+    if is_mask(index):
+        return take(whole_field(store), index)
     if (several := spread_index(store, index)) is not None:
         return section(store, several)
     return read_now(store, locate(store.space, index))
@@ -250,6 +253,16 @@ class Group(Range):
         return read_element(self.collection, known_site(self.collection, position))
 
 
+class _Keys(Group):
+    def item(self, position: Any) -> Any:
+        return super().item(position)[0]
+
+
+class _Values(Group):
+    def item(self, position: Any) -> Any:
+        return super().item(position)[1]
+
+
 def _group(collection: Collection, index: Any) -> Group:
     if collection.groups is None:
         raise refusal("type", f"{collection.label} has no groups", hint="one of its records is `c.records[k]`")
@@ -260,8 +273,9 @@ def _group(collection: Collection, index: Any) -> Group:
 
 
 @dispatched
-def all_records(collection: Collection) -> Group:
-    return Group(0, count(collection), 1, held_bound(plain(collection.capacity)), collection=collection)
+def all_records(collection: Collection, member: int | None = None) -> Group:
+    kind = Group if member is None else (_Keys, _Values)[member]
+    return kind(0, count(collection), 1, held_bound(plain(collection.capacity)), collection=collection)
 
 
 @dispatched

@@ -4,26 +4,26 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import math
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from localmath.frontend.descriptors import Field, Space
+from localmath.frontend.descriptors import Field
 from localmath.frontend.errors import refusal
 from localmath.frontend.library.creation import as_value
 from localmath.frontend.library.indexing import take
 from localmath.frontend.stages.elements import read_element
 from localmath.frontend.stages.pieces import read_now, read_piece, whole_element
-from localmath.frontend.stages.sites import binder_of, locate
+from localmath.frontend.stages.references import remember
+from localmath.frontend.stages.rows import takes_row
+from localmath.frontend.stages.sites import locate
 from localmath.frontend.trace.dispatch import DISPATCH, dispatched
 from localmath.frontend.trace.graph import Node, current
 from localmath.frontend.trace.lazy import Index, Lazy, Shape, View
 from localmath.frontend.trace.scalars import extent_value, is_number
 from localmath.frontend.trace.series import SingleUse
 from localmath.frontend.trace.slicing import indexed, is_list
-from localmath.sizes import same
 
 
 class Moment(SingleUse):
@@ -58,6 +58,9 @@ class Whole(Lazy):
         domain = current().domain
         return self.field.space is domain.over and axis in domain.wrap
 
+    def standing_in(self, array: Any) -> Any:
+        return remember(self.field, None, array) if self.then is None else array
+
     def frozen(self) -> Lazy:
         builder = current()
         if self.then is not None:
@@ -74,6 +77,8 @@ class Whole(Lazy):
             hint = "use it before the write, keep it in another field, or copy one of static length: `np.array(...)`"
             raise refusal("read_after_write", message, hint=hint)
         site = locate(self.field.space, tuple(index[: self.rank]))
+        if self.then is None and not inner:
+            return read_now(self.field, site)
         if not isinstance(self.then, str) and (self.field in builder.written or self.field in builder.state):
             piece = whole_element(self.field)
             return read_piece(piece.at(inner) if inner else piece, site)
@@ -103,12 +108,12 @@ def spread_index(field: Field, index: Any) -> tuple[Any, ...] | None:
         return as_value(parts)
     if len(parts) > 1 and any(map(is_list, parts)):
         return as_value(parts)
-    if not all(is_number(part) for part in parts):  # on a grid, and with one entry, a vector is the coordinates
+    if len(parts) == 1 < rank and builder.notation and (is_number(parts[0]) or is_list(index)):
+        return as_value(parts) if takes_row(field, parts[0]) else None
+    if not all(is_number(part) for part in parts):  # with one entry, a vector is the coordinate
         return (
             as_value(parts) if rank == 1 and is_list(index) and (isinstance(index, Lazy) or len(index) != 1) else None
         )
-    if len(parts) == 1 < rank and builder.notation:
-        return parts if _is_row(field, parts[0]) else None
     return parts if 1 < len(parts) < rank or rank < len(parts) <= rank + len(field.dtype.shape) else None
 
 
@@ -127,12 +132,13 @@ class Unread(NamedTuple):
     def read(self, index: Any) -> Any:
         if is_list(index) or (type(index) is tuple and any(map(is_list, index))):
             return take(read_now(self.field, self.site), index)
-        return read_piece(whole_element(self.field).at(index), self.site)
+        return remember(self.field, self.site, read_piece(whole_element(self.field).at(index), self.site), (None,))
 
 
 def before_index(value: Any, index: Any) -> Any:
     """`value[index]` where another index follows at once, if that makes a difference; else None."""
     if is_row_of_numbers(value, index):
+        current().wants_rows.add(value)
         return section(value, (index, ...))
     builder = current()
     if (
@@ -143,22 +149,6 @@ def before_index(value: Any, index: Any) -> Any:
         return None
     is_element = all(map(is_number, index if type(index) is tuple else [index])) and spread_index(value, index) is None
     return Unread(value, locate(value.space, index)) if is_element else None
-
-
-def _is_row(field: Field, index: Any) -> bool:
-    """`a[i]` is a row if `i` runs over the first axis. Any other lone integer is flat, and no stage may have both."""
-    builder, over = current(), current().domain.over
-    binder, extents = binder_of(index), field.space.extents
-    if binder is builder.item and same(math.prod(extents), math.prod(builder.domain.extents)):
-        return False
-    is_row = binder is builder.item and isinstance(over, Space) and same(over.extents, extents[:1])
-    other = builder.lone_indices.get(not is_row)
-    if other is not None:
-        row, flat = (field, other) if is_row else (other, field)
-        message = f"one index takes a row of {row.label}, but a single element of {flat.label}, by its flat position"
-        raise refusal("type", message, hint=f"write each row with a slice: `{flat.label}[k, :]`, `{row.label}[i, :]`")
-    builder.lone_indices[is_row] = field
-    return is_row
 
 
 def section(field: Field, index: tuple[Any, ...]) -> Any:

@@ -9,14 +9,26 @@ from typing import Any, NamedTuple
 
 from localmath.frontend.descriptors import Field
 from localmath.frontend.descriptors.relations import Lanes
+from localmath.frontend.descriptors.stores import Flat, FlatIndex
 from localmath.frontend.errors import refusal
 from localmath.frontend.library.creation import as_value
 from localmath.frontend.library.operators import lazy_operand, operate
 from localmath.frontend.stages import writes
+from localmath.frontend.stages.accesses import place_of
 from localmath.frontend.stages.pieces import Piece, read_piece, whole_element
 from localmath.frontend.stages.publications import Write
+from localmath.frontend.stages.references import (
+    PartWritten,
+    Reference,
+    is_written_through,
+    record_reference,
+    remember,
+    unstored,
+)
+from localmath.frontend.stages.rows import note_array_stored
 from localmath.frontend.stages.sections import Whole, is_row_of_numbers, spread_index
 from localmath.frontend.stages.sites import locate
+from localmath.frontend.trace.arrays import Array
 from localmath.frontend.trace.branches import NEXT, Outcomes, Variables, leave
 from localmath.frontend.trace.dispatch import dispatched
 from localmath.frontend.trace.graph import Node, current, in_stage
@@ -36,6 +48,7 @@ from localmath.frontend.trace.loops import loop
 from localmath.frontend.trace.scalars import Scalar, same_number
 from localmath.frontend.trace.series import Range
 from localmath.frontend.trace.slicing import distance, indexed, is_list
+from localmath.frontend.trace.uses import used_as_array
 from localmath.sizes import same
 
 
@@ -63,15 +76,38 @@ class _Destination(Whole):
 
 
 def is_destination(value: Any) -> bool:
-    """Whether it is a field, or a slice of one."""
+    """Whether it is a field, a slice of one, or a record in one."""
     is_view = isinstance(value, View) and isinstance(value.base, Whole) and value.base.then is None
-    return is_view or isinstance(value, Field)
+    return is_view or isinstance(value, Field | Flat) or is_written_through(value)
+
+
+def _element_of(reference: Reference) -> Element:
+    """Of an array in a record, or else of the whole element."""
+    assert reference.site is not None
+    steps = (step for step in reference.steps if step is not None)
+    return Element(reference.site, functools.reduce(Piece.at, steps, whole_element(reference.field)))
+
+
+def up_to_date(value: Any) -> Any:
+    """A record of a field is read again once the item has written a part of one."""
+    builder, reference = current(), record_reference(value)
+    if reference is None or PartWritten(reference.field, False) not in builder.written:
+        return value
+    site, piece = _element_of(reference)
+    if piece.field not in builder.state and place_of(site) not in builder.part_places[piece.field]:
+        return value
+    return remember(piece.field, site, read_piece(piece, site), reference.steps)
 
 
 def target_of(root: Any, steps: Sequence[Any]) -> Target:
     """What indices and members' names reach from a field or a slice."""
     target: Any
-    if isinstance(root, View):
+    if isinstance(root, Flat):
+        root, steps = root.field, [FlatIndex(steps[:1]), *steps[1:]]
+    if reference := record_reference(root):
+        current().written |= {PartWritten(reference.field, True)}
+        target = _element_of(reference)
+    elif isinstance(root, View):
         assert isinstance(root.base, Whole)
         target = dataclasses.replace(root, base=_Destination(root.base.field))
     else:
@@ -106,7 +142,34 @@ def assign(target: Target, value: Any) -> None:
     """`target = value`."""
     if isinstance(target, Through):
         return writes.assign(*target, value)
-    _each_element(target, value, writes.assign_piece)
+    if not (isinstance(target, Element) and _is_there(value, target)):
+        _each_element(target, value, writes.assign_piece)
+    if isinstance(target, Element):
+        _note_stored(target)
+
+
+def _is_there(value: Any, target: Element) -> bool:
+    """Whether it is a record that has been changed in this very place."""
+    reference, field = record_reference(value), target.piece.field
+    if reference is None or PartWritten(reference.field, True) not in current().written:
+        return False
+    if reference.field is not field and not reference.steps:
+        name = reference.field.label
+        message = f"a record of {name} is changed in place, and is stored in {field.label} too"
+        hint = f"to leave {name} as it is, change `{name}[i].copy()`; to change both, write `{name}[i].x = v`"
+        raise refusal("shared_value", message, hint=hint)
+    return _covers(target, reference) and target.piece.dtype == _element_of(reference).piece.dtype
+
+
+def _covers(target: Element, reference: Reference) -> bool:
+    if reference.field is not target.piece.field or reference.site is None:
+        return False
+    site, piece = _element_of(reference)
+    return place_of(site) == place_of(target.site) and {*piece.spots()} <= {*target.piece.spots()}
+
+
+def _note_stored(target: Element) -> None:
+    current().written -= {mark for mark, reference in unstored(target.piece.field) if _covers(target, reference)}
 
 
 def fill(root: Any, steps: Sequence[Any], value: Any, /) -> None:
@@ -127,10 +190,19 @@ def update(target: Target, op: str, operand: Callable[[], Any]) -> None:
 
 
 def _each_element(target: Element | View, value: Any, action: Callable[[Piece, Node, Any], None]) -> None:
+    given = value.value if isinstance(value, Write) else value
     if isinstance(target, Element):
+        if isinstance(given, Array | Lazy | tuple | list):
+            note_array_stored(target.piece.field, target.site)
+        elif target.piece.shape:
+            used_as_array(given, target.piece.shape)
+        if target.piece.dtype != target.piece.field.dtype and target.piece.field.dtype.base.names is not None:
+            current().written |= {PartWritten(target.piece.field, False)}
+            current().part_places.setdefault(target.piece.field, set()).add(place_of(target.site))
         return action(target.piece, target.site, value)
+    used_as_array(given, target.shape, sliced=True)
     builder, field = current(), target.base.field  # type: ignore[attr-defined]
-    source = _source(target, value.value if isinstance(value, Write) else value)
+    source = _source(target, given)
     # Each entry of the source is read before it is written, so these writes do not outdate it.
     spared = [each.then for each in lazies_in(source) if isinstance(each, Whole) and each.field is field]
     moments = builder.moments.get(field, [])

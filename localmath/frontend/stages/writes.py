@@ -55,7 +55,7 @@ def _publish(store: Store, site: Node | None, scalars: list[Any], keys: list[Any
 def _note_write(store: Store) -> None:
     builder = current()
     if builder.order is not None and store not in builder.state:
-        hint = f"add it to the state, as in `state={{{store.label}: {store.label}}}`, or write it in another stage"
+        hint = f"add it to the state, as in `state=[{store.label}, ...]`, or write it in another stage"
         hint = hint if isinstance(store, Field) else "a collection cannot be state: write it in another stage"
         raise refusal("mixed_laws", f"an ordered stage writes only its state, and {store.label} is not", hint=hint)
     if builder.notation and store not in builder.state:

@@ -79,6 +79,9 @@ class Builder:
         self.unrolled: frozenset[SourceOrigin | None] = frozenset()
         self.constants: dict[int, Any] = {}
         self.watches: list[Watch] = []
+        self.lone_sites: dict[tuple[Any, Node], bool] = {}
+        self.array_uses: list[Any] = []
+        """Where one integer (True) or one vector took a number of a grid, and where numbers were used as arrays."""
         self.copies = 1
         self.steps = 0
 

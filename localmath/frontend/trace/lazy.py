@@ -82,6 +82,10 @@ class Lazy(Symbolic, Series):
     def wraps(self, axis: int) -> bool:
         return False
 
+    def standing_in(self, array: Any) -> Any:
+        """An array of its entries, where NumPy would still have a view."""
+        return array
+
     def viewed(self, starts: Index, steps: Index, axes: Sequence[int | None], shape: Shape) -> Any:
         """See `View`."""
         return settled(View(self, tuple(starts), tuple(steps), tuple(axes), shape)) if shape else self.entry(starts)
@@ -120,7 +124,7 @@ class Lazy(Symbolic, Series):
         arrays = []
         for position, value in enumerate(values):
             with within_scope(scopes, position):
-                arrays.append(value.spelled_out() if isinstance(value, Lazy) else value)
+                arrays.append(value.standing_in(value.spelled_out()) if isinstance(value, Lazy) else value)
         return merge(arrays, pick, scopes)
 
     def __repr__(self) -> str:
@@ -161,6 +165,9 @@ class View(Lazy):
 
     def entry(self, index: Index) -> Any:
         return self.base.entry(self.in_base(index))
+
+    def standing_in(self, array: Any) -> Any:
+        return self.base.standing_in(array)
 
     def frozen(self) -> Lazy:
         return dataclasses.replace(self, base=self.base.frozen())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from localmath.frontend.trace.arrays import Array, List, Window
 from localmath.frontend.trace.graph import Scope, blaming, current, in_stage, spend
 from localmath.frontend.trace.scalars import describe, is_number, select, without_cases
 from localmath.frontend.trace.unions import Pick, meet, within_scope
+from localmath.frontend.trace.uses import used_as_array
 
 UNSET: Any = type("Unset", (), {"noun": "nothing"})()
 """Stands where no value will be looked at. It meets anything."""
@@ -106,6 +108,8 @@ def merge(values: Sequence[Any], pick: Pick, scopes: Sequence[Scope | None] = ()
     other = next((value for value in present if not _equal(first, value)), UNSET)
     if other is UNSET:
         return first
+    for value, array in itertools.product(present, (each for each in present if isinstance(each, Array))):
+        used_as_array(value, array.shape)
     if describe(first) == describe(other) and not isinstance(first, tuple | list | Array):
         hint = "only numbers, and tuples, records and arrays of them, can be chosen while the stage runs"
         raise refusal("not_static", f"is {describe(first)} that is chosen by a computed value", hint=hint)

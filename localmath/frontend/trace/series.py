@@ -38,6 +38,7 @@ from localmath.frontend.trace.scalars import (
 )
 from localmath.frontend.trace.symbolic import Dispatching, Unknown
 from localmath.frontend.trace.unions import Pick, Scopes, within_scope
+from localmath.frontend.trace.uses import used_as_array
 from localmath.sizes import Size, greatest, least
 
 
@@ -432,6 +433,7 @@ def series_of(value: Any) -> Any:
         return Entries(tuple(value) if hasattr(value, "_fields") else value)
     if isinstance(value, str | dict | enum.EnumType):
         return Entries(tuple(value))
+    used_as_array(value)
     hint = "loop over a range, a tuple, a gather such as `f[rel(i)]`, or a group `c[g]`"
     if type(value).__name__ == "Space":
         hint = "loop over `range(space.size)`, or over a `range` of each entry of `space.shape`"

@@ -90,7 +90,7 @@ def test_raise_fails_the_stage_and_ends_its_path(prepare, fails):
     prepared = prepare(step, {n: [0, 5, 6]})
     prepared.run()
     assert prepared.numpy(n).tolist() == [0, 1, 1]
-    for bad, message in ((-4, "{n} is negative"), (7, "NotImplementedError"), (8, "eight")):
+    for bad, message in ((-4, "-4 is negative"), (7, "NotImplementedError"), (8, "eight")):
         prepared.set(n, [3, bad, -9])
         with fails("assertion") as caught:
             prepared.run()

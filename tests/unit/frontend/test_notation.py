@@ -131,9 +131,9 @@ def test_an_assertion_reports_its_first_computed_number(run, fails):
 
     @lm.law(cells)
     def bounded(i):
-        assert x[i] < highest, f"{x[i]} is not below {highest}"
+        assert x[i] < highest, f"{x[i]:.2f} at {i} is not below {highest}, nor {x[i] + 1}"
 
-    with fails("assertion", r"\{x\[i\]\} is not below 3") as caught:
+    with fails("assertion", r"\] 3.00 at 2 is not below 3, nor <x\[i\] \+ 1>") as caught:
         run(bounded, VALUES)
     assert (caught.value.item, caught.value.actual) == (2, 3)
 

@@ -168,7 +168,7 @@ def test_refusals(fails):
     counts = lm.KeyedCollection(i32, i32, 6)
 
     def counting(i):
-        counts[key[i]] = counts.get(key[i], 0) + 1
+        counts[key[i]] = counts.get(key[i], 1) + 1
 
     def best(i):
         counts[key[i]] = lm.resolve(score=mass[i], payload=i)

@@ -142,19 +142,6 @@ def test_what_other_items_may_write_is_not_read_back(race, hint):
     assert caught.value.key == "read_after_write"
 
 
-def test_a_lost_change_to_a_copy_of_an_element_is_refused():
-    v = lm.Field(items, (f64, 3))
-
-    def move(i):
-        position = v[i]
-        position[0] += 1
-        if position[0] > 5:
-            position[0] = 0
-
-    with pytest.raises(lm.LocalMathError, match=r"write it back, `v\[i\] = position`"):
-        lm.law(items)(move)
-
-
 def test_random_stages_agree_with_cpython(tmp_path):
     kinds = [places.judge(seed, tmp_path, {"backend": "reference"})[0].kind for seed in range(25)]
     assert set(kinds) <= {"agrees", "refused", "fails"} and kinds.count("agrees") >= 20
