@@ -76,7 +76,7 @@ def division_law(state: State, hooks: Hooks) -> lm.Law:
         signed = draw(child.identity, PARTITION, 0) * 2 - 1
         part = 0.5 + model.asymmetry * signed[0]
         heading = signed[1 : 1 + model.rank] + 2.0**-24  # never zero
-        genes, inherited = state.genome[i], state.marks[i]
+        genes, inherited = state.genome[i].copy(), state.marks[i]
         for gene in range(GENES):
             chance, size, _, _ = draw(child.identity, MUTATION, gene)
             if chance < model.mutation_chance:
