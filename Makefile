@@ -41,6 +41,7 @@ assemble: .venv/has-test
 	@test -d build/pytest || $(MAKE) test
 	$(BIN)/python tools/assemble_cuda build/pytest
 	$(BIN)/python tools/assemble_cuda --benchmarks --no-spills
+	$(BIN)/python tools/gpu_report chain
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .
