@@ -86,7 +86,7 @@ def _combine(kernel: plan.KernelOp, atomics: Sequence[memref.AtomicRMWOp]) -> No
     groups: dict[tuple[object, ...], list[memref.AtomicRMWOp]] = {}
     for op in (op for op in atomics if op not in totals):
         groups.setdefault((_source(op.memref), op.memref.type, op.kind), []).append(op)
-    copies, room = [], _SHARED_BYTES
+    copies, room = list[list[memref.AtomicRMWOp]](), _SHARED_BYTES
     for group in groups.values():
         type_ = _type_of(group[0])
         size = type_.element_count() * width(type_.element_type) // 8

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
@@ -13,7 +14,6 @@ from localmath.dialects import plan
 from localmath.dialects.facts import fact
 from localmath.dialects.law.base import sizes_attribute
 from localmath.dialects.scalars import constant_value
-from localmath.passes.analysis.sites import volume
 from localmath.passes.emit.builder import Builder, Index, move
 from localmath.passes.emit.memory import Array
 from localmath.passes.emit.steps import Plan
@@ -46,7 +46,7 @@ class GpuVectorize(PlanPass):
             assert isinstance(kernel, plan.KernelOp)
             if kernel.box:
                 extents = typical_shape([greatest(high - low, 0) for low, high in kernel.box])
-                is_large = volume([(0, n) for n in extents]) >= 4 * grain and extents[-1] >= min(grain, _SHORTEST_AXIS)
+                is_large = math.prod(extents) >= 4 * grain and extents[-1] >= min(grain, _SHORTEST_AXIS)
                 if is_large and (vectors := _Vectors.of(kernel)):
                     vectors.rewrite()
 
