@@ -17,7 +17,7 @@ from tools.fuzz_derivatives.programs import program
 
 COMPILED = (
     {"backend": "cpu", "threads": 1},
-    {"backend": "cpu", "threads": 3, "grain": 1},
+    {"backend": "cpu", "threads": 3, "tuning": {"grain": 1}},
     {"backend": "cuda-emulated"},
 )
 _FLOATS = ("a", "b", "c", "g", "h", "f", "q", "s", "v", "p", "dt")

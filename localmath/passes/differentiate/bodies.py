@@ -142,7 +142,7 @@ class Reversal(ABC):
             self.values.update((arg, b.add(law.GetOp(t, place)).value) for arg, t in zip(arguments, tapes, strict=True))
             ends = dict(zip(chosen, body.args[1:], strict=True))
             found = self.block(op.body.block, [ends.get(k) for k in range(len(arguments))])
-            before = [found.pop(arguments[k], None) or b.number(0, arguments[k].type) for k in chosen]
+            before = [found.pop(arguments[k], b.number(0, arguments[k].type)) for k in chosen]
             if before == [*body.args[1:]]:  # the rounds of a sum can go in their own order, in which more is proved
                 number.replace_all_uses_with(body.args[0])
             self.close(before, [*found.values()])

@@ -127,7 +127,8 @@ class Body:
         for arm, values in zip(arms, results, strict=True):
             with self.inside(arm):
                 self.add(scf.YieldOp(*values))
-        return self.add(scf.IfOp(condition, [value.type for value in results[0]], *map(Region, arms))).results
+        types = [value.type for value in results[0]]
+        return self.add(scf.IfOp(condition, types, Region(arms[0]), Region(arms[1]))).results
 
     def at(
         self, space: SSAValue, coordinates: Sequence[Any], offsets: Sequence[int] = (), wrap: Sequence[int] = ()

@@ -1,11 +1,12 @@
-"""A repeat's checkpoints: a stack of states, placed at run time by Griewank's binomial rule.
+"""What a repeat keeps. Its rounds are reversed block by block, from a tape of what their adjoints read.
 
-With `c` of them, and each round run at most `r` times, binomial(c + r, c) rounds can be reversed.
+A block starts from a stack of checkpoints, placed at run time by Griewank's binomial rule: with `c` of them, and
+each block run at most `r` times, binomial(c + r, c) blocks can be reached.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from xdsl.dialects.builtin import f64, i64
@@ -15,7 +16,7 @@ from localmath.dialects import law, limits
 from localmath.dialects.scalars import value_type
 from localmath.passes.differentiate.building import BOOL, INT64, Body, Stage, Workshop, refused
 from localmath.passes.differentiate.writers import put_in_place_of
-from localmath.sizes import Extent
+from localmath.sizes import Extent, same
 
 _MOST_RUNS = 2**10
 """Past these the rule is not followed exactly, which costs only time."""
@@ -29,7 +30,7 @@ def repeating(like: law.RepeatOp, times: Any, steps: Sequence[Operation], **cont
 
 
 class Rounds:
-    """Counts a repeat's rounds. Backwards, `target` is the round that is being reversed."""
+    """Counts a repeat's rounds. Backwards, those from `target` on have been reversed, or are about to be."""
 
     def __init__(self, shop: Workshop, repeat: law.RepeatOp) -> None:
         self.shop, self.repeat, self.one = shop, repeat, shop.space((1,))
@@ -67,13 +68,11 @@ class Rounds:
         for inner in () if is_shadowed else [inner for r in op.regions for b in r.blocks for inner in b.ops]:
             self._read_index(inner)
 
-    def number(self, *terms: Any) -> list[Operation]:
-        """Sets `index` to the sum of some words and parameters."""
+    def number(self, value: Callable[[Body], SSAValue]) -> list[Operation]:
         if self.index is None:
             return []
         b = self.control("number the round")
-        total = b("addi", *map(b.single, terms)) if len(terms) > 1 else b.single(terms[0])
-        b.assign(self.index, [b.cast("trunci", total, value_type(self.index.dtype))])
+        b.assign(self.index, [b.cast("trunci", value(b), value_type(self.index.dtype))])
         return [b.op]
 
     def start(self) -> Stage:
@@ -84,71 +83,113 @@ class Rounds:
         b.assign(self.target, [count])
         return b
 
-    def move(self, by: int) -> tuple[Stage, SSAValue]:
+    def move(self, by: int) -> Operation:
         b = self.control("count a round")
-        b.assign(self.target, [target := b("addi", b.single(self.target), by)])
-        return b, target
+        b.assign(self.target, [b("addi", b.single(self.target), by)])
+        return b.op
+
+
+class _Shelves:
+    """Several copies of some fields."""
+
+    def __init__(self, rounds: Rounds, fields: Sequence[Any], count: Extent, role: str) -> None:
+        self.repeat, self.count, shop = rounds.repeat, count, rounds.shop
+        if any(len(field.shape) == limits.RANK for field in fields):
+            raise refused(self.repeat, f"a checkpoint needs one more axis, and a space has at most {limits.RANK}")
+        self.copies = {
+            field: shop.field(f"{field.label.data}.{role}", shop.space((count, *field.shape)), field.dtype)
+            for field in fields
+        }
+
+    def transfer(self, slot: Callable[[Body], SSAValue], saves: bool, gate: Any = None) -> list[Operation]:
+        steps: list[Operation] = []
+        for field, copies in self.copies.items():
+            b = Stage(f"{'save' if saves else 'restore'} {field.label.data}", self.repeat, field.on, gate)
+            here, there = b.own(field), b.at(copies.on, [b.clamped(slot(b), self.count), *b.op.binders])
+            if saves:
+                b.assign(copies, b.element(field, here), site=there)
+            else:
+                b.assign(field, b.element(copies, there))
+            steps.append(b.op)
+        return steps
 
 
 class Checkpoints:
     """The live state is that before round `position`. The top of the stack holds that before round `places[top]`."""
 
-    def __init__(self, rounds: Rounds, state: Sequence[Any], slots: Extent) -> None:
-        self.rounds, self.slots, shop = rounds, slots, rounds.shop
+    def __init__(self, rounds: Rounds, state: Sequence[Any], slots: Extent, block: Extent) -> None:
+        self.rounds, self.repeat, self.slots, self.block, shop = rounds, rounds.repeat, slots, block, rounds.shop
         self.position, self.base, self.stride, self.top = map(rounds.word, ("position", "base", "stride", "top"))
         self.keeps, self.arrived = rounds.word("keeps", BOOL), rounds.word("arrived", BOOL)
+        self.length = rounds.word("length")
+        """Of the block that is being reversed."""
         self.places = shop.field("rounds.places", shop.space((slots,)), INT64)
-        self.counter = shop.declare(law.ParameterOp(shop.name("rounds.counter"), INT64)) if rounds.index else None
-        if any(len(field.shape) == limits.RANK for field in state):
-            raise refused(rounds.repeat, f"a checkpoint needs one more axis, and a space has at most {limits.RANK}")
-        self.tapes = {
-            field: shop.field(f"{field.label.data}.checkpoints", shop.space((slots, *field.shape)), field.dtype)
-            for field in state
-        }
+        self.counter = shop.declare(law.ParameterOp(shop.name("rounds.counter"), INT64))
+        self.stack = _Shelves(rounds, state, slots, "checkpoints")
 
     def place(self, b: Body, slot: SSAValue) -> SSAValue:
         return b.at(self.places.on, [b.clamped(slot, self.slots)])
+
+    def blocks(self, b: Body, rounds: SSAValue) -> SSAValue:
+        return b("subi", 0, b("floordivsi", b("subi", 0, rounds), self.block))
 
     def start(self) -> list[Operation]:
         b = self.rounds.start()
         for word in (self.position, self.top, self.places):
             b.assign(word, [0], site=b.at(word.on, [0]))
-        return [b.op, *self.transfer(saves=True)]
+        return [b.op, *self.stack.transfer(lambda b: b.number(0), saves=True)]
 
-    def transfer(self, saves: bool, gate: SSAValue | None = None) -> list[Operation]:
-        steps: list[Operation] = []
-        for field, tape in self.tapes.items():
-            b = Stage(f"{'save' if saves else 'restore'} {field.label.data}", self.rounds.repeat, field.on, gate)
-            here, there = b.own(field), b.at(tape.on, [b.clamped(b.single(self.top), self.slots), *b.op.binders])
-            if saves:
-                b.assign(tape, b.element(field, here), site=there)
-            else:
-                b.assign(field, b.element(tape, there))
-            steps.append(b.op)
-        return steps
+    def backward(
+        self, advance: Callable[[], list[Any]], needed: Sequence[Any], reverse: list[Operation]
+    ) -> list[Operation]:
+        """`advance` gives steps that bring the state one round on, and `reverse` reads the fields that are `needed`."""
+        rounds, target = self.rounds, self.rounds.target
+        if same(self.block, 1):
+            within = [*rounds.number(lambda b: b.single(target)), *reverse]
+        else:
+            tape = _Shelves(rounds, needed, self.block, "tape")
+
+            def up(b: Body) -> SSAValue:
+                return b.single(self.counter)
+
+            def down(b: Body) -> SSAValue:
+                return b("subi", b("subi", b.single(self.length), 1), up(b))
+
+            within = [
+                self.counting(self.length, target, up, [*tape.transfer(up, saves=True), *advance()]),
+                self.counting(self.length, target, down, [*tape.transfer(down, saves=False), *reverse]),
+            ]
+        b, count = rounds.control("count the blocks"), rounds.word("blocks")
+        b.assign(count, [self.blocks(b, b.single(target))])
+        return [b.op, repeating(self.repeat, count.handle, [*self.retreat(), self.advance(advance()), *within])]
+
+    def counting(self, times: Any, first: Any, offset: Callable[[Body], SSAValue], steps: Sequence[Any]) -> Operation:
+        steps = [*self.rounds.number(lambda b: b("addi", b.single(first), offset(b))), *steps]
+        is_counted = any(self.counter.handle in op.operands for step in steps for op in step.walk())
+        return repeating(self.repeat, times.handle, steps, index=self.counter.handle if is_counted else None)
 
     def retreat(self) -> list[Operation]:
-        """To the last checkpoint that is not after the round before."""
-        b, target = self.rounds.move(-1)
-        top = b.single(self.top)
+        """To the last checkpoint that is not after the start of the block before."""
+        b = self.rounds.control("go back a block")
+        end, top = b.single(self.rounds.target), b.single(self.top)
+        target = b("muli", b("subi", self.blocks(b, end), 1), self.block)
         top = b.select(b.compare("sgt", b.read(self.places, self.place(b, top)), target), b("subi", top, 1), top)
-        b.assign(self.top, [top])
-        b.assign(self.position, [b.read(self.places, self.place(b, top))])
-        return [b.op, *self.transfer(saves=False)]
+        words = {self.rounds.target: target, self.length: b("subi", end, target), self.top: top}
+        for word, value in (words | {self.position: b.read(self.places, self.place(b, top))}).items():
+            b.assign(word, [value])
+        return [b.op, *self.stack.transfer(lambda b: b.single(self.top), saves=False)]
 
     def advance(self, steps: Sequence[Operation]) -> Operation:
         """Runs the rounds up to `target`, and leaves checkpoints on the way."""
-        rounds, repeat = self.rounds, self.rounds.repeat
-        numbered = [*rounds.number(self.base, self.counter), *steps]
-        leg = repeating(repeat, self.stride.handle, numbered, index=self.counter and self.counter.handle)
-        saves = self.transfer(saves=True, gate=self.keeps.handle)
-        return repeating(repeat, self.slots, [self.plan(), leg, *saves], until=self.arrived.handle)
+        leg = self.counting(self.stride, self.base, lambda b: b.single(self.counter), steps)
+        saves = self.stack.transfer(lambda b: b.single(self.top), saves=True, gate=self.keeps.handle)
+        return repeating(self.repeat, self.slots, [self.plan(), leg, *saves], until=self.arrived.handle)
 
     def plan(self) -> Operation:
         b = self.rounds.control("place a checkpoint")
         position, top = b.single(self.position), b.single(self.top)
         left, held = b("subi", b.single(self.rounds.target), position), b("subi", self.slots, top)
-        wanted = b("minsi", b("maxsi", _stride(b, left, held), 1), left)
+        wanted = b("minsi", b("muli", b("maxsi", _stride(b, self.blocks(b, left), held), 1), self.block), left)
         stride = b.select(b.compare("sgt", held, 1), wanted, left)
         keeps, following = b.compare("slt", stride, left), b("addi", position, stride)
         top = b.select(keeps, b("addi", top, 1), top)
@@ -161,7 +202,7 @@ class Checkpoints:
 
 
 def _stride(b: Body, left: SSAValue, held: SSAValue) -> SSAValue:
-    """The rounds to the next checkpoint, with `held` of them from the top one on. Floats cannot overflow here."""
+    """The blocks to the next checkpoint, with `held` of them from the top one on. Floats cannot overflow here."""
     states, c = b("addf", b.cast("sitofp", left, f64), 1), b.cast("sitofp", held, f64)
     first = [b.number(number, f64) for number in (0, 0, 1)]
     with b.inside(Block(arg_types=[i64, f64, f64, f64])) as body:
@@ -169,6 +210,5 @@ def _stride(b: Body, left: SSAValue, held: SSAValue) -> SSAValue:
         further = b("divf", b("mulf", reach, b("addf", c, runs)), runs)
         b.add(law.NextOp([fewer, reach, further], b.compare("olt", further, states)))
     fewest, fewer, reach = b.add(law.LoopOp(b.number(1), b.number(_MOST_RUNS + 1), _MOST_RUNS, first, body)).final
-    return b.cast(
-        "fptosi", b("minimumf", b("maximumf", fewest, b("subf", states, b("subf", reach, fewer))), fewer), i64
-    )
+    least = b("maximumf", fewest, b("subf", states, b("subf", reach, fewer)))
+    return b.cast("fptosi", b("minimumf", least, fewer), i64)

@@ -28,7 +28,7 @@ from localmath.passes.differentiate.building import (
     type_of,
 )
 from localmath.passes.differentiate.pruning import prune_stage, read_by
-from localmath.passes.differentiate.writers import put_in_place_of
+from localmath.passes.differentiate.writers import put_in_place_of, site_and_slot
 from localmath.spans import Span
 
 
@@ -60,7 +60,7 @@ class OrderedReversal(Reversal):
             if isinstance(op, law.RelationRead) and not self.states.keys().isdisjoint(fields_of(op.relation)):
                 raise refused(op, "lm.vjp cannot follow a relation whose keys an ordered stage changes")
         self.logger: Any = stage.clone(twins := Values())
-        self.logs: dict[law.FieldOp, Any] = {}
+        self.logs: dict[Any, Any] = {}
         """For each, the read of the logger that fills it."""
         self.sources: dict[Operation, tuple[Any, ...]] = {}
         for read in [op for op in stage.walk() if isinstance(op, law.ReadOp) and op.store in self.states]:
@@ -113,7 +113,7 @@ class OrderedReversal(Reversal):
         masked.erase()
         return [clearing(ran, stage), clearing(clock, stage)]
 
-    def log(self, log: law.FieldOp, read: Any) -> None:
+    def log(self, log: Any, read: Any) -> None:
         if _entries(read) is None:
             what = f"an item of an ordered stage may read its state here more than {limits.COMPONENTS} times"
             raise refused(read, what, "give the loops around it a static bound, as with `lm.bounded`")
@@ -142,7 +142,7 @@ class OrderedReversal(Reversal):
         b, values = self.b, self.values
         if isinstance(op, law.PublishOp) and op.port.destination in self.active:
             partner, scalar = self.partner(op.port.store), op.scalar
-            site, slot = values[scalar.element if scalar else op.site], scalar and values.get(scalar.slot)
+            site, slot = site_and_slot(op, values)
             for k, value in enumerate(op.values, scalar.component if scalar else 0):
                 if is_float(value.type):
                     self.give(cotangents, value, b.read(partner, site, k, slot))
@@ -155,7 +155,7 @@ class OrderedReversal(Reversal):
                 store, site, k, slot = self.sources.get(op, (op.store, op.site, op.component, op.slot))
                 partner, site, slot = self.partner(store), values[site], values.get(slot)
                 if isinstance(store, law.CollectionOp):
-                    site = b.at(partner.on, site.owner.coordinates, site.owner.offsets)  # type: ignore[union-attr]
+                    site = b.at(partner.on, site.owner.coordinates, site.owner.offsets)
             self.store(partner, site, k, slot, b("addf", b.read(partner, site, k, slot), term))
 
     def store(self, partner: law.FieldOp, site: SSAValue, component: int, slot: Any, value: SSAValue) -> None:

@@ -72,7 +72,7 @@ class StageReversal(Reversal):
         for partner, places in shares.items():
             if _SINGLE in places:
                 self.add_to(partner, b.at(partner.on, [0]), places.pop(_SINGLE), "tree")
-            elif [*places] == [own] and partner not in self.cleared:
+            elif own in places and partner not in self.cleared:
                 self.add_to(partner, b.own(partner), places.pop(own))
             if places:
                 gathers.append(self.gather(partner, places, spread))

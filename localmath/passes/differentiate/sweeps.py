@@ -17,10 +17,10 @@ from localmath.passes.differentiate.ordered import OrderedReversal
 from localmath.passes.differentiate.pruning import inherited, prune_stage, pruned, read_by, written_by
 from localmath.passes.differentiate.stages import StageReversal
 from localmath.passes.differentiate.writers import number_writes
-from localmath.sizes import Extent, greatest, least
+from localmath.sizes import Extent, greatest, least, same
 
-OPEN_SLOTS = 64
-"""Checkpoints by default where the number of rounds is not static."""
+OPEN_ROOM = 32
+"""Checkpoints, and rounds in a block, where the number of rounds is not static."""
 Sweeps = tuple[list[Any], list[Any]]
 
 
@@ -36,8 +36,10 @@ class Sweeper:
         active = active_values(steps, [each.handle for each in partners])
         self.active = {value for value in active if isinstance(value.owner, law.Declaration)}
         self.measuring = memory is not None
-        self.bytes: Extent = 0
-        """Of one checkpoint of every repeat. A first reversal measures it."""
+        self.checkpoint_bytes: Extent = 0
+        self.round_bytes: Extent = 0
+        """Of one checkpoint, and of one round's tape, of all the repeats together. A first reversal measures them."""
+        self.saves: dict[Operation, tuple[Any, Any]] = {}
 
     def partner(self, source: Any) -> law.FieldOp:
         if source not in self.partners:
@@ -59,6 +61,7 @@ class Sweeper:
                 if field not in copies:
                     copies[field] = self.shop.like(field, "saved")
                     writer.insert(0, copying(field, copies[field], step))
+                    self.saves[writer[0]] = field, copies[field]
                 versions[field] = copies[field]
             self.shop.redirect(adjoints, versions)
             backward += adjoints
@@ -83,46 +86,56 @@ class Sweeper:
             return [repeat.clone()], []
         rounds = Rounds(self.shop, repeat)
         again, adjoints = self.block(rounds.steps())
-        reverse = pruned([*again, *adjoints], self.partners.values())
-        state, advance = self.carried(rounds, inherited(reverse, _fields(written)))
-        times = rounds.target.handle if repeat.until or repeat.size is None else repeat.size
+        reverse = self.without_idle_saves(pruned([*again, *adjoints], self.partners.values()))
         whole: Any = repeat.clone()
         if repeat.until:
-            whole.body.block.add_op(rounds.move(1)[0].op)
-        reverse = [*rounds.number(rounds.target), *reverse]
-        if not state:
-            counted = [rounds.move(-1)[0].op] if rounds.index else []
+            whole.body.block.add_op(rounds.move(1))
+        if not (needed := inherited(reverse, _fields(written))):
+            counted = [rounds.move(-1), *rounds.number(lambda b: b.single(rounds.target))] if rounds.index else []
+            times = rounds.target.handle if repeat.until or repeat.size is None else repeat.size
             return [rounds.start().op, whole], [repeating(repeat, times, [*counted, *reverse])]
-        stack = Checkpoints(rounds, state, self.slots(repeat, state))
+        state = self.carried(rounds, needed)
+        stack = Checkpoints(rounds, state, *self.room(repeat, state, needed))
         forward = [*stack.start(), whole if repeat.until else stack.advance(rounds.steps())]
         if repeat.rounds is None and not repeat.until and repeat.most_rounds < 2**62:
             forward.insert(0, empty := repeat.clone_without_regions())  # it fails if the index is too narrow
             empty.body.add_block(Block())
-        return forward, [repeating(repeat, times, [*stack.retreat(), stack.advance(advance), *reverse])]
+        return forward, stack.backward(lambda: pruned(rounds.steps(), state), needed, reverse)
 
-    def carried(self, rounds: Rounds, needed: list[Any]) -> Sweeps:
-        """The fields that a checkpoint must hold for these to be found again, and the steps that find them."""
-        written = _fields(written_by([rounds.repeat]))
-        while True:
-            advance = pruned(rounds.steps(), needed)
-            if not (more := [field for field in inherited(advance, written) if field not in needed]):
-                return needed, advance
-            needed = needed + more
+    def without_idle_saves(self, steps: list[Any]) -> list[Any]:
+        """The step that would have overwritten a field may have been pruned."""
+        for step in [step for step in steps if step in self.saves]:
+            field, copy = self.saves[step]
+            if field not in written_by(later := steps[steps.index(step) + 1 :]):
+                self.shop.redirect(later, {copy: field})
+                steps.remove(step)
+        return steps
 
-    def slots(self, repeat: law.RepeatOp, state: Sequence[law.FieldOp]) -> Extent:
-        rounds = repeat.size
+    def carried(self, rounds: Rounds, needed: list[Any]) -> list[Any]:
+        """The fields that a checkpoint must hold for these to be found again."""
+        found = inherited(pruned(rounds.steps(), needed), _fields(written_by([rounds.repeat])))
+        more = [field for field in found if field not in needed]
+        return self.carried(rounds, needed + more) if more else needed
+
+    def room(self, repeat: law.RepeatOp, state: Sequence[Any], needed: Sequence[Any]) -> tuple[Extent, Extent]:
+        """The number of checkpoints, and the rounds in a block."""
         if self.measuring:
-            self.bytes += sum(field.size * field.dtype.itemsize for field in state)
-            return 1
+            self.checkpoint_bytes += sum(field.size * field.dtype.itemsize for field in state)
+            self.round_bytes += sum(field.size * field.dtype.itemsize for field in needed)
+            return 1, 1
+        rounds, size = repeat.size, greatest(self.checkpoint_bytes, 1)
+        block: Extent = math.isqrt(rounds) if isinstance(rounds, int) else OPEN_ROOM
         if self.memory is None:
-            slots: Extent = math.isqrt(2 * rounds) + 1 if isinstance(rounds, int) else OPEN_SLOTS
-        elif isinstance(self.bytes, int) and self.memory < self.bytes:
+            slots = block + 2 if isinstance(rounds, int) else block
+        elif isinstance(size, int) and self.memory < self.checkpoint_bytes:
             error = refused(repeat, "`memory` is less than one checkpoint of each repeat", "give it more bytes")
-            error.expected, error.actual = f"at least {self.bytes}", self.memory
+            error.expected, error.actual = f"at least {size}", self.memory
             raise error
         else:
-            slots = self.memory // greatest(self.bytes, 1)
-        return greatest(slots if rounds is None else least(slots, rounds), 1)
+            longest = greatest(self.memory // 2 // size, 1)  # of any repeat
+            slots = (self.memory - (0 if same(longest, 1) else longest * self.round_bytes)) // size
+            slots, block = slots if rounds is not None else least(slots, 2**10), least(block, longest)
+        return greatest(slots if rounds is None else least(slots, (rounds + block - 1) // block), 1), block
 
 
 def pull_back(shop: Workshop, steps: Sequence[Any], partners: dict[Any, Any], memory: int | None) -> list[Operation]:

@@ -99,7 +99,7 @@ class Writer:
             position = b.add(law.PositionOp(self.order.handle, b.op.item, values[publish.keys[-1]])).position
             site, slot = b.at(source.on, [b.clamped(position, source.size)]), None
         else:
-            site, slot = _site_and_slot(publish, values)
+            site, slot = site_and_slot(publish, values)
         for n, (position, component) in enumerate(self.places(publish)):
             term = b.read(source, site, component, slot)
             if self.tickets:
@@ -124,7 +124,7 @@ class Writer:
         port: Any = self.port
         nobody = Stage("", port, tickets.on).constants([-1], [i64])
         if self.is_extreme:
-            scores = [BOOL, law.components(port.store.dtype)[self.floats[nth]]]
+            scores: Sequence[np.dtype] = [BOOL, law.components(port.store.dtype)[self.floats[nth]]]
             made: Any = law.ResolveOp(tickets.handle, scores, (), self.kind == "maximumf", nobody)
         elif isinstance(port, law.ResolveOp):
             scores, ties = port.dtypes_of(port.scores), port.dtypes_of(port.ties)
@@ -150,7 +150,7 @@ class Writer:
 
     def incumbent(self, b: Body, op: law.PublishOp, position: int, component: int) -> SSAValue:
         if self.port.blank is None:
-            site, slot = _site_and_slot(op)
+            site, slot = site_and_slot(op)
             return b.read(self.port.store, site, component, slot)
         *ops, end = self.port.blank.ops
         values = Values()
@@ -201,6 +201,7 @@ def _ticket(b: Body, stage: law.StageOp, number: SSAValue) -> SSAValue:
     return b("addi", b("shli", stage.item, 31), number)
 
 
-def _site_and_slot(publish: law.PublishOp, values: Values | None = None) -> tuple[Any, Any]:
-    handles: Any = (publish.site, None) if publish.scalar is None else (publish.scalar.element, publish.scalar.slot)
-    return handles if values is None else tuple(map(values.get, handles))
+def site_and_slot(publish: law.PublishOp, values: Values | None = None) -> tuple[Any, Any]:
+    site: Any = publish.site if publish.scalar is None else publish.scalar.element
+    slot: Any = publish.scalar and publish.scalar.slot
+    return (site, slot) if values is None else (values[site], values.get(slot))

@@ -26,9 +26,12 @@ class Keywords:
         module = law.interface
         self._signature = Signature(module)
         declared = [(name, op) for name, op in ops.declarations(module).items() if name != ops.PRINTED]
-        self._storage = {name: law.descriptors[name] for name, op in declared if ops.has_storage(op)}
+        scratch = {name for name, op in declared if "scratch" in op.attributes}
+        stored = (name for name, op in declared if ops.has_storage(op) and name not in scratch)
+        self._storage = {name: law.descriptors[name] for name in stored}
         self._extents = [name for name in law.extents if name not in self._storage | self._signature.rules]
-        self._used, self._written = ops.used_storage(module), ops.written_storage(module)
+        self._used = [name for name in ops.used_storage(module) if name not in scratch]
+        self._written = ops.written_storage(module) - scratch
         self._has_passes = bool(law.options.get("passes"))
         self.is_settled = law.is_lowered or is_scheduled(law.module)
         """Whether its text has settled the layouts, so that a call can only prepare it and run it."""

@@ -31,7 +31,7 @@ def wave(rounds):
 
 
 def checkpoint_bytes(law):
-    tapes = [each for name, each in law.descriptors.items() if ".checkpoints" in name]
+    tapes = [each for name, each in law.descriptors.items() if ".checkpoints" in name or ".tape" in name]
     return sum(tape.space.size * tape.dtype.itemsize for tape in tapes)
 
 
@@ -41,7 +41,7 @@ def test_a_wave_has_the_same_gradient_with_any_checkpoints():
 
 @pytest.mark.long
 def test_a_wave_has_the_same_gradient_on_any_backend(backend):
-    options = {"backend": backend} | ({"threads": 3, "grain": 1} if backend == "cpu" else {})
+    options = {"backend": backend} | ({"threads": 3, "tuning": {"grain": 1}} if backend == "cpu" else {})
     assert judge(wave(9), VALUES, [*VALUES], [options], memory=7 * 48 + 16) == "agrees"
 
 
@@ -57,7 +57,7 @@ def test_checkpoints_stay_within_their_memory(fails):
     pairs = partners_of(square, ["now"])
     assert checkpoint_bytes(lm.vjp(lm.repeat(square, 10_000), pairs, memory=500)) == 480
     assert checkpoint_bytes(lm.vjp(lm.repeat(lm.repeat(square, 99), 99), pairs, memory=500)) <= 500
-    assert checkpoint_bytes(lm.vjp(lm.repeat(square, 10_000), pairs)) == 142 * 48
+    assert checkpoint_bytes(lm.vjp(lm.repeat(square, 10_000), pairs)) == 200 * 48
     assert checkpoint_bytes(lm.vjp(lm.repeat(smooth, 10_000), pairs)) == 0
     with fails("not_differentiable", "less than one checkpoint"):
         lm.vjp(lm.repeat(square, 5), pairs, memory=47)
@@ -88,3 +88,20 @@ def test_a_derivative_joins_prints_and_pickles_as_any_law():
 @pytest.mark.parametrize("seed", range(24))
 def test_generated_programs(seed, tmp_path):
     assert verdict(seed, tmp_path / "program.py", COMPILED if seed == 5 else ()) not in ("invalid", "rough")
+
+
+def test_a_call_sees_nothing_of_what_a_derivative_keeps():
+    kept = lm.Collection(float, 6, name="kept")
+
+    @lm.law(line)
+    def select(i):
+        if now[i] > 3:
+            kept.append(now[i] ** 2)
+
+    @lm.law(kept)
+    def add(k):
+        loss[0] += (k + 1) * kept.records[k]
+
+    backward, gradient = lm.vjp(lm.sequence(select, add), partners_of(listen, ["now", "loss"])), np.zeros(6)
+    results = backward.using(backend="reference")(now=np.arange(6.0), dnow=gradient, loss=np.zeros(1), dloss=np.ones(1))
+    assert [*results] == ["kept"] and gradient.tolist() == [0, 0, 0, 0, 8, 20]

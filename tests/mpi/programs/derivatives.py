@@ -1,0 +1,40 @@
+"""A derivative on ranks has the bits of one process."""
+
+from harness import case, compare, refused
+
+import localmath as lm
+
+cells, one = lm.Space((8, 6)), lm.Space(1)
+u, c, du, dc = (lm.Field(cells, float, name=name) for name in ("u", "c", "du", "dc"))
+loss, dloss = lm.Field(one, float, name="loss"), lm.Field(one, float, name="dloss")
+
+
+@lm.law(lm.periodic(cells))
+def step(i, j):
+    u[i, j] = (u[i - 1, j] + c[i, j] * u[i, j + 1]) / (1 + u[i, j] ** 2)
+
+
+@lm.law(cells)
+def measure(i, j):
+    loss[0] = lm.reduce(u[i, j] ** 2, order="tree")
+
+
+def check(derivative):
+    scratch = {each: lm.temporary() for each in derivative.descriptors.values() if each.is_scratch}
+    compare(derivative, scratch)
+
+
+@case
+def forwards():
+    check(lm.jvp(lm.sequence(lm.repeat(step, 5), measure), {u: du, c: dc, loss: dloss}))
+
+
+@case
+def backwards():
+    check(lm.vjp(lm.sequence(step, measure), {u: du, c: dc, loss: dloss}))
+
+
+@case
+def checkpoints_are_refused():
+    with refused("not_distributable", "save u"):
+        check(lm.vjp(lm.sequence(lm.repeat(step, 5), measure), {u: du, c: dc, loss: dloss}))
