@@ -18,6 +18,7 @@ not_in_nav: /source/
 nav:
   - index.md
   - quickstart.md
+  - numba.md
   - glossary.md
   - Writing laws:
       - language.md
