@@ -34,7 +34,7 @@ TO_LLVM = [
     "--reconcile-unrealized-casts",
 ]
 TO_NVVM = ["--expand-strided-metadata", "--lower-affine", "--arith-expand", "--memref-expand", "--convert-scf-to-cf"]
-TO_NVVM += ["--convert-gpu-to-nvvm", "--reconcile-unrealized-casts"]
+TO_NVVM += ["--convert-gpu-to-nvvm", "--convert-math-to-llvm", "--reconcile-unrealized-casts"]
 TRANSLATE = ["mlir-translate-22", "--mlir-to-llvmir"]
 OPTIMISE = ["opt-22", "-O2", "-mcpu=native", "-S"]
 ASSEMBLE = ["llc-22", "-O1", "-mcpu=native", "-relocation-model=pic", "-filetype=obj", "-o", "loops.o"]

@@ -232,7 +232,8 @@ def sized(function: Any, largest: int, *arguments: Any, **options: Any) -> Any:
     return on_constants(function, *arguments, **options)
 
 
-def arange(*ends: Any, dtype: Any = None) -> Any:
+def arange(end: Any, /, *others: Any, dtype: Any = None) -> Any:
+    ends = (end, *others)
     numbers = [constant(float_(end), "an end of np.arange") for end in ends]
     start, stop, step = (0.0, *numbers, 1.0)[:3] if len(numbers) < 2 else (*numbers, 1.0)[:3]
     if abs(stop - start) > limits.LENGTH * abs(step) > 0:

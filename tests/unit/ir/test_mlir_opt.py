@@ -57,7 +57,7 @@ def test_upstream_lowers_a_gpus_kernels(seed, tmp_path):
     result = mlir_opt(loops(bound.module, "cuda", program.tunings[0]), *upstream.TO_NVVM)
     assert result.returncode == 0, result.stderr[:3000]
     kernels = result.stdout.partition("\n  }\n")[0]
-    assert "nvvm.kernel" in kernels and not re.search(r"\b(arith|memref|vector|math)\.", kernels)
+    assert "nvvm.kernel" in kernels and not re.findall(r"\b(?:arith|memref|vector|math)\.\w+", kernels)
 
 
 # Between them they have streams, a scan, a compress, unaligned and reversed arrays, and a failure.
