@@ -80,7 +80,8 @@ def main() -> int:
     if options.sanitize:
         restart_with_sanitizers()
     for module in pkgutil.walk_packages(localmath.__path__, "localmath."):
-        importlib.import_module(module.name)  # once, rather than in every child
+        if module.name not in ("localmath.jax", "localmath.torch"):  # these need their libraries
+            importlib.import_module(module.name)  # once, rather than in every child
     journal, deadline = Journal(options.journal), time.monotonic() + 60 * options.minutes
     setting = " ".join([*[options.cc] * bool(options.cc), *options.backends, *["sanitized"] * options.sanitize])
     with tempfile.TemporaryDirectory() as folder:
