@@ -67,8 +67,8 @@ def test_the_sample_of_loops_without_a_bound_is_frozen_and_keeps_its_meaning(run
     assert run(law, {"n": starts})("n").tolist() == [sum(range(n)).bit_length() + 100 * max(n, 0) for n in starts]
 
 
-def test_the_sample_of_parts_is_frozen_and_keeps_its_meaning(run):
-    text = (Path(__file__).parent / "version1-parts.mlir").read_text()
+def test_the_sample_of_partial_writes_is_frozen_and_keeps_its_meaning(run):
+    text = (Path(__file__).parent / "version1-places.mlir").read_text()
     assert hashlib.sha256(text.encode()).hexdigest()[:16] == "68aafd45aaf4525a"
     law = lm.parse(text)
     assert lm.parse(law.to_mlir()).module.is_structurally_equivalent(law.module)
