@@ -40,7 +40,8 @@ def verdict(seed: int, path: Path, others: tuple[dict, ...] = ()) -> str:
         return "invalid"
     try:
         if seed % 8:
-            return judge(law, values, listed, others, memory=draw.choice([2500, 4000]))
+            memory = draw.choice([0, 150, 400, 1000]) if "repeat" in repr(law) else None
+            return judge(law, values, listed, others, memory)
         first = draw.choice([lm.jvp, lm.vjp])(law, partners_of(law, listed))
         values |= {f"d{name}": made["np"].atleast_1d(values[name]) for name in listed}
         return judge(first, values, [*listed, *(f"d{name}" for name in listed)], others, prefix="e")

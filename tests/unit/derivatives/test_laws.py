@@ -45,6 +45,19 @@ def test_a_wave_has_the_same_gradient_on_any_backend(backend):
     assert judge(wave(9), VALUES, [*VALUES], [options], memory=7 * 48 + 16) == "agrees"
 
 
+def test_few_checkpoints_serve_many_rounds():
+    @lm.law(one)
+    def grow(i, *, t: int):
+        loss[0] = np.sin(loss[0] + t) + loss[0] / 2
+
+    law, pairs = lm.repeat(grow, lm.Parameter("rounds", int), index="t"), partners_of(grow, ["loss"])
+    derivatives = [lm.jvp(law, pairs), *(lm.vjp(law, pairs, memory=8 * count) for count in (1, 3, 6))]
+    for rounds in (0, 1, 6, 31):
+        given = {"loss": np.ones(1), "dloss": np.ones(1), "rounds": rounds}
+        tangent, first, *others = (run(each, given)["dloss"][0] for each in derivatives)
+        assert others == [first, first] and first == pytest.approx(tangent, rel=1e-12)
+
+
 def test_checkpoints_stay_within_their_memory(fails):
     @lm.law(line)
     def square(i):
