@@ -43,7 +43,11 @@ def _with_rule(helper: Any, rule: Any, /, *arguments: Any) -> Any:
     held = _each(lambda part, _: marked_select("held", np.True_, part, part), arguments, arguments)
     # Zeros that have the arguments' derivatives: so a linear rule's derivative is the rule itself, in either mode.
     directions = _each(lambda part, _: _derived(part.dtype.type(0), part), arguments, arguments)
-    return _each(_derived, call(helper, *held), call(rule, held, directions))
+    return with_derivative_of(call(helper, *held), call(rule, held, directions))
+
+
+def with_derivative_of(value: Any, like: Any) -> Any:
+    return _each(_derived, value, like)
 
 
 def _derived(value: Any, like: Any) -> Any:

@@ -11,6 +11,7 @@ from localmath.frontend.errors import refusal
 from localmath.frontend.library import folds
 from localmath.frontend.library.arithmetic import apply
 from localmath.frontend.library.creation import as_array, make_array, require_array
+from localmath.frontend.library.derivatives import with_derivative_of
 from localmath.frontend.library.operators import elementwise, map_numbers
 from localmath.frontend.library.rearrange import copied, view
 from localmath.frontend.library.reductions import REDUCTIONS, reduction, squared_size, summed_in
@@ -165,7 +166,11 @@ def det(a: Any) -> Any:
     rows = _square(a)
     if len(rows) > _MOST_BY_COFACTORS:
         upper, sign = _eliminate(rows)
-        return functools.reduce(functools.partial(apply, "multiply"), (row[0] for row in upper), sign)
+        value = functools.reduce(functools.partial(apply, "multiply"), (row[0] for row in upper), sign)
+        # Past a pivot of zero the elimination has not the determinant's derivative, so that is NaN.
+        stuck = functools.reduce(functools.partial(apply, "logical_or"), (apply("equal", r[0], 0) for r in upper[:-1]))
+        unknown = functools.reduce(functools.partial(apply, "add"), (x * np.nan for row in rows for x in row))
+        return with_derivative_of(value, either(stuck, unknown, value))
     terms = (apply("multiply", entry, _cofactor(rows, 0, k)) for k, entry in enumerate(rows[0]))
     return functools.reduce(functools.partial(apply, "add"), terms)
 

@@ -9,6 +9,7 @@ from localmath.frontend.errors import refusal
 from localmath.frontend.library import folds
 from localmath.frontend.library.arithmetic import apply
 from localmath.frontend.library.creation import as_array, full_like, require_array, static_extents
+from localmath.frontend.library.derivatives import with_derivative_of
 from localmath.frontend.library.indexing import take
 from localmath.frontend.library.operators import elementwise, map_numbers
 from localmath.frontend.trace.loops import entries
@@ -61,7 +62,9 @@ def interp(x: Any, xp: Any, fp: Any) -> Any:
         (x0, x1), (y0, y1) = ([take(table, k, safe=True) for k in (left, right)] for table in (knots, values))
         slope = apply("divide", apply("subtract", y1, y0), apply("subtract", x1, x0))
         inside = apply("add", apply("multiply", slope, apply("subtract", number, x0)), y0)
-        return either(apply("less_equal", number, x0), y0, either(apply("greater_equal", number, x1), y1, inside))
+        value = either(apply("less_equal", number, x0), y0, either(apply("greater_equal", number, x1), y1, inside))
+        at_knot = apply("logical_or", apply("equal", number, x0), apply("equal", number, x1))
+        return with_derivative_of(value, either(at_knot, inside, value))
 
     return map_numbers(at, as_array(x, FLOAT64))
 

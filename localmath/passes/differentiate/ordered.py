@@ -155,7 +155,8 @@ class OrderedReversal(Reversal):
                 store, site, k, slot = self.sources.get(op, (op.store, op.site, op.component, op.slot))
                 partner, site, slot = self.partner(store), values[site], values.get(slot)
                 if isinstance(store, law.CollectionOp):
-                    site = b.at(partner.on, site.owner.coordinates, site.owner.offsets)
+                    at: Any = site.owner
+                    site = b.at(partner.on, at.coordinates, at.offsets)
             self.store(partner, site, k, slot, b("addf", b.read(partner, site, k, slot), term))
 
     def store(self, partner: law.FieldOp, site: SSAValue, component: int, slot: Any, value: SSAValue) -> None:

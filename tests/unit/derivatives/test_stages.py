@@ -60,6 +60,17 @@ def test_ties_and_kinks():
     assert forward["total"] == [1, 9] and backward == {"x": [8, 2, 4, 8], "total": [0, 9]}
 
 
+def test_the_special_cases_of_the_library_hide_no_slope():
+    @lm.law(one)
+    def special(i):
+        y[0] = np.interp(x[0], [0, 1, 2], [0, 3, 8])
+        y[1] = np.linalg.det(np.array([[0, 1, 0, 0], [x[1], 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]))
+        y[2] = np.linalg.det(np.diag([1, 2, 3, x[2]]))
+
+    forward, backward = derivatives(special, {"x": [1, 0, 0, 0], "y": [0] * 4}, {"x": [1] * 4, "y": [1] * 4})
+    np.testing.assert_equal([forward["y"], backward["x"]], [[5, np.nan, 6, 1], [6, np.nan, 7, 1]])
+
+
 def test_what_is_not_taken_leaves_no_nan():
     @lm.law(cells)
     def root(i):
