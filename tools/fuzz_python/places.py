@@ -98,6 +98,8 @@ class Writer:
         if name in ("v", "b"):
             change = self.random.choice([f"a[#] {op} {operand}", "shift(a, #)"])
             start, ending = self.random.choice(["", ".copy()"]), self.random.choice([f"{name}[i] = a", "seen += a[#]"])
+            if ending.startswith("seen") and change.startswith("a"):  # NumPy would change the field, and we a copy
+                start = ".copy()"
             return self.filled(f"a = {name}[i]{start}\n{change}\n{ending}\ndel a", "i")
         uses = ["sum(t[p] - t[key[i]])", "(t[p] * t[i]).max()", "t.flat[p]", "len(t[p])", "t[p, :][t[i, :] > 0].size"]
         return f"seen += {self.random.choice(uses)}"

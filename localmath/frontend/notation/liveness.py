@@ -42,3 +42,29 @@ def rebound_names(function: Any) -> set[str]:
         elif node is not function and isinstance(node, ast.FunctionDef | ast.pattern):
             names.add(getattr(node, "name", None) or getattr(node, "rest", None) or "")
     return names
+
+
+@functools.lru_cache(maxsize=4096)
+def is_read_after(function: Any, changed: ast.Name) -> bool:
+    """Whether code may use a variable, other than to change it, after the statement that changes it at this node."""
+    parents = {part: node for node in ast.walk(function) for part in ast.iter_child_nodes(node)}
+
+    def around(node: Any) -> list[Any]:
+        return [node, *around(parents[node])] if node in parents else []
+
+    def is_use(name: ast.Name) -> bool:
+        node: Any = name
+        while isinstance(parent := parents[node], ast.Subscript | ast.Attribute) and parent.value is node:
+            node = parent
+        return isinstance(node.ctx, ast.Load)
+
+    statement = next((node for node in around(changed) if isinstance(node, ast.stmt)), None)
+    if not isinstance(statement, ast.Assign | ast.AugAssign):
+        return True
+    loops = {node for node in around(changed) if isinstance(node, ast.For | ast.While)}
+    return any(
+        (name.lineno, name.col_offset) >= (statement.end_lineno, statement.end_col_offset)
+        or any(node in loops or isinstance(node, _DEFERRED) for node in around(name))
+        for name in parents
+        if isinstance(name, ast.Name) and name.id == changed.id and is_use(name)
+    )

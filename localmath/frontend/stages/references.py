@@ -1,8 +1,8 @@
 """What a record or an array that was read from a field stands for. In NumPy each is a view of the element.
 
-Here each is a copy, so a change to it must be stored back. If one to a record is not, the stage is traced again with
-changes to records made in their fields. What has happened on the path so far is kept as marks in `Builder.written`,
-which branches and loops already join.
+Here each is a copy, so a change to it must be used or stored back. If one to a record is not stored, the stage is
+traced again with changes to records made in their fields. What has happened on the path so far is kept as marks in
+`Builder.written`, which branches and loops already join.
 """
 
 from __future__ import annotations

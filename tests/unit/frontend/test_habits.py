@@ -111,10 +111,8 @@ def test_it_means_what_python_does(translate, body):
         ("out[i] = np.linalg.norm(X[k[i]] - X[0])", r"`X\[k, :\]` for the row, or `X.flat\[k\]`"),
         ("v[i] = w[i] * X[k[i]]", r"`X\[k, :\]`"),
         ("G[k[i]] += X[i].sum()", r"row of X, but a single element of G"),
-        ("a = v[i];; a[0] += 1;; w[i] = a", r"`\.copy\(\)`"),
-        ("a = v[i];; a += 1;; if k[i]:;;     v[i] = a", "a is a copy of part of v"),
-        ("a = v[i];; a[0] = 1;; v[order[i]] = a", "a is a copy of part of v"),
-        ("for j in range(k[i]):;;     a = v[j];;     a.fill(0)", "a is a copy of part of v"),
+        ("a = v[i];; a += 1", "a is a copy of part of v"),
+        ("a = v[i];; swap(a, 0, 1);; w[i] = a", r"`\.copy\(\)`"),
         ("a = p[i].vel;; a[0] = 1", "a is a copy of part of p"),
         ("a = X[i].reshape(3, 1);; a[0, 0] = 1", "a is a copy of part of X"),
         ("a = X[i] if k[i] else Y[i];; a[0] = 1", "a is a copy of part of"),
@@ -130,6 +128,21 @@ def test_it_means_what_python_does(translate, body):
 def test_what_could_differ_is_refused(translate, body, reason):
     with pytest.raises(lm.LocalMathError, match=reason):
         translate(body, N)
+
+
+def test_an_array_that_is_read_is_a_copy():
+    items = lm.Space(2)
+    x, y = lm.Field(items, (float, 2)), lm.Field(items, (float, 2))
+
+    @lm.law(items)
+    def shifted(i):
+        a = x[i]
+        a[0] += 1
+        y[i] = a
+
+    old, new = np.zeros((2, 2)), np.zeros((2, 2))
+    shifted.using(backend="reference")(x=old, y=new)
+    assert not old.any() and new.tolist() == [[1, 0], [1, 0]]
 
 
 def test_one_index_stays_flat_where_it_gives_a_number():

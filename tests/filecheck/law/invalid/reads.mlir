@@ -318,8 +318,8 @@ builtin.module attributes {law.version = 1} {
   %cells = law.space "cells" [8]
   law.stage "s" over %cells {
   ^bb0(%item: i64, %i: i64):
-    %first = law.array 10000 of f32
-    // expected-error @+1 {{[limit] a stage's own arrays hold at most 16384 scalars}}
-    %second = law.array 10000 of f32
+    %first = law.array 3000000 of f32
+    // expected-error @+1 {{[limit] a stage's own arrays hold at most 4194304 scalars}}
+    %second = law.array 3000000 of f32
   }
 }
