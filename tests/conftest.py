@@ -5,6 +5,7 @@ import gc
 import importlib.util
 import os
 import shutil
+import signal
 import sys
 from pathlib import Path
 
@@ -28,6 +29,11 @@ OPEN_MPI = {
     "MCA_plm": "isolated",
     "MCA_ess_singleton_isolated": "1",
 }
+
+
+def pytest_configure():
+    """A process that a shell starts in the background ignores Ctrl-C, by which some tests end an endless loop."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_finish():

@@ -11,6 +11,7 @@ t, x, y, speed = sympy.symbols("t x y speed")
 u, other = sympy.Function("u")(t, x), sympy.Function("other")(t, x)
 
 
+@pytest.mark.long
 def test_the_taylor_green_vortex_converges_at_order_two():
     assert math.log2(taylor_green_error(16, 2) / taylor_green_error(32, 2)) == pytest.approx(2, abs=0.1)
 

@@ -25,8 +25,8 @@ def test_diffusion_the_cavity_and_finite_elements_have_the_bits_of_one_process(
 
 @pytest.mark.parametrize(
     ("program", "ranks"),
-    [("grids", 4), ("meshes", 3), ("totals", 3), ("failures", 2), ("storage", 2), ("one_rank", 3)]
-    + [pytest.param("derivatives", 2, marks=pytest.mark.long)],
+    [("meshes", 3), ("totals", 3), ("failures", 2), ("storage", 2)]
+    + [pytest.param(*each, marks=pytest.mark.long) for each in (("grids", 4), ("one_rank", 3), ("derivatives", 2))],
 )
 def test_each_case_of_a_program_passes(program, ranks, mpiexec):
     cases = (PROGRAMS / f"{program}.py").read_text().count("\n@case\n")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
+import math
 from typing import Any
 
 _DEFERRED = (ast.Lambda, ast.FunctionDef, ast.GeneratorExp)
@@ -44,27 +45,39 @@ def rebound_names(function: Any) -> set[str]:
     return names
 
 
-@functools.lru_cache(maxsize=4096)
-def is_read_after(function: Any, changed: ast.Name) -> bool:
-    """Whether code may use a variable, other than to change it, after the statement that changes it at this node."""
-    parents = {part: node for node in ast.walk(function) for part in ast.iter_child_nodes(node)}
+class Reads:
+    """Where a function uses its variables, other than to change them."""
 
-    def around(node: Any) -> list[Any]:
-        return [node, *around(parents[node])] if node in parents else []
+    def __init__(self, function: Any) -> None:
+        self._parents = {part: node for node in ast.walk(function) for part in ast.iter_child_nodes(node)}
+        self._last: dict[str, tuple[float, int]] = {}
+        self._inside: set[tuple[str, ast.AST]] = set()
+        for name in (node for node in self._parents if isinstance(node, ast.Name) and self._is_use(node)):
+            around = self._around(name)
+            line = math.inf if any(isinstance(node, _DEFERRED) for node in around) else name.lineno
+            self._last[name.id] = max(self._last.get(name.id, (0, 0)), (line, name.col_offset))
+            self._inside.update((name.id, node) for node in around if isinstance(node, ast.For | ast.While))
 
-    def is_use(name: ast.Name) -> bool:
-        node: Any = name
-        while isinstance(parent := parents[node], ast.Subscript | ast.Attribute) and parent.value is node:
+    def _around(self, node: Any) -> list[Any]:
+        found = []
+        while node in self._parents:
+            found.append(node)
+            node = self._parents[node]
+        return found
+
+    def _is_use(self, node: Any) -> bool:
+        while isinstance(parent := self._parents[node], ast.Subscript | ast.Attribute) and parent.value is node:
             node = parent
         return isinstance(node.ctx, ast.Load)
 
-    statement = next((node for node in around(changed) if isinstance(node, ast.stmt)), None)
-    if not isinstance(statement, ast.Assign | ast.AugAssign):
-        return True
-    loops = {node for node in around(changed) if isinstance(node, ast.For | ast.While)}
-    return any(
-        (name.lineno, name.col_offset) >= (statement.end_lineno, statement.end_col_offset)
-        or any(node in loops or isinstance(node, _DEFERRED) for node in around(name))
-        for name in parents
-        if isinstance(name, ast.Name) and name.id == changed.id and is_use(name)
-    )
+    def may_follow(self, changed: Any) -> bool:
+        """Whether one may come after the statement that changes a variable at this node."""
+        around = self._around(changed)
+        statement: Any = next((node for node in around if isinstance(node, ast.stmt)), None)
+        if not isinstance(statement, ast.Assign | ast.AugAssign):
+            return True
+        is_later = self._last.get(changed.id, (0, 0)) >= (statement.end_lineno or 0, statement.end_col_offset or 0)
+        return is_later or any((changed.id, node) in self._inside for node in around)
+
+
+reads_in = functools.lru_cache(maxsize=256)(Reads)

@@ -17,7 +17,7 @@ from localmath.frontend.notation import mutation
 from localmath.frontend.notation.expressions import OPERATORS, SPECIAL_NAMES, Expressions, Place, only_present
 from localmath.frontend.notation.frames import Closure, Frame
 from localmath.frontend.notation.keyed import add_to_part, as_update, is_in_value
-from localmath.frontend.notation.liveness import is_read_after, last_uses
+from localmath.frontend.notation.liveness import last_uses, reads_in
 from localmath.frontend.notation.patterns import Matcher
 from localmath.frontend.notation.refusals import unsupported
 from localmath.frontend.notation.source import bound_names, holds
@@ -395,7 +395,7 @@ class Walker(Expressions):
                 )
                 raise refusal("type", f"{describe(value)} cannot be changed", hint=hint)
             is_own_copy = isinstance(root, Array) and name not in frame.loans
-            if not (is_own_copy and is_read_after(self.stack[-1][0].node, place.start)):
+            if not (is_own_copy and reads_in(self.stack[-1][0].node).may_follow(place.start)):
                 note_change(name, value)
             mutation.require_same_object(value, place.value)
             mutation.require_sole_name(frames, name, value, nested)

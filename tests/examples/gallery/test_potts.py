@@ -7,6 +7,7 @@ import localmath as lm
 from examples.gallery import potts
 
 
+@pytest.mark.long
 def test_the_cells_sort_and_the_ising_limit_has_onsagers_magnetisation(program):
     printed = program(potts.main, "--blocks=32", "--sweeps=3000", "--samples=60")
     (mixed, sorted_), (exposed, engulfed) = np.array(re.findall(r"from (\d+) to (\d+)", printed), int)

@@ -249,7 +249,8 @@ def test_preparing_and_dropping_leaks_nothing(copier, backend):
     held_after(3)
     tracemalloc.start()
     try:
-        growth = np.subtract(*reversed([held_after(5), held_after(60)]))
+        # The lesser of two, since one of Python's own tables may happen to grow.
+        growth = np.diff([held_after(5), held_after(40), held_after(40)], axis=0).min(axis=0)
     finally:
         tracemalloc.stop()
-    assert (growth <= [0, 0, 30, 60_000]).all(), growth
+    assert (growth <= [0, 0, 20, 40_000]).all(), growth
