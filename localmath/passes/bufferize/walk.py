@@ -57,9 +57,9 @@ class Walk(Stage):
     def _memory_for(self, port: law.StateOp) -> Elements:
         stage, elements = self.op, self.storage.source(port.store)
         is_source = any(other is not port and other.source is port.store for other in self.states)
-        # A sort reads the controls before any item runs.
-        chooses = port.store in usage(stage, ()).reads and (port.source is not port.store or not stage.by)
-        return self.steps.like("state", elements) if self.part.checks or is_source or chooses else elements
+        # A sort reads the controls before any item runs. It can fail, though, after the state has been started.
+        is_needed = port.source is not port.store if stage.by else port.store in usage(stage, ()).reads
+        return self.steps.like("state", elements) if self.part.checks or is_source or is_needed else elements
 
     def _start(self, port: law.StateOp) -> None:
         """A copy of the state itself needs only what the items touch, and what is committed."""

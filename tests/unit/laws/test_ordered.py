@@ -60,3 +60,17 @@ def test_the_first_failure_to_run_is_reported_and_undoes_the_state(prepare, fail
     with fails_at("assertion", 3, "assert"):
         prepared.run()
     assert prepared.numpy(number).tolist() == [7]
+
+
+def test_equal_keys_leave_a_state_that_starts_from_another_field(prepare, fails):
+    events, one = lm.Space(3), lm.Space(1)
+    rank, total, opening = lm.Field(events, np.int32), lm.Field(one, np.int32), lm.Field(one, np.int32)
+
+    @lm.ordered(events, by=(rank,), state={total: opening})
+    def add(e):
+        total[0] += rank[e]
+
+    prepared = prepare(add, {rank: [2, 0, 2], total: 55, opening: 10})
+    with fails("duplicate_order"):
+        prepared.run()
+    assert prepared.numpy(total).tolist() == [55]
