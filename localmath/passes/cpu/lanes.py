@@ -11,6 +11,7 @@ from localmath.dialects import plan
 from localmath.dialects.facts import fact
 from localmath.dialects.scalars import constant_value, is_float, width
 from localmath.passes.emit.builder import as_index
+from localmath.passes.emit.memory import buffer_of
 from localmath.passes.emit.slices import is_flat
 from localmath.sizes import typical
 
@@ -31,14 +32,9 @@ def local_scalars(op: plan.MapOp) -> int:
     return sum(math.prod(shape) for shape in shapes if shape)
 
 
-def _memory(access: memref.LoadOp | memref.StoreOp) -> SSAValue:
-    view = access.memref.owner
-    return view.source if isinstance(view, memref.ReinterpretCastOp) else access.memref
-
-
 class Lanes:
     def __init__(self, op: plan.MapOp) -> None:
-        self.written = {_memory(each) for each in op.body.walk() if isinstance(each, memref.StoreOp)}
+        self.written = {buffer_of(each) for each in op.body.walk() if isinstance(each, memref.StoreOp)}
         self.varying: set[SSAValue] = {op.body.block.args[-1]}
         self.indexing: set[SSAValue] = set(self.varying)
         """What a few sums give from the item. Each loop computes it again, so that addresses stay plain."""
@@ -91,7 +87,7 @@ class Lanes:
 
     def _is_pure(self, op: Operation) -> bool:
         if isinstance(op, memref.LoadOp):
-            return _memory(op) not in self.written
+            return buffer_of(op) not in self.written
         return not isinstance(op, memref.AllocaOp | memref.StoreOp)
 
     @property
@@ -117,6 +113,6 @@ def _is_long_chain(loop: scf.ForOp) -> bool:
     if isinstance(begin, int) and isinstance(end, int) and end - begin < FEWEST_ROUNDS:
         return False
     inner = list(loop.body.walk())
-    stored = {_memory(op) for op in inner if isinstance(op, memref.StoreOp) and is_float(op.value.type)}
-    loaded = {_memory(op) for op in inner if isinstance(op, memref.LoadOp)}
+    stored = {buffer_of(op) for op in inner if isinstance(op, memref.StoreOp) and is_float(op.value.type)}
+    loaded = {buffer_of(op) for op in inner if isinstance(op, memref.LoadOp)}
     return any(is_float(value.type) for value in loop.iter_args) or not stored.isdisjoint(loaded)

@@ -6,6 +6,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from localmath.dialects.plan import LINE_BYTES
 from localmath.dialects.scalars import known_strides, width
+from localmath.passes.emit.memory import buffer_of
 from localmath.passes.kernels import shift_of
 
 Access = memref.LoadOp | memref.StoreOp
@@ -19,10 +20,10 @@ _FARTHEST_APART = 4 * LINE_BYTES
 def streamed_stores(body: Block) -> list[memref.StoreOp]:
     """All of the body's stores, or none: the points at the ends of a streamed row are evaluated twice."""
     stores = [op for op in body.walk() if isinstance(op, memref.StoreOp) and _is_shared(op)]
-    read = {_buffer(op) for op in body.walk() if isinstance(op, memref.LoadOp)}
+    read = {buffer_of(op) for op in body.walk() if isinstance(op, memref.LoadOp)}
     if any(isinstance(op, memref.AtomicRMWOp) for op in body.walk()):
         return []
-    streamable = (op.nontemporal and _buffer(op) not in read and _moving_axis(op, body) is not None for op in stores)
+    streamable = (op.nontemporal and buffer_of(op) not in read and _moving_axis(op, body) is not None for op in stores)
     return stores if all(streamable) else []
 
 
@@ -74,11 +75,6 @@ def address_ops(access: Access, body: Block) -> list[Operation]:
 
 def _is_shared(access: Access) -> bool:
     return not isinstance(access.memref.owner, memref.AllocaOp)
-
-
-def _buffer(access: Access) -> SSAValue:
-    view = access.memref.owner
-    return view.source if isinstance(view, memref.ReinterpretCastOp) else access.memref
 
 
 def _moving_axis(access: Access, body: Block) -> int | None:

@@ -117,6 +117,12 @@ def strides_of(type_: MemRefType) -> Sequence[int | None]:
     return contiguous(type_.get_shape(), 1)
 
 
+def buffer_of(access: memref.LoadOp | memref.StoreOp) -> SSAValue:
+    """What it reaches, through a view in another shape too."""
+    view = access.memref.owner
+    return view.source if isinstance(view, memref.ReinterpretCastOp) else access.memref
+
+
 def subview(b: Builder, memory: SSAValue, first: Index, size: int) -> SSAValue:
     """Some of the first axis. The others are static."""
     assert isinstance(whole := memory.type, MemRefType)
@@ -361,8 +367,7 @@ class Access:
     def of(op: Operation) -> Access | None:
         if not isinstance(op, memref.LoadOp | memref.StoreOp):
             return None
-        view = op.memref.owner
-        array = view.source if isinstance(view, memref.ReinterpretCastOp) else op.memref
+        array = buffer_of(op)
         if not isinstance(array, OpResult) or not isinstance(array.op, plan.MemoryOp):
             return None
         rank = array.op.facts.rank if array is op.memref else 1
