@@ -92,7 +92,7 @@ def test_ordinary_programs_get_a_row_each_and_a_summary():
 @pytest.mark.parametrize(("excused", "ours"), [(False, 1 + 2**-52), (True, 1.000001), (True, np.nan)])
 def test_an_ordinary_program_that_disagrees_is_not_timed(monkeypatch, excused, ours):
     program = SimpleNamespace(
-        law_version=lambda scale, threads: (list, lambda: [np.array([ours])]),
+        law_version=lambda scale, prepare: (list, lambda: [np.array([ours])]),
         numba_version=lambda scale, parallel: (list, lambda: [np.ones(1)]),
         **({"OTHER_BITS": "a reason"} if excused else {}),
     )

@@ -1,9 +1,10 @@
 """Textbook programs beside plain Numba loops. Every module here is one.
 
-A program has `law_version(scale, threads)` and `numba_version(scale, parallel)`, each with arrays of its own.
+A program has `law_version(scale, prepare)` and `numba_version(scale, parallel)`, each with arrays of its own.
 If its law cannot have the serial loop's bits, its `OTHER_BITS` says why.
 """
 
+import functools
 import importlib
 import pkgutil
 import statistics
@@ -13,10 +14,12 @@ from typing import Any
 
 import numpy as np
 
+import localmath as lm
 from benchmarks.timing import medians, table, times
 
 Version = tuple[Callable[[], Any], Callable[[], Sequence[np.ndarray]]]
 """What runs the program, and what gives its results afterwards."""
+Prepare = Callable[[lm.Law, dict[Any, Any]], Any]
 
 PROGRAMS = [module.name for module in pkgutil.iter_modules(__path__)]
 
@@ -39,8 +42,8 @@ def contestants(name: str, scale: float) -> dict[str, Callable[[], Any]]:
     versions = {
         "serial": program.numba_version(scale, False),
         "prange": program.numba_version(scale, True),
-        "law": program.law_version(scale, None),
-        "law on one thread": program.law_version(scale, 1),
+        "law": program.law_version(scale, lm.prepare),
+        "law on one thread": program.law_version(scale, functools.partial(lm.prepare, threads=1)),
     }
     for label, (run, results) in versions.items():
         run()

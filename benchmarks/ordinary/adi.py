@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 import localmath as lm
-from benchmarks.ordinary import Version
+from benchmarks.ordinary import Prepare, Version
 
 STEPS, RATE = 4, 0.8
 
@@ -18,7 +18,7 @@ def _inputs(scale: float) -> tuple:
     return np.pad(np.random.default_rng(14).random((n - 2, n - 2)), 1), inverses, n
 
 
-def law_version(scale: float, threads: int | None) -> Version:
+def law_version(scale: float, prepare: Prepare) -> Version:
     heat, inverses, n = _inputs(scale)
     grid = lm.Space((n, n))
     u, v, inverse = lm.Field(grid, np.float64), lm.Field(grid, np.float64), lm.Field(lm.Space(n), np.float64)
@@ -40,7 +40,7 @@ def law_version(scale: float, threads: int | None) -> Version:
         u[i, j] += RATE * inverse[j] * u[i, j + 1]
 
     law = lm.repeat(lm.sequence(down, up, right, left), STEPS)
-    prepared = lm.prepare(law, {u: heat, v: lm.allocate(0), inverse: inverses}, threads=threads)
+    prepared = prepare(law, {u: heat, v: lm.allocate(0), inverse: inverses})
     return prepared.run, lambda: (heat,)
 
 

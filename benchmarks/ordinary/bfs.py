@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 import localmath as lm
-from benchmarks.ordinary import Version
+from benchmarks.ordinary import Prepare, Version
 
 UNSEEN = 2**31 - 1
 
@@ -17,7 +17,7 @@ def _inputs(scale: float) -> tuple:
     return (starts, heads[np.argsort(tails, kind="stable")]), n, int(tails[0])
 
 
-def law_version(scale: float, threads: int | None) -> Version:
+def law_version(scale: float, prepare: Prepare) -> Version:
     graph, n, root = _inputs(scale)
     vertices, one = lm.Space(n), lm.Space(1)
     starts, neighbours = (lm.Field(lm.Space(len(a)), np.int32) for a in graph)
@@ -38,7 +38,7 @@ def law_version(scale: float, threads: int | None) -> Version:
 
     law = lm.sequence(start, lm.repeat(expand, n, until=done, index="level"))
     owned = {distance: lm.allocate(), done: lm.allocate(False)}
-    prepared = lm.prepare(law, {starts: graph[0], neighbours: graph[1], **owned}, threads=threads)
+    prepared = prepare(law, {starts: graph[0], neighbours: graph[1], **owned})
     return prepared.run, lambda: (prepared.numpy(distance),)
 
 

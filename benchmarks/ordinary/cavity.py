@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 import localmath as lm
-from benchmarks.ordinary import Version
+from benchmarks.ordinary import Prepare, Version
 
 STEPS, ROUNDS, VISCOSITY, DT = 4, 20, 0.1, 0.2
 
@@ -25,7 +25,7 @@ def _slope(a, i, j):
     return 0.5 * (a[i, j + 1] - a[i, j - 1]), 0.5 * (a[i + 1, j] - a[i - 1, j])
 
 
-def law_version(scale: float, threads: int | None) -> Version:
+def law_version(scale: float, prepare: Prepare) -> Version:
     state = _inputs(scale)
     grid = lm.Space(state[0].shape)
     u, v, p, b = (lm.Field(grid, np.float64) for _ in range(4))
@@ -62,9 +62,7 @@ def law_version(scale: float, threads: int | None) -> Version:
 
     pressure = lm.sequence(relax, wall(grid[:, 0], 0, 1), wall(grid[:, -1], 0, -1), wall(grid[0, :], 1, 0))
     step = lm.sequence(predict, diverge, lm.repeat(pressure, ROUNDS), project)
-    prepared = lm.prepare(
-        lm.repeat(step, STEPS), {u: state[0], v: state[1], p: state[2], b: lm.allocate(0)}, threads=threads
-    )
+    prepared = prepare(lm.repeat(step, STEPS), {u: state[0], v: state[1], p: state[2], b: lm.allocate(0)})
     return prepared.run, lambda: state
 
 

@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 import localmath as lm
-from benchmarks.ordinary import Version
+from benchmarks.ordinary import Prepare, Version
 
 ROUNDS = 30
 OTHER_BITS = "its dot products are summed as trees"
@@ -15,7 +15,7 @@ def _inputs(scale: float) -> np.ndarray:
     return np.pad(np.random.default_rng(8).uniform(0, 1, (n, n)), 1)
 
 
-def law_version(scale: float, threads: int | None) -> Version:
+def law_version(scale: float, prepare: Prepare) -> Version:
     right = _inputs(scale)
     grid, one = lm.Space(right.shape), lm.Space(1)
     b, x, r, p, ap = (lm.Field(grid, np.float64) for _ in range(5))
@@ -46,9 +46,7 @@ def law_version(scale: float, threads: int | None) -> Version:
         p[i, j] = r[i, j] + new_rr[0] / rr[0] * p[i, j]
 
     law = lm.sequence(start, lm.repeat(lm.sequence(multiply, descend, turn, lm.rotate(rr, new_rr)), ROUNDS))
-    prepared = lm.prepare(
-        law, {b: right} | {f: lm.allocate(0) for f in (x, r, p, ap, rr, new_rr, pap)}, threads=threads
-    )
+    prepared = prepare(law, {b: right} | {f: lm.allocate(0) for f in (x, r, p, ap, rr, new_rr, pap)})
     return prepared.run, lambda: (prepared.numpy(x),)
 
 

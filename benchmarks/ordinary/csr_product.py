@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 import localmath as lm
-from benchmarks.ordinary import Version
+from benchmarks.ordinary import Prepare, Version
 
 
 def _inputs(scale: float) -> tuple:
@@ -15,7 +15,7 @@ def _inputs(scale: float) -> tuple:
     return (starts.astype(np.int32), columns.astype(np.int32), rng.normal(0, 1, len(rows)), rng.random(n), np.zeros(n))
 
 
-def law_version(scale: float, threads: int | None) -> Version:
+def law_version(scale: float, prepare: Prepare) -> Version:
     arrays = _inputs(scale)
     start, column, value, x, y = fields = [lm.Field(lm.Space(len(a)), a.dtype) for a in arrays]
 
@@ -23,7 +23,7 @@ def law_version(scale: float, threads: int | None) -> Version:
     def multiply(i):
         y[i] = sum(value[k] * x[column[k]] for k in range(start[i], start[i + 1]))
 
-    prepared = lm.prepare(multiply, dict(zip(fields, arrays, strict=True)), threads=threads)
+    prepared = prepare(multiply, dict(zip(fields, arrays, strict=True)))
     return prepared.run, lambda: arrays[-1:]
 
 

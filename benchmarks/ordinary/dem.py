@@ -6,7 +6,7 @@ import numba
 import numpy as np
 
 import localmath as lm
-from benchmarks.ordinary import Version
+from benchmarks.ordinary import Prepare, Version
 
 STEPS, DT, DIAMETER, STIFFNESS, DAMPING, GRAVITY = 4, 0.01, 1.0, 200.0, 0.5, 1.0
 
@@ -17,7 +17,7 @@ def _inputs(scale: float) -> tuple:
     return sites + rng.uniform(0.01, 0.99, sites.shape), rng.normal(0, 1, sites.shape), side
 
 
-def law_version(scale: float, threads: int | None) -> Version:
+def law_version(scale: float, prepare: Prepare) -> Version:
     positions, velocities, side = _inputs(scale)
     spheres, cells, one = lm.Space(len(positions)), lm.Space((side,) * 3), lm.Space(1)
     x0, v0, x, v, force = (lm.Field(spheres, (np.float64, 3)) for _ in range(5))
@@ -62,7 +62,7 @@ def law_version(scale: float, threads: int | None) -> Version:
 
     owned = {f: lm.allocate(0) for f in (x, v, force, alive)} | {members: lm.allocate(), staying: lm.allocate()}
     steps = lm.repeat(lm.sequence(sort, collide, move, compact), STEPS)
-    prepared = lm.prepare(lm.sequence(start, steps), {x0: positions, v0: velocities, **owned}, threads=threads)
+    prepared = prepare(lm.sequence(start, steps), {x0: positions, v0: velocities, **owned})
     return prepared.run, lambda: tuple(prepared.numpy(f)[: prepared.numpy(alive)[0]] for f in (x, v))
 
 

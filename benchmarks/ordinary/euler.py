@@ -6,7 +6,7 @@ import numba
 import numpy as np
 
 import localmath as lm
-from benchmarks.ordinary import Version
+from benchmarks.ordinary import Prepare, Version
 
 STEPS, GAMMA, CFL = 5, 1.4, 0.4
 
@@ -25,7 +25,7 @@ def _primitives(q):
     return u, v, p, math.sqrt(GAMMA * p / q[0])
 
 
-def law_version(scale: float, threads: int | None) -> Version:
+def law_version(scale: float, prepare: Prepare) -> Version:
     state, n, dx = _inputs(scale)
     cells = lm.Space((n, n))
     q, flux_x, flux_y = (lm.Field(cells, (np.float64, 4)) for _ in range(3))
@@ -55,7 +55,7 @@ def law_version(scale: float, threads: int | None) -> Version:
         q[i, j] -= dt[0] / dx * (flux_x[i + 1, j] - flux_x[i, j] + flux_y[i, j + 1] - flux_y[i, j])
 
     bindings = {q: state, flux_x: lm.temporary(), flux_y: lm.temporary(), dt: lm.allocate(0)}
-    prepared = lm.prepare(lm.repeat(lm.sequence(time_step, fluxes, update), STEPS), bindings, threads=threads)
+    prepared = prepare(lm.repeat(lm.sequence(time_step, fluxes, update), STEPS), bindings)
     return prepared.run, lambda: (state,)
 
 

@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 import localmath as lm
-from benchmarks.ordinary import Version
+from benchmarks.ordinary import Prepare, Version
 
 STEPS, COURANT = 40, 0.5
 
@@ -18,7 +18,7 @@ def _inputs(scale: float) -> tuple:
     return state, COURANT / permittivity, np.sin(2 * np.pi * np.arange(STEPS) / 20), n
 
 
-def law_version(scale: float, threads: int | None) -> Version:
+def law_version(scale: float, prepare: Prepare) -> Version:
     state, medium, signal, n = _inputs(scale)
     ez, hx, hy, gain, source = (lm.Field(lm.Space(a.shape), np.float64) for a in (*state, medium, signal))
 
@@ -39,9 +39,7 @@ def law_version(scale: float, threads: int | None) -> Version:
         ez[i, j] += source[t]
 
     law = lm.repeat(lm.sequence(along, across, electric, drive), STEPS, index="t")
-    prepared = lm.prepare(
-        law, {ez: state[0], hx: state[1], hy: state[2], gain: medium, source: signal}, threads=threads
-    )
+    prepared = prepare(law, {ez: state[0], hx: state[1], hy: state[2], gain: medium, source: signal})
     return prepared.run, lambda: state
 
 

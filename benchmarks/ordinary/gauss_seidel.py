@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 import localmath as lm
-from benchmarks.ordinary import Version
+from benchmarks.ordinary import Prepare, Version
 
 SWEEPS = 5
 
@@ -18,7 +18,7 @@ def _relax(u, b, i, j):
     u[i, j] = 0.25 * (u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1] - b[i, j])
 
 
-def law_version(scale: float, threads: int | None) -> Version:
+def law_version(scale: float, prepare: Prepare) -> Version:
     guess, source = _inputs(scale)
     grid = lm.Space(guess.shape)
     u, b = lm.Field(grid, np.float64), lm.Field(grid, np.float64)
@@ -27,7 +27,7 @@ def law_version(scale: float, threads: int | None) -> Version:
     def sweep(i, j):
         _relax(u, b, i, j)
 
-    prepared = lm.prepare(lm.repeat(sweep, SWEEPS), {u: guess, b: source}, threads=threads)
+    prepared = prepare(lm.repeat(sweep, SWEEPS), {u: guess, b: source})
     return prepared.run, lambda: (guess,)
 
 

@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 import localmath as lm
-from benchmarks.ordinary import Version
+from benchmarks.ordinary import Prepare, Version
 
 DT, SOFTENING = 0.001, 0.01
 OTHER_BITS = "Numba takes `** -1.5` from the C library, and LocalMath has its own"
@@ -16,7 +16,7 @@ def _inputs(scale: float) -> tuple:
     return rng.normal(0, 1, (n, 3)), rng.normal(0, 0.1, (n, 3)), rng.uniform(0.5, 1.5, n) / n
 
 
-def law_version(scale: float, threads: int | None) -> Version:
+def law_version(scale: float, prepare: Prepare) -> Version:
     positions, velocities, masses = _inputs(scale)
     bodies = lm.Space(len(masses))
     x, v, mass = lm.Field(bodies, (np.float64, 3)), lm.Field(bodies, (np.float64, 3)), lm.Field(bodies, np.float64)
@@ -30,7 +30,7 @@ def law_version(scale: float, threads: int | None) -> Version:
         v[i] += DT * pull
         x[i] += DT * v[i]
 
-    prepared = lm.prepare(step, {x: positions, v: velocities, mass: masses}, threads=threads)
+    prepared = prepare(step, {x: positions, v: velocities, mass: masses})
     return prepared.run, lambda: (positions, velocities)
 
 

@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 import localmath as lm
-from benchmarks.ordinary import Version
+from benchmarks.ordinary import Prepare, Version
 
 BINS = 64
 
@@ -13,7 +13,7 @@ def _inputs(scale: float) -> np.ndarray:
     return np.random.default_rng(15).rayleigh(1, round(5_000_000 * scale))
 
 
-def law_version(scale: float, threads: int | None) -> Version:
+def law_version(scale: float, prepare: Prepare) -> Version:
     speeds = _inputs(scale)
     samples = lm.Space(len(speeds))
     speed, top = lm.Field(samples, np.float64), lm.Field(lm.Space(1), np.float64)
@@ -27,9 +27,7 @@ def law_version(scale: float, threads: int | None) -> Version:
     def tally(i):
         count[min(int(speed[i] / top[0] * BINS), BINS - 1)] = lm.reduce(1, seed=0)
 
-    prepared = lm.prepare(
-        lm.sequence(largest, tally), {speed: speeds, top: lm.allocate(), count: lm.allocate()}, threads=threads
-    )
+    prepared = prepare(lm.sequence(largest, tally), {speed: speeds, top: lm.allocate(), count: lm.allocate()})
     return prepared.run, lambda: (prepared.numpy(count),)
 
 

@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 import localmath as lm
-from benchmarks.ordinary import Version
+from benchmarks.ordinary import Prepare, Version
 
 ROUNDS = 20
 
@@ -14,7 +14,7 @@ def _inputs(scale: float) -> tuple:
     return rng.random((n, n)), rng.normal(0, 0.01, (n, n))
 
 
-def law_version(scale: float, threads: int | None) -> Version:
+def law_version(scale: float, prepare: Prepare) -> Version:
     guess, source = _inputs(scale)
     grid = lm.Space(guess.shape)
     p, b = lm.Field(grid, np.float64), lm.Field(grid, np.float64)
@@ -31,7 +31,7 @@ def law_version(scale: float, threads: int | None) -> Version:
     def ceiling(i, j):
         p[i, j] = p[i - 1, j]
 
-    prepared = lm.prepare(lm.repeat(lm.sequence(relax, floor, ceiling), ROUNDS), {p: guess, b: source}, threads=threads)
+    prepared = prepare(lm.repeat(lm.sequence(relax, floor, ceiling), ROUNDS), {p: guess, b: source})
     return prepared.run, lambda: (guess,)
 
 

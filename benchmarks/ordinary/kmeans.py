@@ -6,7 +6,7 @@ import numba
 import numpy as np
 
 import localmath as lm
-from benchmarks.ordinary import Version
+from benchmarks.ordinary import Prepare, Version
 
 ROUNDS, CLUSTERS, FEATURES = 5, 16, 4
 
@@ -18,7 +18,7 @@ def _inputs(scale: float) -> tuple:
     return points, points[:CLUSTERS].copy()
 
 
-def law_version(scale: float, threads: int | None) -> Version:
+def law_version(scale: float, prepare: Prepare) -> Version:
     data, guesses = _inputs(scale)
     points, clusters, vector = lm.Space(len(data)), lm.Space(CLUSTERS), (np.float64, FEATURES)
     x, label = lm.Field(points, vector), lm.Field(points, np.int32)
@@ -44,7 +44,7 @@ def law_version(scale: float, threads: int | None) -> Version:
             centre[c] = total[c] / count[c]
 
     bindings = {x: data, centre: guesses, label: lm.allocate(), total: lm.allocate(), count: lm.allocate()}
-    prepared = lm.prepare(lm.repeat(lm.sequence(assign, accumulate, move), ROUNDS), bindings, threads=threads)
+    prepared = prepare(lm.repeat(lm.sequence(assign, accumulate, move), ROUNDS), bindings)
     return prepared.run, lambda: (guesses, prepared.numpy(label), prepared.numpy(count))
 
 

@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 import localmath as lm
-from benchmarks.ordinary import Version
+from benchmarks.ordinary import Prepare, Version
 
 MOST = 200
 
@@ -23,7 +23,7 @@ def _inputs(scale: float) -> tuple:
     return np.zeros((n, n), np.int32), n
 
 
-def law_version(scale: float, threads: int | None) -> Version:
+def law_version(scale: float, prepare: Prepare) -> Version:
     image, n = _inputs(scale)
     pixels = lm.Space((n, n))
     rounds = lm.Field(pixels, np.int32)
@@ -32,7 +32,7 @@ def law_version(scale: float, threads: int | None) -> Version:
     def draw(i, j):
         rounds[i, j] = _escape(i, j, n)
 
-    prepared = lm.prepare(draw, {rounds: image}, threads=threads)
+    prepared = prepare(draw, {rounds: image})
     return prepared.run, lambda: (image,)
 
 

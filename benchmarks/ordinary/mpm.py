@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 import localmath as lm
-from benchmarks.ordinary import Version
+from benchmarks.ordinary import Prepare, Version
 
 STEPS, MODULUS, GRAVITY = 4, 400.0, 9.8
 
@@ -20,7 +20,7 @@ def _weights(f):
     return 0.5 * (1.5 - f) ** 2, 0.75 - (f - 1) ** 2, 0.5 * (f - 0.5) ** 2
 
 
-def law_version(scale: float, threads: int | None) -> Version:
+def law_version(scale: float, prepare: Prepare) -> Version:
     state, side, dx, dt, mass = _inputs(scale)
     particles, grid = lm.Space(len(state[0])), lm.Space((side, side))
     x, v, affine = (lm.Field(particles, (np.float64, shape)) for shape in (2, 2, (2, 2)))
@@ -62,7 +62,7 @@ def law_version(scale: float, threads: int | None) -> Version:
         volume[p] *= 1 + dt * np.trace(c)
 
     bindings = dict(zip((x, v, affine, volume), state, strict=True)) | {grid_m: lm.allocate(0), grid_v: lm.allocate(0)}
-    prepared = lm.prepare(lm.repeat(lm.sequence(to_grid, update, to_particles), STEPS), bindings, threads=threads)
+    prepared = prepare(lm.repeat(lm.sequence(to_grid, update, to_particles), STEPS), bindings)
     return prepared.run, lambda: state
 
 

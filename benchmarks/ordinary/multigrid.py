@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 import localmath as lm
-from benchmarks.ordinary import Version
+from benchmarks.ordinary import Prepare, Version
 
 SWEEPS, COARSEST_SWEEPS = 2, 10
 
@@ -31,7 +31,7 @@ def _bilinear(e, i, j):
     return 0.25 * (e[a, c] + e[a, d] + e[b, c] + e[b, d])
 
 
-def law_version(scale: float, threads: int | None) -> Version:
+def law_version(scale: float, prepare: Prepare) -> Version:
     sizes, *arrays = _inputs(scale)
     grids = [lm.Space((m + 1, m + 1)) for m in sizes]
     us, fs, rs = fields = [[lm.Field(grid, np.float64) for grid in grids] for _ in range(3)]
@@ -68,7 +68,7 @@ def law_version(scale: float, threads: int | None) -> Version:
         smooth = lm.repeat(sweep, SWEEPS)
         return lm.sequence(smooth, residual, restrict, cycle(level + 1), correct, smooth)
 
-    prepared = lm.prepare(cycle(0), dict(zip(sum(fields, []), sum(arrays, []), strict=True)), threads=threads)
+    prepared = prepare(cycle(0), dict(zip(sum(fields, []), sum(arrays, []), strict=True)))
     return prepared.run, lambda: (arrays[0][0],)
 
 

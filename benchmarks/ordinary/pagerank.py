@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 import localmath as lm
-from benchmarks.ordinary import Version
+from benchmarks.ordinary import Prepare, Version
 
 ROUNDS, DAMPING = 10, 0.85
 
@@ -17,7 +17,7 @@ def _inputs(scale: float) -> tuple:
     return (starts, sources, np.bincount(sources, minlength=n).astype(np.int32)), n
 
 
-def law_version(scale: float, threads: int | None) -> Version:
+def law_version(scale: float, prepare: Prepare) -> Version:
     graph, n = _inputs(scale)
     pages = lm.Space(n)
     starts, sources = (lm.Field(lm.Space(len(a)), np.int32) for a in graph[:2])
@@ -37,7 +37,7 @@ def law_version(scale: float, threads: int | None) -> Version:
 
     bindings = dict(zip((starts, sources, out_degree), graph, strict=True))
     law = lm.sequence(start, lm.repeat(lm.sequence(divide, pull), ROUNDS))
-    prepared = lm.prepare(law, {**bindings, rank: lm.allocate(), share: lm.temporary()}, threads=threads)
+    prepared = prepare(law, {**bindings, rank: lm.allocate(), share: lm.temporary()})
     return prepared.run, lambda: (prepared.numpy(rank),)
 
 

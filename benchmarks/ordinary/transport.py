@@ -7,7 +7,7 @@ import numba
 import numpy as np
 
 import localmath as lm
-from benchmarks.ordinary import Version
+from benchmarks.ordinary import Prepare, Version
 
 WIDTH, TOTAL, ABSORPTION, BINS = 10.0, 1.0, 0.1, 100
 REFLECTED, TRANSMITTED, ABSORBED = 0, 1, 2
@@ -22,7 +22,7 @@ def _uniform(neutron, counter):
     return (np.float64(z >> np.uint64(11)) + 1.0) / 9007199254740992.0
 
 
-def law_version(scale: float, threads: int | None) -> Version:
+def law_version(scale: float, prepare: Prepare) -> Version:
     neutrons, bins, outcomes = lm.Space(round(80_000 * scale)), lm.Space(BINS), lm.Space(3)
     flux, fates = lm.Field(bins, np.float64), lm.Field(outcomes, np.int64)
 
@@ -40,7 +40,7 @@ def law_version(scale: float, threads: int | None) -> Version:
             mu = 2 * _uniform(n, 3 * k + 2) - 1
         fates[fate] = lm.reduce(1, seed=0)
 
-    prepared = lm.prepare(follow, {flux: lm.allocate(0), fates: lm.allocate(0)}, threads=threads)
+    prepared = prepare(follow, {flux: lm.allocate(0), fates: lm.allocate(0)})
     return prepared.run, lambda: (prepared.numpy(flux), prepared.numpy(fates))
 
 

@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 import localmath as lm
-from benchmarks.ordinary import Version
+from benchmarks.ordinary import Prepare, Version
 
 DEPTH = 64
 
@@ -15,7 +15,7 @@ def _inputs(scale: float) -> tuple:
     return (lower, diagonal + 4, upper, right), n
 
 
-def law_version(scale: float, threads: int | None) -> Version:
+def law_version(scale: float, prepare: Prepare) -> Version:
     inputs, n = _inputs(scale)
     box, columns = lm.Space((DEPTH, n, n)), lm.Space((n, n))
     lower, diagonal, upper, right, x = (lm.Field(box, np.float64) for _ in range(5))
@@ -33,7 +33,7 @@ def law_version(scale: float, threads: int | None) -> Version:
         x[:, i, j] = d
 
     bindings = dict(zip((lower, diagonal, upper, right), inputs, strict=True))
-    prepared = lm.prepare(solve, {**bindings, x: lm.allocate(0)}, threads=threads)
+    prepared = prepare(solve, {**bindings, x: lm.allocate(0)})
     return prepared.run, lambda: (prepared.numpy(x),)
 
 

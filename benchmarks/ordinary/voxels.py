@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 import localmath as lm
-from benchmarks.ordinary import Version
+from benchmarks.ordinary import Prepare, Version
 
 
 def _inputs(scale: float) -> tuple:
@@ -12,7 +12,7 @@ def _inputs(scale: float) -> tuple:
     return rng.beta(6, 6, (n, 3)) * (0.9, 0.8, 0.7) + 0.05, rng.uniform(0.5, 1.5, n), side
 
 
-def law_version(scale: float, threads: int | None) -> Version:
+def law_version(scale: float, prepare: Prepare) -> Version:
     positions, masses, side = _inputs(scale)
     points, grid, one = lm.Space(len(masses)), lm.Space((side,) * 3), lm.Space(1)
     x, weight = lm.Field(points, (np.float64, 3)), lm.Field(points, np.float64)
@@ -32,7 +32,7 @@ def law_version(scale: float, threads: int | None) -> Version:
             high[0] = lm.reduce(np.array([i, j, k]), op=np.maximum, seed=-1)
 
     outputs = {f: lm.allocate() for f in (mass, count, low, high)}
-    prepared = lm.prepare(lm.sequence(deposit, bound), {x: positions, weight: masses, **outputs}, threads=threads)
+    prepared = prepare(lm.sequence(deposit, bound), {x: positions, weight: masses, **outputs})
     return prepared.run, lambda: tuple(prepared.numpy(f) for f in outputs)
 
 

@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 import localmath as lm
-from benchmarks.ordinary import Version
+from benchmarks.ordinary import Prepare, Version
 
 STEPS = 50
 
@@ -18,7 +18,7 @@ def _inputs(scale: float) -> tuple:
     return (courant2, (1 - 2 * phase) * np.exp(-phase), receivers), n
 
 
-def law_version(scale: float, threads: int | None) -> Version:
+def law_version(scale: float, prepare: Prepare) -> Version:
     inputs, n = _inputs(scale)
     grid, stations = lm.Space((n, n)), lm.Space(len(inputs[2]))
     courant2, previous, current, following = (lm.Field(grid, np.float64) for _ in range(4))
@@ -46,7 +46,7 @@ def law_version(scale: float, threads: int | None) -> Version:
     bindings = dict(zip((courant2, wavelet, receivers), inputs, strict=True))
     bindings |= {f: lm.allocate(0) for f in (previous, current, following, traces)}
     step = lm.sequence(propagate, inject, record, lm.rotate(previous, current, following))
-    prepared = lm.prepare(lm.sequence(silence, lm.repeat(step, STEPS, index="t")), bindings, threads=threads)
+    prepared = prepare(lm.sequence(silence, lm.repeat(step, STEPS, index="t")), bindings)
     return prepared.run, lambda: (prepared.numpy(current), prepared.numpy(traces))
 
 
