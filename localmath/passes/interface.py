@@ -36,10 +36,14 @@ def record_interface(module: ModuleOp) -> None:
             keys = law.stored_keys(op) if isinstance(op, law.CollectionOp) else law.StoredKeys()
             dtypes = tuple(dtype.name for dtype in keys.dtypes)
             copy.attributes["use"] = law.UseAttr(law.Use(name in written, op in needing, dtypes, keys.components or ()))
+    # Binding gives each space's extents a value, and refuses a negative size.
     declared = law.extents_in(interface)
-    for name in (name for name in law.extents_in(module) if name not in declared):  # only stages mention these
+    spaces = {name: symbol(name) for name in law.extents_in(module) if name not in declared}
+    spare = dict.fromkeys((op.capacity or 0) - op.size for op in law.open_arrays(module))
+    spaces |= {f"the room left in local array {k}": size for k, size in enumerate(spare)}
+    for name, size in spaces.items():
         label = next(label for k in itertools.count() if (label := name + "_" * k) not in law.declarations(module))
-        interface.body.block.add_op(law.SpaceOp(label, [symbol(name)]))
+        interface.body.block.add_op(law.SpaceOp(label, [size]))
     set_fact(module, "plan.interface", [line.strip() for line in to_text(interface, False).split("\n")[1:-2]])
 
 

@@ -18,6 +18,8 @@ from localmath.dialects.facts import fact, set_fact
 from localmath.dialects.levels import is_scheduled, require_level
 from localmath.dialects.locations import error_at
 
+_LEAST_ROOM = 64
+
 
 @dataclass(frozen=True)
 class LawSpecialize(ModulePass):
@@ -64,18 +66,20 @@ def specialize(module: ModuleOp, values: Mapping[str, int]) -> None:
             Rewriter.replace_op(op, constant)
 
 
+def make_room(module: ModuleOp, values: Mapping[str, int]) -> None:
+    """Rooms are powers of two, so that sizes which keep growing are compiled for only now and then."""
+    for op in law.open_arrays(module):
+        if (size := sizes.evaluate(op.size, values)) > (op.capacity or 0):
+            op.room = IntegerAttr(max(_LEAST_ROOM, 1 << (size - 1).bit_length()), i64)
+
+
 def require_valid(op: Operation, values: Mapping[str, int]) -> None:
     """Refuses values at which a space, a capacity or a loop's maximum is negative or far too large."""
     for size in () if isinstance(op, law.StageOp) else law.sizes_in(op):
         number = sizes.substituted(size, values)
         if isinstance(size, sizes.Size) and isinstance(number, int) and not 0 <= number <= limits.ITEMS:
-            what = (
-                op.label.data
-                if isinstance(op, law.Declaration)
-                else "a repeat"
-                if isinstance(op, law.RepeatOp)
-                else "a loop"
-            )
+            nouns = {law.RepeatOp: "a repeat", law.LoopOp: "a loop"}
+            what = op.label.data if isinstance(op, law.Declaration) else nouns.get(type(op), "an array")
             given = ", ".join(f"{name} = {values[name]}" for name in sizes.symbols_in([size]) if name in values)
             message = f"the size {size} of {what} is {number} where {given}"
             raise error_at(op, "binding", message, expected=f"0..{limits.ITEMS}", actual=number)

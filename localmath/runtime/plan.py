@@ -15,6 +15,7 @@ from localmath.dialects.levels import is_scheduled, machine_of, require_level, r
 from localmath.float_mode import in_default_float_mode
 from localmath.frontend import Law
 from localmath.frontend.errors import brief, refusal
+from localmath.passes.specialize import make_room
 from localmath.runtime.binding.bind import Bound, bind_unverified
 from localmath.runtime.compilation import Compilation
 from localmath.runtime.cpu.precompiled import Precompiled
@@ -149,6 +150,11 @@ def plan(
             bound = _rebound(bound, module)
         settled = machine(bound)
         require_level(bound.module, "law", "LocalMath's compiler")
+        if bound.is_generic and (arrays := ops.open_arrays(bound.module)):
+            if isinstance(backend, Precompiled) and backend.build and not all(op.room for op in arrays):
+                raise Undecided(f"the room for an array of {arrays[0].size} scalars")
+            make_room(module := bound.module.clone(), bound.extents)
+            bound = bound.on(module)
         if schedule is not None:
             bound = bound.on(bound.module.clone())
             pin(bound.module, schedule)

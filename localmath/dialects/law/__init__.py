@@ -18,7 +18,7 @@ from localmath.dialects.law.base import (
 from localmath.dialects.law.control import CHECK_CONTRACTS, CheckOp, HaltOp, LoopOp, NextOp
 from localmath.dialects.law.declarations import CollectionOp, Declaration, FieldOp, ParameterOp, SpaceOp, Store
 from localmath.dialects.law.elements import ElementAttr, Member, components, member_of, members
-from localmath.dialects.law.extents import extents_in, sizes_in, storage_of, substitute, with_sizes
+from localmath.dialects.law.extents import extents_in, open_arrays, sizes_in, storage_of, substitute, with_sizes
 from localmath.dialects.law.footprints import FootprintAttr, ProofsAttr, footprint_of
 from localmath.dialects.law.keyed import FindOp, KeyedOp
 from localmath.dialects.law.merging import StoredKeys, stored_keys

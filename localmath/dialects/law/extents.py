@@ -11,8 +11,10 @@ from localmath.dialects.facts import fact
 from localmath.dialects.law.base import size_attribute, sizes_attribute
 from localmath.dialects.law.control import LoopOp
 from localmath.dialects.law.declarations import CollectionOp, SpaceOp
-from localmath.dialects.law.reads import ExtentOp
+from localmath.dialects.law.reads import ArrayOp, ExtentOp, SlotOp
 from localmath.dialects.law.structure import RepeatOp, StageOp
+
+_ONE_SIZE = {RepeatOp: "count", CollectionOp: "capacity", LoopOp: "most", ArrayOp: "extent", SlotOp: "below"}
 
 
 def sizes_in(op: Operation) -> tuple[int, ...]:
@@ -23,13 +25,16 @@ def sizes_in(op: Operation) -> tuple[int, ...]:
         return op.ends
     if isinstance(op, RepeatOp):
         return () if op.size is None else (op.size,)
-    return (
-        (op.size,)
-        if isinstance(op, ExtentOp)
-        else (op.maximum,)
-        if isinstance(op, LoopOp) and op.most is not None
-        else ()
-    )
+    if isinstance(op, ExtentOp | ArrayOp):
+        return (op.size,)
+    if isinstance(op, SlotOp):
+        return (op.extent,)
+    return (op.maximum,) if isinstance(op, LoopOp) and op.most is not None else ()
+
+
+def open_arrays(module: ModuleOp) -> list[ArrayOp]:
+    """The arrays inside stages whose sizes depend on extents."""
+    return [op for op in module.walk() if isinstance(op, ArrayOp) and not isinstance(op.size, int)]
 
 
 def extents_in(module: ModuleOp) -> list[str]:
@@ -49,12 +54,12 @@ def substitute(ops: Iterable[Operation], values: Mapping[str, int]) -> None:
             pairs = zip(new[::2], new[1::2], strict=True)
             empty = ((0, 0) if sizes.at_most(high, low) else (low, high) for low, high in pairs)
             op.properties["within"] = sizes_attribute([end for ends in empty for end in ends])
-        elif isinstance(op, RepeatOp):
-            op.properties["count"] = size_attribute(new[0])
         elif isinstance(op, ExtentOp):
             op.properties["expression"] = StringAttr(str(new[0]))
         else:
-            op.properties["capacity" if isinstance(op, CollectionOp) else "most"] = size_attribute(new[0])
+            op.properties[_ONE_SIZE[type(op)]] = size_attribute(new[0])
+            if isinstance(op, ArrayOp) and sizes.is_static(new):
+                op.room = None
 
 
 def storage_of(op: Operation, default: Any = None) -> Any:

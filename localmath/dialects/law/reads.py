@@ -19,18 +19,33 @@ from xdsl.irdl import (
 from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, Pure
 
 from localmath.dialects import limits
-from localmath.dialects.law.base import HANDLE, LawOperation, optional_integers, values_of
+from localmath.dialects.law.base import (
+    HANDLE,
+    LawOperation,
+    SizeAttr,
+    optional_integers,
+    size_attribute,
+    size_of,
+    values_of,
+)
 from localmath.dialects.law.declarations import CollectionOp, ParameterOp, SpaceOp, Store
 from localmath.dialects.law.effects import FailsUnlessProved, ValidatesRelation
 from localmath.dialects.law.elements import components, member_of, members
 from localmath.dialects.law.relations import Relation
 from localmath.dialects.law.structure import stage_of
+from localmath.dialects.law.syntax import OneSize
 from localmath.dialects.scalars import SCALAR_TYPES, value_type
-from localmath.sizes import parse, same
+from localmath.sizes import at_most, parse, same
 
 
 class BodyOperation(LawOperation):
     """An op inside a stage."""
+
+    def slot_in_element(self, handle: SSAValue) -> int:
+        """How many positions it has."""
+        extent = self.target(handle, SlotOp, "a slot").extent
+        self.require(isinstance(extent, int), "a slot in an element has a static extent")
+        return extent
 
     def site_on(self, handle: SSAValue, place: SpaceOp | Store) -> AtOp:
         site = self.target(handle, AtOp, "a site")
@@ -109,20 +124,22 @@ class SlotOp(BodyOperation):
 
     name = "law.slot"
     position = operand_def(i64)
-    below = prop_def(IntegerAttr[I64])
+    below = prop_def(SizeAttr)
     slot = result_def(HANDLE)
     traits = traits_def(FailsUnlessProved())
-    assembly_format = "$position `below` $below attr-dict"
+    assembly_format = "$position `below` custom<OneSize>($below) attr-dict"
+    custom_directives = (OneSize,)
 
     def __init__(self, position: SSAValue, extent: int) -> None:
-        super().__init__(operands=[position], result_types=[HANDLE], properties={"below": IntegerAttr(extent, i64)})
+        super().__init__(operands=[position], result_types=[HANDLE], properties={"below": size_attribute(extent)})
 
     @property
     def extent(self) -> int:
-        return self.below.value.data
+        return size_of(self.below)
 
     def verify_(self) -> None:
-        self.require(self.extent >= 1, "the extent is at least 1")
+        self.require_sizes(self.below)
+        self.require(at_most(1, self.extent), "the extent is at least 1")
 
 
 @irdl_op_definition
@@ -165,7 +182,7 @@ class ReadOp(BodyOperation):
         expected = value_type(member.dtype)
         self.require(self.value.type == expected, "the type is not the field's", expected=expected)
         if self.slot is not None:
-            reach = self.component + self.target(self.slot, SlotOp, "a slot").extent
+            reach = self.component + self.slot_in_element(self.slot)
             self.require(reach <= member.first + member.size, "the slot can leave the member")
 
 
@@ -324,29 +341,44 @@ class PositionOp(CollectionRead):
 
 @irdl_op_definition
 class ArrayOp(BodyOperation):
-    """An item's own array, for computed indices. It starts as zeros each time the op runs; `values` make it a table."""
+    """An item's own array, for computed indices. It starts as zeros each time the op runs; `values` make it a table.
+
+    If its size depends on extents, compiled code serves those at which it is at most `room`. `lm.plan` sets that.
+    """
 
     name = "law.array"
-    extent = prop_def(IntegerAttr[I64])
+    extent = prop_def(SizeAttr)
+    room = opt_prop_def(IntegerAttr[I64])
     scalar = prop_def(Attribute)
     values = opt_prop_def(ArrayAttr)
     array = result_def(HANDLE)
-    assembly_format = "$extent `of` $scalar (`values` $values^)? attr-dict"
+    assembly_format = "custom<OneSize>($extent) `of` $scalar (`room` $room^)? (`values` $values^)? attr-dict"
+    custom_directives = (OneSize,)
 
     def __init__(self, size: int, scalar: Attribute, values: Sequence[Attribute] | None = None) -> None:
         table = None if values is None else ArrayAttr(values)
-        properties = {"extent": IntegerAttr(size, i64), "scalar": scalar, "values": table}
+        properties = {"extent": size_attribute(size), "scalar": scalar, "values": table}
         super().__init__(result_types=[HANDLE], properties=properties)
 
     @property
     def size(self) -> int:
-        return self.extent.value.data
+        return size_of(self.extent)
+
+    @property
+    def capacity(self) -> int | None:
+        """The scalars that it takes in memory, if that is settled."""
+        return self.size if isinstance(self.size, int) else None if self.room is None else self.room.value.data
 
     def verify_(self) -> None:
-        self.require(self.scalar in SCALAR_TYPES and self.size >= 1, "an array holds at least one scalar")
+        self.require_sizes(self.extent)
+        self.require(self.scalar in SCALAR_TYPES and at_most(1, self.size), "an array holds at least one scalar")
+        if self.room is not None:
+            self.require(
+                not isinstance(self.size, int) and self.room.value.data >= 1, "`room` is for a size in extents"
+            )
         if self.values is not None:
             typed = all(isinstance(v, IntegerAttr | FloatAttr) and v.type == self.scalar for v in self.values)
-            self.require(typed and len(self.values) == self.size, "give one value of the array's type per position")
+            self.require(typed and same(len(self.values), self.size), "give one value of the array's type per position")
 
 
 class ArrayAccess(BodyOperation):
@@ -355,7 +387,8 @@ class ArrayAccess(BodyOperation):
 
     def checked_array(self, scalar: Attribute) -> ArrayOp:
         array = self.target(self.array, ArrayOp, "an array")
-        self.require(self.target(self.slot, SlotOp, "a slot").extent <= array.size, "the slot can leave the array")
+        reach = self.target(self.slot, SlotOp, "a slot").extent
+        self.require(same(reach, array.size) or at_most(reach, array.size), "the slot can leave the array")
         self.require(scalar == array.scalar, "the type is not the array's", expected=array.scalar)
         return array
 

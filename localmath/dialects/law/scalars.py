@@ -10,7 +10,7 @@ from xdsl.traits import Pure
 from localmath.dialects.law.base import HANDLE
 from localmath.dialects.law.declarations import Store
 from localmath.dialects.law.elements import Member, components, member_of, members
-from localmath.dialects.law.reads import AtOp, BodyOperation, SlotOp
+from localmath.dialects.law.reads import AtOp, BodyOperation
 
 
 @irdl_op_definition
@@ -42,7 +42,7 @@ class ScalarOp(BodyOperation):
 
     @property
     def reach(self) -> int:
-        return 1 if self.slot is None else self.target(self.slot, SlotOp, "a slot").extent
+        return 1 if self.slot is None else self.slot_in_element(self.slot)
 
     def member_in(self, store: Store) -> Member:
         self.require(0 <= self.component < len(components(store.dtype)), "there is no such component")

@@ -13,6 +13,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 
 from localmath.dialects import law, limits, manifest, plan
 from localmath.dialects.facts import set_fact
+from localmath.dialects.locations import error_at
 from localmath.dialects.scalars import constant_value, exposed_float, is_float
 from localmath.passes.analysis import writes
 from localmath.passes.analysis.conversions import Conversions, is_checked_index
@@ -216,7 +217,10 @@ class Body:
     def array(self, op: law.ArrayOp) -> SSAValue:
         if op.values is not None:
             return self.storage.plan.table(op.values.data, op.scalar)
-        memory = self.b.local(op.scalar, shape=[op.size])
+        if op.capacity is None:
+            hint = f"fix the extents with `--extent` or law-specialize; or bound it: `of {op.scalar} room 1024`"
+            raise error_at(op, "binding", f"nothing bounds this array's size, {op.size}", hint=hint)
+        memory = self.b.local(op.scalar, shape=[op.capacity])
         with self.b.loop(0, op.size) as position:
             self.b.store(0, memory, position)
         return memory

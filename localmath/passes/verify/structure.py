@@ -103,8 +103,8 @@ class _Walk:
         if isinstance(op, law.StageOp):
             self.local_scalars = 0
         elif isinstance(op, law.ArrayOp) and op.values is None:
-            self.local_scalars += op.size
-            if self.local_scalars - op.size <= limits.LOCAL_ARRAY < self.local_scalars:
+            self.local_scalars += (size := op.capacity or 0)
+            if self.local_scalars - size <= limits.LOCAL_ARRAY < self.local_scalars:
                 message = f"a stage's own arrays hold at most {limits.LOCAL_ARRAY} scalars"
                 raise error_at(op, "limit", message, actual=self.local_scalars)
 

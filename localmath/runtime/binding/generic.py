@@ -79,6 +79,8 @@ def served_sizes(module: ModuleOp) -> Iterator[tuple[int, int]]:
         yield from ((sizes.symbol(name), sizes.LARGEST) for name in sizes.symbols_in(own))
         if isinstance(op, law.LoopOp) and own:
             yield op.maximum, limits.TRIPS
+        elif isinstance(op, law.ArrayOp) and op.room is not None:
+            yield op.size, op.room.value.data
         elif isinstance(op, law.SpaceOp | law.CollectionOp) and not sizes.is_static(own):
             yield math.prod(sizes.greatest(size, 1) for size in own), sizes.LARGEST
         elif isinstance(op, law.InverseOp):
