@@ -95,6 +95,6 @@ class _Rewriter:
         with b.inside(Block(arg_types=[i64, *(value.type for value in initial)])) as body:
             self.define(op.body.block.args, arrays, body.args)
             self.block(op.body.block)
-            b.add(law.NextOp(self.joined(op.next.carried, arrays), op.next.proceed and self.values[op.next.proceed]))
-        made = b.add(law.LoopOp(self.values[op.begin], self.values[op.end], op.maximum, initial, body))
+            b.insert(law.NextOp(self.joined(op.next.carried, arrays), op.next.proceed and self.values[op.next.proceed]))
+        made = b.insert(law.LoopOp(self.values[op.begin], self.values[op.end], op.maximum, initial, body))
         self.define(op.final, arrays, made.final)

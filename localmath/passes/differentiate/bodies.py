@@ -124,22 +124,24 @@ class Reversal(ABC):
     ) -> tuple[list[Any], Sequence[SSAValue], list[SSAValue]]:
         """Reverses the rounds `low..high`. Its results are the carried cotangents, and then a sum for each key."""
         b, (counter, *arguments) = self.b, op.body.block.args
-        tapes = [b.add(law.ArrayOp(length, argument.type)).array for argument in arguments]
+        tapes = [b.insert(law.ArrayOp(length, argument.type)).array for argument in arguments]
 
         def slot(number: SSAValue) -> SSAValue:
-            return b.add(law.SlotOp(b.clamped(b("subi", number, low), length), length)).slot
+            return b.insert(law.SlotOp(b.clamped(b("subi", number, low), length), length)).slot
 
         def record(number: SSAValue, values: Sequence[SSAValue]) -> None:
             place = slot(number)
             for tape, value in zip(tapes, values, strict=True):
-                b.add(law.PutOp(tape, place, value))
+                b.insert(law.PutOp(tape, place, value))
 
         self.replay(op, high, record)
         last = b("subi", b("addi", low, high), 1)
         with b.inside(Block(arg_types=[i64, *(value.type for value in carried)])) as body:
             number = self.values[counter] = b("subi", last, body.args[0])
             place = slot(number)
-            self.values.update((arg, b.add(law.GetOp(t, place)).value) for arg, t in zip(arguments, tapes, strict=True))
+            self.values.update(
+                (arg, b.insert(law.GetOp(t, place)).value) for arg, t in zip(arguments, tapes, strict=True)
+            )
             ends = dict(zip(chosen, body.args[1:], strict=True))
             found = self.block(op.body.block, [ends.get(k) for k in range(len(arguments))])
             before = [found.pop(arguments[k], b.number(0, arguments[k].type)) for k in chosen]
@@ -152,11 +154,11 @@ class Reversal(ABC):
         """Ends a round, which also carries the sum of each term."""
         body = self.b.block
         sums = [self.b("addf", body.insert_arg(term.type, len(body.args)), term) for term in terms]
-        self.b.add(law.NextOp([*carried, *sums]))
+        self.b.insert(law.NextOp([*carried, *sums]))
 
     def summing(self, begin: SSAValue, end: SSAValue, most: int, carried: list[SSAValue], body: Block) -> Any:
         zeros = [self.b.number(0, argument.type) for argument in body.args[1 + len(carried) :]]
-        return self.b.add(law.LoopOp(begin, end, most, [*carried, *zeros], body)).final
+        return self.b.insert(law.LoopOp(begin, end, most, [*carried, *zeros], body)).final
 
     def replay(self, op: law.LoopOp, end: SSAValue, begin_round: Callable[..., None]) -> SSAValue:
         """Runs a loop's rounds again, up to `end` at most. Gives the counter after the last."""
@@ -167,5 +169,5 @@ class Reversal(ABC):
             begin_round(body.args[0], body.args[1:-1])
             self.recompute(op.body.block)
             following = [*(values[value] for value in op.next.carried), b("addi", body.args[0], 1)]
-            b.add(law.NextOp(following, op.next.proceed and values[op.next.proceed]))
-        return b.add(law.LoopOp(values[op.begin], end, op.maximum, initial, body)).final[-1]
+            b.insert(law.NextOp(following, op.next.proceed and values[op.next.proceed]))
+        return b.insert(law.LoopOp(values[op.begin], end, op.maximum, initial, body)).final[-1]

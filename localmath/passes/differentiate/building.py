@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from localmath.dialects import law
 from localmath.dialects.facts import set_fact
 from localmath.dialects.locations import error_at
 from localmath.dialects.scalars import is_float, value_type, width
+from localmath.passes.emit.appender import Appender
 from localmath.sizes import Extent, Shape
 
 _OPS: dict[str, Any] = {op.name.partition(".")[2]: op for op in (*arith.Arith.operations, *Math.operations)}
@@ -46,29 +46,8 @@ def type_of(store: law.Store, component: int) -> Attribute:
     return value_type(law.components(store.dtype)[component])
 
 
-class Body:
-    """Appends ops to a block, and uses an equal pure one again. Python's numbers take their neighbour's type."""
-
-    def __init__(self, block: Block, location: Any) -> None:
-        self.block, self.location = block, location
-        self.known: dict[Hashable, SSAValue] = {}
-
-    def add(self, op: Any) -> Any:
-        op.location = self.location
-        self.block.add_op(op)
-        return op
-
-    def once(self, key: Hashable, make: Callable[[], Operation]) -> SSAValue:
-        if key not in self.known:
-            self.known[key] = self.add(make()).results[0]
-        return self.known[key]
-
-    @contextlib.contextmanager
-    def inside(self, block: Block) -> Iterator[Block]:
-        outer = self.block, self.known, self.location
-        self.block, self.known = block, dict(self.known)
-        yield block
-        self.block, self.known, self.location = outer
+class Body(Appender):
+    """Builds the inside of a stage. Python's numbers take their neighbour's type."""
 
     def copy(self, op: Operation, values: Values) -> Any:
         self.block.add_op(made := op.clone(values))
@@ -126,9 +105,9 @@ class Body:
     def branch(self, condition: SSAValue, arms: Sequence[Block], results: Sequence[Sequence[SSAValue]]) -> Any:
         for arm, values in zip(arms, results, strict=True):
             with self.inside(arm):
-                self.add(scf.YieldOp(*values))
+                self.insert(scf.YieldOp(*values))
         types = [value.type for value in results[0]]
-        return self.add(scf.IfOp(condition, types, Region(arms[0]), Region(arms[1]))).results
+        return self.insert(scf.IfOp(condition, types, Region(arms[0]), Region(arms[1]))).results
 
     def at(
         self, space: SSAValue, coordinates: Sequence[Any], offsets: Sequence[int] = (), wrap: Sequence[int] = ()
@@ -138,7 +117,7 @@ class Body:
         return self.once(key, lambda: law.AtOp(space, values, offsets, wrap))
 
     def read(self, store: law.Store, site: SSAValue, component: int = 0, slot: SSAValue | None = None) -> SSAValue:
-        return self.add(law.ReadOp(store.handle, site, component, slot)).value
+        return self.insert(law.ReadOp(store.handle, site, component, slot)).value
 
     def element(self, store: law.Store, site: SSAValue) -> list[SSAValue]:
         return [self.read(store, site, k) for k in range(len(law.components(store.dtype)))]
@@ -150,7 +129,7 @@ class Body:
     def single(self, source: Any) -> SSAValue:
         """The value of a parameter, or of a field of one element."""
         if isinstance(source, law.ParameterOp):
-            return self.add(law.ValueOp(source.handle)).value
+            return self.insert(law.ValueOp(source.handle)).value
         return self.read(source, self.at(source.on, [0]))
 
 
@@ -184,7 +163,7 @@ class Stage(Body):
     def constants(self, numbers: Iterable[int], types: Iterable[Attribute]) -> Block:
         """For a port's fill."""
         region = Body(Block(), self.location)
-        region.add(law.YieldOp([region.number(*each) for each in zip(numbers, types, strict=False)]))
+        region.insert(law.YieldOp([region.number(*each) for each in zip(numbers, types, strict=False)]))
         return region.block
 
     def sum_port(
@@ -193,7 +172,7 @@ class Stage(Body):
         types = [type_of(field, k) for k in part[: 1 if singly else None]]
         region = Body(Block(arg_types=types * 2), self.location)
         totals, terms = region.block.args[: len(types)], region.block.args[len(types) :]
-        region.add(law.YieldOp([region("addf", *pair) for pair in zip(totals, terms, strict=True)]))
+        region.insert(law.YieldOp([region("addf", *pair) for pair in zip(totals, terms, strict=True)]))
         return self.port(law.ReduceOp(field.handle, region.block, order=order), part, singly)
 
     def own(self, field: Any) -> SSAValue:
@@ -204,7 +183,7 @@ class Stage(Body):
     ) -> None:
         types = [type_of(field, k) for k in part or range(len(values))]
         scalars = [self.number(*each) for each in zip(values, types, strict=True)]
-        self.add(law.PublishOp(self.port(law.UniqueOp(field.handle), part), site or self.own(field), scalars))
+        self.insert(law.PublishOp(self.port(law.UniqueOp(field.handle), part), site or self.own(field), scalars))
 
 
 def copying(source: Any, destination: Any, like: Operation) -> law.StageOp:

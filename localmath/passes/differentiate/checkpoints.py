@@ -208,7 +208,7 @@ def _stride(b: Body, left: SSAValue, held: SSAValue) -> SSAValue:
     with b.inside(Block(arg_types=[i64, f64, f64, f64])) as body:
         runs, (_, fewer, reach) = b.cast("sitofp", body.args[0], f64), body.args[1:]
         further = b("divf", b("mulf", reach, b("addf", c, runs)), runs)
-        b.add(law.NextOp([fewer, reach, further], b.compare("olt", further, states)))
-    fewest, fewer, reach = b.add(law.LoopOp(b.number(1), b.number(_MOST_RUNS + 1), _MOST_RUNS, first, body)).final
+        b.insert(law.NextOp([fewer, reach, further], b.compare("olt", further, states)))
+    fewest, fewer, reach = b.insert(law.LoopOp(b.number(1), b.number(_MOST_RUNS + 1), _MOST_RUNS, first, body)).final
     least = b("maximumf", fewest, b("subf", states, b("subf", reach, fewer)))
     return b.cast("fptosi", b("minimumf", least, fewer), i64)

@@ -48,7 +48,7 @@ def _entry(b: Body, read: Any, log: law.FieldOp) -> tuple[SSAValue, SSAValue | N
     site, position, count = b.at(log.on, law.stage_of(read).binders), b.number(0), _entries(read) or 1
     for loop in _loops_around(read) if count > 1 else ():
         position = b("addi", b("muli", position, loop.maximum), b("subi", loop.body.block.args[0], loop.begin))
-    return site, b.add(law.SlotOp(b.clamped(position, count), count)).slot if count > 1 else None
+    return site, b.insert(law.SlotOp(b.clamped(position, count), count)).slot if count > 1 else None
 
 
 class OrderedReversal(Reversal):
@@ -103,7 +103,7 @@ class OrderedReversal(Reversal):
         b = Body(logger.body.block, stage.location)
         site, now = b.at(self.space, logger.binders), b("subi", b.single(clock), 1)
         for field, at, value in ((ran, site, b.number(1, i1)), (turn, site, now), (clock, b.at(clock.on, [0]), now)):
-            b.add(law.PublishOp(_state(logger, field), at, [value]))
+            b.insert(law.PublishOp(_state(logger, field), at, [value]))
         controls = {"gate": main.gate, "prefix": main.prefix, "mask": ran.handle, "by": [turn.handle]}
         masked = law.StageOp("", main.over, **controls)  # type: ignore[arg-type]
         main.operands, main.properties["operandSegmentSizes"] = (
@@ -119,7 +119,7 @@ class OrderedReversal(Reversal):
             raise refused(read, what, "give the loops around it a static bound, as with `lm.bounded`")
         b = Body(Block(), read.location)
         site, slot = _entry(b, read, log)
-        b.add(law.PublishOp(_state(self.logger, log), b.add(law.ScalarOp(site, 0, slot)).site, [read.value]))
+        b.insert(law.PublishOp(_state(self.logger, log), b.insert(law.ScalarOp(site, 0, slot)).site, [read.value]))
         read.parent.insert_ops_after([b.block.detach_op(op) for op in list(b.block.ops)], read)
 
     def to_sources(self) -> list[Operation]:
@@ -134,7 +134,7 @@ class OrderedReversal(Reversal):
                 copies.append(copying(partner, copy := self.shop.like(partner, "final"), self.stage))
                 b = Stage(f"{self.stage.label.data}.start", self.stage, source.on, self.stage.gate)
                 terms = [b.read(copy, b.own(copy), k) for k in floats]
-                b.add(law.PublishOp(b.sum_port(self.partner(source), floats), b.own(source), terms))
+                b.insert(law.PublishOp(b.sum_port(self.partner(source), floats), b.own(source), terms))
                 sums.append(b.op)
         return [*copies, *clears, *sums]
 
@@ -163,8 +163,8 @@ class OrderedReversal(Reversal):
         if partner not in self.ports:
             self.ports[partner] = _state(self.b.op, partner)
         if len(law.components(partner.dtype)) > 1:
-            site = self.b.add(law.ScalarOp(site, component, slot)).site
-        self.b.add(law.PublishOp(self.ports[partner], site, [value]))
+            site = self.b.insert(law.ScalarOp(site, component, slot)).site
+        self.b.insert(law.PublishOp(self.ports[partner], site, [value]))
 
 
 def _state(stage: Any, field: law.FieldOp) -> SSAValue:

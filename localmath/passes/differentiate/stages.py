@@ -106,7 +106,7 @@ class StageReversal(Reversal):
             member = law.members(partner.dtype)[law.member_of(partner.dtype, op.component)]
             site = law.ScalarOp(self.site_in(partner, op.site.owner), op.component, self.values.get(op.slot))
             part = range(member.first, member.first + member.size)
-            self.b.add(law.PublishOp(self.port(partner, part, True), self.b.add(site).site, [cotangent]))
+            self.b.insert(law.PublishOp(self.port(partner, part, True), self.b.insert(site).site, [cotangent]))
         else:
             place = op.site if partner in self.scattered else self.places[op]
             self.give(cotangents, _Share(partner, place, op.component), cotangent)
@@ -128,7 +128,7 @@ class StageReversal(Reversal):
         self, partner: law.FieldOp, site: SSAValue, terms: dict[int, SSAValue], order: str = "canonical"
     ) -> None:
         part = sorted({op.component for op in self.places if self.partner(op.store) is partner}) or [0]
-        self.b.add(law.PublishOp(self.port(partner, part, order=order), site, self.filled(partner, terms, part)))
+        self.b.insert(law.PublishOp(self.port(partner, part, order=order), site, self.filled(partner, terms, part)))
 
     def gather(self, partner: Any, places: dict[Any, Any], spread: dict[SSAValue, law.FieldOp]) -> Operation:
         """Each item leaves its terms at its own site, and each element of the partner sums those meant for it."""
@@ -141,7 +141,9 @@ class StageReversal(Reversal):
                     dtype = law.components(partner.dtype)[component]
                     spread[term] = field = self.shop.field(f"{partner.label.data}.term", self.stage.over, dtype)
                     fill = None if self.stage.runs_every_item else main.constants([0], [term.type])
-                    main.add(law.PublishOp(main.port(law.UniqueOp(field.handle, fill=fill)), main.own(field), [term]))
+                    main.insert(
+                        law.PublishOp(main.port(law.UniqueOp(field.handle, fill=fill)), main.own(field), [term])
+                    )
                 totals[component] = b("addf", totals[component], self.term_for(b, axes, spread[term]))
         b.assign(partner, [*totals.values()], part)
         return b.op

@@ -79,13 +79,13 @@ class _Tangents:
         elif isinstance(op, law.PublishOp) and op.through in tangents:
             self.publish(op, made)
         elif isinstance(op, law.PutOp) and op.array in tangents:
-            b.add(law.PutOp(tangents[op.array], made.slot, self.tangent(op.value)))
+            b.insert(law.PutOp(tangents[op.array], made.slot, self.tangent(op.value)))
         elif not op.results or op.results[0] not in self.active:
             return
         elif isinstance(op, law.ArrayOp):
-            tangent = b.add(law.ArrayOp(op.size, op.scalar)).array
+            tangent = b.insert(law.ArrayOp(op.size, op.scalar)).array
         elif isinstance(op, law.GetOp):
-            tangent = b.add(law.GetOp(tangents[op.array], made.slot)).value
+            tangent = b.insert(law.GetOp(tangents[op.array], made.slot)).value
         elif isinstance(op, law.ValueOp):
             tangent = b.single(self.partners[op.parameter.owner])
         elif isinstance(op, law.ReadOp):
@@ -118,21 +118,21 @@ class _Tangents:
             self.define(carried, chosen, body.args[1:])
             self.block(op.body.block)
             proceed = op.next.proceed and self.values[op.next.proceed]
-            b.add(law.NextOp(self.with_tangents(op.next.carried, chosen), proceed))
-        made = b.add(law.LoopOp(self.values[op.begin], self.values[op.end], op.maximum, initial, body))
+            b.insert(law.NextOp(self.with_tangents(op.next.carried, chosen), proceed))
+        made = b.insert(law.LoopOp(self.values[op.begin], self.values[op.end], op.maximum, initial, body))
         self.define(op.final, chosen, made.final)
 
     def port(self, port: law.Port) -> SSAValue | None:
         b, partner = self.b, self.partner(port.store)
         floats = floats_of(port.store, port.components)
         if isinstance(port, law.StateOp):
-            return b.add(law.StateOp(partner.handle, self.partner(port.source).handle)).port
+            return b.insert(law.StateOp(partner.handle, self.partner(port.source).handle)).port
         if not floats:
             return None
         if isinstance(port, law.ReduceOp) and fold_of(port, floats) not in ("addf", "subf"):
             return self.joint_port(port, floats)
         if isinstance(port, law.CollectOp):
-            return b.add(law.CollectOp(partner.handle, port.key_dtypes)).port
+            return b.insert(law.CollectOp(partner.handle, port.key_dtypes)).port
         types = [type_of(partner, k) for k in floats[: 1 if port.is_singly else None]]
         zeros = port.blank and b.constants([0] * len(types), types)
         if isinstance(port, law.ReduceOp):
@@ -160,12 +160,12 @@ class _Tangents:
         def region(block: Block | None) -> Any:
             if block is None:
                 return None
-            with b.inside(Block(arg_types=types * (2 if block.args else 0))) as made:
-                b.known, half = {}, len(block.args) // 2
+            with b.inside(Block(arg_types=types * (2 if block.args else 0)), isolated=True) as made:
+                half = len(block.args) // 2
                 if block.args:
                     self.define(block.args[:half], chosen, made.args[: len(types)])
                     self.define(block.args[half:], chosen, made.args[len(types) :])
-                b.add(law.YieldOp(self.with_tangents(self.block(block), chosen)))
+                b.insert(law.YieldOp(self.with_tangents(self.block(block), chosen)))
             return made
 
         # An extreme is the same in any order, and in this one the earliest of equal writes gives the tangent.
@@ -188,7 +188,7 @@ class _Tangents:
                 values = [self.b("negf", value) for value in values]
         else:
             values = [*map(self.tangent, op.values)]
-        self.b.add(law.PublishOp(self.tangents[op.through], made.site, values, made.keys))
+        self.b.insert(law.PublishOp(self.tangents[op.through], made.site, values, made.keys))
 
     def pack(self, port: law.Port, joint: law.FieldOp) -> Operation:
         b, store = Stage(f"pack {port.store.label.data}", port, joint.on), port.store

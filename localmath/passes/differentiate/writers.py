@@ -53,10 +53,10 @@ def number_writes(port: law.Port) -> None:
         b = Body(Block(), publish.location)
         number = b.number(0)
         if not is_alone:
-            slot = b.add(law.SlotOp(number, 1)).slot
-            number = b.add(law.GetOp(counter.array, slot)).value
-            b.add(law.PutOp(counter.array, slot, b("addi", number, 1)))
-        b.add(law.PublishOp(publish.through, publish.site, publish.values, [*publish.keys, number]))
+            slot = b.insert(law.SlotOp(number, 1)).slot
+            number = b.insert(law.GetOp(counter.array, slot)).value
+            b.insert(law.PutOp(counter.array, slot, b("addi", number, 1)))
+        b.insert(law.PublishOp(publish.through, publish.site, publish.values, [*publish.keys, number]))
         put_in_place_of(publish, b.block)
 
 
@@ -96,7 +96,7 @@ class Writer:
         """For each float of a write, the value and its cotangent, given those of the destination."""
         values, found = b.values, []
         if self.kind == "collect":
-            position = b.add(law.PositionOp(self.order.handle, b.op.item, values[publish.keys[-1]])).position
+            position = b.insert(law.PositionOp(self.order.handle, b.op.item, values[publish.keys[-1]])).position
             site, slot = b.at(source.on, [b.clamped(position, source.size)]), None
         else:
             site, slot = site_and_slot(publish, values)
@@ -137,7 +137,9 @@ class Writer:
         def write(b: Body, op: law.PublishOp) -> tuple[Any, ...]:
             site, ticket = op.site, [_ticket(b, law.stage_of(op), op.keys[-1])]
             if op.scalar is not None:
-                site = b.add(law.ScalarOp(op.scalar.element, op.scalar.component - port.part[0], op.scalar.slot)).site
+                site = b.insert(
+                    law.ScalarOp(op.scalar.element, op.scalar.component - port.part[0], op.scalar.slot)
+                ).site
             if not self.is_extreme:
                 return site, ticket, op.keys[:-1]
             position, component = self.places(op)[nth]
@@ -192,7 +194,7 @@ class Writer:
             site, scalars, keys, *condition = write(b, publish)
             made = law.PublishOp(port.port, site, scalars, keys)
             made.location = publish.location
-            b.add(scf.IfOp(condition[0], [], [made, scf.YieldOp()]) if condition else made)
+            b.insert(scf.IfOp(condition[0], [], [made, scf.YieldOp()]) if condition else made)
             put_in_place_of(publish, b.block)
         return prune_stage(stage, [port])
 

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections import ChainMap
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import TypeVar
 
 from xdsl.dialects import affine, arith, memref, scf
 from xdsl.dialects.builtin import (
@@ -17,7 +15,6 @@ from xdsl.dialects.builtin import (
     IntegerType,
     LocationAttr,
     MemRefType,
-    UnknownLoc,
     i1,
     i64,
 )
@@ -30,10 +27,10 @@ from localmath.dialects import law, plan
 from localmath.dialects.facts import set_fact
 from localmath.dialects.plan import ATOMIC_KINDS, INDEX
 from localmath.dialects.scalars import COMPARISONS, constant_value, is_float, width
+from localmath.passes.emit.appender import Appender, Op
 from localmath.sizes import Extent, Size
 
 Index = int | Size | SSAValue
-Op = TypeVar("Op", bound=Operation)
 
 
 def modulo(expression: AffineExpr, extent: int) -> AffineExpr:
@@ -67,29 +64,7 @@ def _by_what_is_positive(kind: type[arith.DivUIOp | arith.RemUIOp], left: SSAVal
 _quotient, _remainder = (functools.partial(_by_what_is_positive, kind) for kind in (arith.DivUIOp, arith.RemUIOp))
 
 
-class Builder:
-    def __init__(self, block: Block, location: LocationAttr | None = None) -> None:
-        self.block = block
-        self.location: LocationAttr = location or UnknownLoc()
-        self._known: ChainMap[Hashable, SSAValue] = ChainMap()
-
-    def insert(self, op: Op) -> Op:
-        op.location = self.location
-        self.block.add_op(op)
-        return op
-
-    def once(self, key: Hashable, make: Callable[[], Operation]) -> SSAValue:
-        """A pure value, built only if it is not yet in reach."""
-        if key not in self._known:
-            self._known[key] = self.insert(make()).results[0]
-        return self._known[key]
-
-    @contextmanager
-    def inside(self, block: Block) -> Iterator[Block]:
-        outer, self.block, self._known = self.block, block, self._known.new_child()
-        yield block
-        self.block, self._known = outer, self._known.parents
-
+class Builder(Appender):
     def constant(self, number: float, type_: Attribute = INDEX) -> SSAValue:
         def make() -> Operation:
             if is_float(type_):
