@@ -16,6 +16,7 @@ with DefaultFloatMode():  # modules compute constants, and Python keeps those in
     from localmath.runtime.plan import Plan, plan, prepare
     from localmath.runtime.prepared import Prepared, storage
     from localmath.runtime.receipts import Receipt, waitall
+    from localmath.runtime.validation import Validation
 
 __all__ = [
     "CUDA",
@@ -28,6 +29,7 @@ __all__ = [
     "Prepared",
     "Receipt",
     "SourceOrigin",
+    "Validation",
     "allocate",
     "bind",
     "compilation_report",

@@ -28,6 +28,9 @@ INTERRUPTED = -1
 INTERRUPTION = "interrupted"
 """The key of the check that reports INTERRUPTED."""
 
+UNSEEN = 2
+"""The status word that says whether a mutable table is stale, until its generation is first looked at."""
+
 UNALIGNED = 1
 """The memory space of a memref whose strides count bytes, and whose elements may lie at any address."""
 
@@ -110,6 +113,8 @@ class Manifest:
     grain: int | None = None
     cache: int | None = None
     """These two are law-schedule's, for the choices that are left until the extents are known."""
+    validations: dict[str, list[int]] = field(default_factory=dict)
+    """A mutable relation's status words: the generation seen, whether it is stale, the last valid one, their count."""
 
     def plain_sizes(self) -> Iterator[int | str]:
         yield self.workspace

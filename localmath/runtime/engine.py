@@ -29,6 +29,7 @@ from localmath.diagnostics import LocalMathError
 from localmath.dialects.manifest import ACTUAL, FAILURE, ITEM, Manifest
 from localmath.runtime.memory.arrays import HOST, LEGACY_STREAM, Array, Device
 from localmath.runtime.memory.jax_export import host_export
+from localmath.runtime.validation import Checks
 
 Outcome = LocalMathError | Literal["done", "latched", "dependency"]
 """How a submission ended: a stage's failure, success, or the reason why nothing ran. "latched" comes first."""
@@ -83,6 +84,10 @@ class Program(ABC):
     @abstractmethod
     def reset(self) -> None:
         """Clear the latch, behind what is queued."""
+
+    @abstractmethod
+    def checks(self, relation: str) -> Checks:
+        """What has been found of a mutable relation's tables, behind what is queued."""
 
     @abstractmethod
     def profile(self, values: Values) -> tuple[Outcome, list[float]]:

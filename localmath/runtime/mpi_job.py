@@ -19,7 +19,7 @@ def leave_teams() -> None:
         team.leave()
 
 
-def _uncaught() -> BaseException | None:
+def uncaught() -> BaseException | None:
     """Test runners record the errors that they catch in the same place, but those never reach the outermost frame."""
     trace = getattr(sys, "last_traceback", None)
     is_prompt = hasattr(sys, "ps1")
@@ -32,7 +32,7 @@ def _end() -> None:
     mpi = sys.modules.get("mpi4py.MPI")
     if mpi is None or not mpi.Is_initialized() or mpi.Is_finalized():
         return
-    if mpi.COMM_WORLD.size > 1 and (error := _uncaught()) is not None:
+    if mpi.COMM_WORLD.size > 1 and (error := uncaught()) is not None:
         from mpi4py.run import set_abort_status
 
         set_abort_status(error)

@@ -40,6 +40,7 @@ def prepare(
     lease_capacity: int = 1,
     latch: bool = False,
     *,
+    hands_off: bool = False,
     comm: Any = None,
     partition: Mapping[Any, Any] | None = None,
     extents: Mapping[Any, int] | None = None,
@@ -49,6 +50,7 @@ def prepare(
 
     The default backend is "cpu", or the one that a text is scheduled for.
     `extents` gives those that no bound array does.
+    With `hands_off` the caller leaves borrowed arrays and views alone until a receipt has been waited for.
     The other options are those of `lm.plan`: `fastmath`, `passes`, `tuning` and `schedule`.
     With `comm`, an MPI communicator, the law runs across its ranks; `partition` says how spaces are split.
     """
@@ -56,6 +58,7 @@ def prepare(
     def planning(default_threads: int | None) -> Plan:
         """On ranks this runs once they have met, so that one rank's refusal reaches the others."""
         _require_consistent(law, bindings, backend, threads, comm, partition, options)
+        flag_option("hands_off", hands_off)
         if isinstance(law, Bound | Plan) and extents is not None:
             raise refusal("option", "this law is already bound", hint="give `extents=` to `lm.bind`")
         if isinstance(law, Plan):
@@ -70,23 +73,24 @@ def prepare(
         return plan(bound, backend, own_threads if threads is None else threads, **options)
 
     if comm is None:
-        return planning(None).prepare(lease_capacity, latch)
+        return planning(None).prepare(lease_capacity, latch, hands_off)
     from localmath.runtime.ranks import prepare_on_ranks
 
     def whole(default_threads: int) -> tuple[Bound, Compilation]:
         planned = planning(default_threads)
         return planned.bound, planned.compilation
 
-    return prepare_on_ranks(comm, whole, partition, lease_capacity, latch)
+    prepared = prepare_on_ranks(comm, whole, partition, lease_capacity, latch)
+    prepared.comm = comm
+    return prepared
 
 
 def _require_consistent(
     law: Any, bindings: Any, backend: Any, threads: Any, comm: Any, partition: Any, options: Mapping[str, Any]
 ) -> None:
     if unknown := set(options) - {"fastmath", "passes", "tuning", "schedule"}:
-        expected = (
-            "backend, threads, lease_capacity, latch, comm, partition, extents, fastmath, passes, tuning, schedule"
-        )
+        expected = "backend, threads, lease_capacity, latch, hands_off, comm, partition, extents, "
+        expected += "fastmath, passes, tuning, schedule"
         raise refusal("option", "`lm.prepare` has no such option", expected=expected, actual=min(unknown))
     if isinstance(law, Bound | Plan) and bindings is not None:
         raise refusal("option", "this law is already bound", hint="give the bindings once, and `backend=` by name")
@@ -109,9 +113,11 @@ class Plan:
     compilation: Compilation
 
     @in_default_float_mode
-    def prepare(self, lease_capacity: int = 1, latch: bool = False) -> Prepared:
+    def prepare(self, lease_capacity: int = 1, latch: bool = False, hands_off: bool = False) -> Prepared:
         """Lower and compile, unless the cache has the code; then load it, on owned storage that is new each time."""
-        return Prepared(self.bound, self.compilation, lease_capacity, latch)
+        prepared = Prepared(self.bound, self.compilation, lease_capacity, latch)
+        prepared.hands_off = flag_option("hands_off", hands_off)
+        return prepared
 
     def __repr__(self) -> str:
         return f"Plan({self.compilation.summary()})"

@@ -16,10 +16,11 @@ from localmath.float_mode import in_default_float_mode
 from localmath.frontend import Collection, Field
 from localmath.frontend.errors import brief, refusal
 from localmath.frontend.trace.watches import require_unchanged, watching
+from localmath.runtime.background import LENT, Leases, Queue, wait_for_memory
 from localmath.runtime.binding.bind import Bound
 from localmath.runtime.binding.contents import collection_values
 from localmath.runtime.binding.fields import field_values
-from localmath.runtime.binding.kinds import Allocation
+from localmath.runtime.binding.kinds import Allocation, MutableRelationStorage
 from localmath.runtime.binding.tables import replacement_tables
 from localmath.runtime.compilation import Compilation
 from localmath.runtime.complex_parameters import ComplexParameters
@@ -29,13 +30,16 @@ from localmath.runtime.engine import Finished, Program, Ticket, Values
 from localmath.runtime.memory.arrays import Array
 from localmath.runtime.options import queue_options
 from localmath.runtime.parameters import Signature
-from localmath.runtime.receipts import Leases, Receipt, error_of, raise_first, require_receipts, settle
+from localmath.runtime.printing import is_printing
+from localmath.runtime.receipts import Receipt, error_of, raise_first, require_receipts, settle
 from localmath.runtime.storage import Held, Storage
+from localmath.runtime.validation import Validation
 
 if TYPE_CHECKING:
     from localmath.runtime.profiles import Profile
 
 Method = TypeVar("Method", bound=Callable[..., Any])
+Submit = Callable[[Values, Sequence[Ticket]], Ticket]
 _plans: weakref.WeakSet[Prepared] = weakref.WeakSet()
 
 
@@ -46,13 +50,20 @@ def _free_locks_in_child() -> None:
             prepared._lock.release()
         else:
             prepared._lock, prepared._is_torn = threading.RLock(), prepared._busy
+        if prepared._queue.is_torn:
+            prepared._busy = prepared._is_torn = True
+        prepared._queue = Queue(prepared._leases)
 
 
 os.register_at_fork(after_in_child=_free_locks_in_child)
 
 
 def _in_turn(method: Method) -> Method:
-    """Another thread waits for the call in progress. The same thread cannot, so it is refused."""
+    """Another thread waits for the call in progress. The same thread cannot, so it is refused.
+
+    Only `execute` does not also wait for what is queued.
+    """
+    waits = method.__name__ != "execute"
 
     @functools.wraps(method)
     def call(plan: Prepared, /, *arguments: Any, **keywords: Any) -> Any:
@@ -61,6 +72,7 @@ def _in_turn(method: Method) -> Method:
                 raise _unavailable(plan)
             try:
                 plan._busy = True
+                plan._catch_up(waits)
                 return method(plan, *arguments, **keywords)
             finally:
                 plan._busy = False
@@ -81,16 +93,21 @@ class Prepared:
 
     __iter__ = None
     manifest: Manifest
+    comm: Any = None
+    """The communicator of its ranks."""
+    hands_off = False
+    """The caller leaves borrowed arrays and views alone while an execution is queued."""
 
     def __init__(self, bound: Bound, compilation: Compilation, lease_capacity: int, latch: bool) -> None:
         self.law, self.compilation, self.extents = bound.law, compilation, bound.extents
         self.lease_capacity, self.latch = queue_options(lease_capacity, latch)
         self._signature = Signature(self.compilation.module)
+        self._leases: Leases = {}
+        self._queue = Queue(self._leases)
         self._complex = ComplexParameters(self.law)
         self._lock, self._numbers = threading.RLock(), itertools.count(1)
         self._busy = self._is_torn = False
         _plans.add(self)
-        self._leases: Leases = {}
 
         def buffers_for(manifest: Manifest) -> Mapping[int, Array]:
             self.manifest, self._storage = manifest, Storage(bound, self.compilation.engine, manifest)
@@ -98,6 +115,9 @@ class Prepared:
 
         program, self.report = self.compilation.load(buffers_for, self.latch, bound.extents)
         self._start(program)
+        for descriptor, binding in bound.bindings.items():
+            if isinstance(binding.source, MutableRelationStorage):
+                binding.source.report_from(self, descriptor)
 
     def _start(self, program: Program) -> None:
         self._storage.acquire()
@@ -124,7 +144,8 @@ class Prepared:
                     if answer != DONE:
                         raise_first([error_of(cast(CpuProgram, self._program).stopped())])
                     return
-                ticket = self._submit((), parameters)
+                self._catch_up(True)
+                ticket = self._submit((), parameters, self._program.submit)
             finally:
                 self._busy = False
         finally:
@@ -137,7 +158,38 @@ class Prepared:
     @_in_turn
     def execute(self, /, *dependencies: Receipt, **parameters: Any) -> Receipt:
         """Queue the law behind earlier executions. It publishes nothing unless every dependency succeeds."""
-        return Receipt(self.law, next(self._numbers), self._submit(dependencies, parameters), self._leases)
+        ticket = self._submit(dependencies, parameters, self._enqueue)
+        return Receipt(self.law, next(self._numbers), ticket, self._leases)
+
+    def _enqueue(self, values: Values, after: Sequence[Ticket]) -> Ticket:
+        if isinstance(self._program, CpuProgram) and self.blocks_because is None:
+            return self._queue.submit(self._program.work, values, after, self._storage.reachable)
+        self._queue.finish()
+        return self._program.submit(values, after)
+
+    @property
+    def blocks_because(self) -> str | None:
+        """Why `execute` returns only once the law has run. None if it does not wait."""
+        if self.compilation.engine.target is None:
+            return "the reference backend runs in the caller's thread"
+        if is_printing(self._program):
+            return "the law prints"
+        if self.compilation.engine.target != "cpu":
+            return None
+        if type(self._program) is not CpuProgram:
+            return "the ranks call MPI from the caller's thread"
+        if self._storage.loans:
+            return "the owner of a borrowed array could move it"
+        if not self.hands_off and self._storage.is_reachable:
+            return "an array is borrowed or has been viewed, and `hands_off` is not set"
+        return None
+
+    def _catch_up(self, own: bool) -> None:
+        """Waits for its own executions in the background, and for those of other plans on the same memory."""
+        if own:
+            self._queue.finish()
+        if LENT:
+            wait_for_memory(self._storage.reachable(), but=self._queue)
 
     @_in_turn
     def profile(self, /, **parameters: Any) -> Profile:
@@ -148,13 +200,13 @@ class Prepared:
         raise_first([error_of(outcome)])
         return profile_of(self.compilation.module, self.manifest, seconds, parameters)
 
-    def _submit(self, dependencies: Sequence[Receipt], parameters: Mapping[str, Any]) -> Ticket:
+    def _submit(self, dependencies: Sequence[Receipt], parameters: Mapping[str, Any], submit: Submit) -> Ticket:
         values, program = self._admit(dependencies, parameters), self._program
         tickets = [receipt.ticket for receipt in dependencies]
         if any(ticket.wait() != "done" for ticket in tickets if not program.can_follow(ticket)):
             return Finished("dependency")
         try:
-            return program.submit(values, [ticket for ticket in tickets if program.can_follow(ticket)])
+            return submit(values, [ticket for ticket in tickets if program.can_follow(ticket)])
         finally:
             self._storage.release()
 
@@ -194,6 +246,15 @@ class Prepared:
         """The storage itself: what was borrowed, or a view of what the plan owns."""
         return self._storage.expose(self._storage.find(descriptor))
 
+    @_in_turn
+    def validation(self, relation: object) -> Validation:
+        """What the executions so far have found of a mutable relation's tables."""
+        held = self._storage.find(relation)
+        if "generation" not in held.arrays:
+            hint = "ask of a relation that is bound to an `lm.MutableRelationStorage`"
+            raise refusal("storage", f"{held.name} is not a mutable relation", hint=hint)
+        return Validation.of(self._program.checks(held.name), int(self._storage.read(held, "generation")[held.slot]))
+
     def owned(self, field: object) -> tuple:
         """The index that selects this rank's part from an array of the whole field. One process owns it all."""
         descriptor = self._storage.find(field).descriptor
@@ -214,6 +275,7 @@ class Prepared:
     @in_default_float_mode
     def set(self, descriptor: object, value: Any, local: bool = False) -> None:
         """Write into a field (with `local`, this rank's part), a collection or a relation, as `lm.allocate` would."""
+        self._queue.was_brief = None
         self._write(descriptor, value.values if isinstance(value, Allocation) else value, local)
 
     def _copy(self, descriptor: object, local: bool) -> Any:

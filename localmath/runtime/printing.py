@@ -15,11 +15,16 @@ from localmath.dialects.law import PRINTED
 from localmath.dialects.manifest import Manifest
 from localmath.runtime.engine import Backend, Finished, Outcome, Program, Ticket, Values
 from localmath.runtime.memory.arrays import Array
+from localmath.runtime.validation import Checks
 
 
 def with_printing(program: Program, backend: Backend, manifest: Manifest, storage: Mapping[int, Array]) -> Program:
     parts = {buffer.part: position for position, buffer in enumerate(manifest.buffers) if buffer.owner == PRINTED}
     return _Printing(program, backend, parts, storage) if parts else program
+
+
+def is_printing(program: Program) -> bool:
+    return isinstance(program, _Printing)
 
 
 class _Printed(Finished):
@@ -56,6 +61,9 @@ class _Printing(Program):
 
     def reset(self) -> None:
         self._inner.reset()
+
+    def checks(self, relation: str) -> Checks:
+        return self._inner.checks(relation)
 
     def submit(self, values: Values, after: Sequence[Ticket]) -> Ticket:
         try:

@@ -7,15 +7,13 @@ from collections.abc import Iterable
 from localmath.diagnostics import LocalMathError
 from localmath.frontend import Law
 from localmath.frontend.errors import brief, refusal
+from localmath.runtime.background import Leases
 from localmath.runtime.engine import Outcome, Ticket
 
 _REASONS = {
     "dependency": "a dependency failed, so this execution published nothing",
     "latched": "an earlier execution failed and the plan is latched, so this one changed nothing",
 }
-
-Leases = dict[Ticket, None]
-"""A plan's submissions that nobody has waited for, oldest first."""
 
 
 class Receipt:

@@ -22,6 +22,7 @@ from localmath.runtime.binding.contents import columns_of
 from localmath.runtime.engine import Backend, Outcome, Values
 from localmath.runtime.host_program import HostProgram
 from localmath.runtime.memory.arrays import Array, contiguous_strides
+from localmath.runtime.validation import Checks
 
 
 class Reference(Backend):
@@ -86,6 +87,9 @@ class InterpretedProgram(HostProgram):
             self._latched = self._latch
             return failure.with_traceback(None)
         return "done"
+
+    def checks(self, relation: str) -> Checks:
+        return Checks(*self._interpreter.topology.checks.get(relation, ()))
 
     def profile(self, values: Values) -> tuple[Outcome, list[float]]:
         seconds = self._interpreter.seconds

@@ -13,6 +13,7 @@ from localmath.dialects import law as ops
 from localmath.dialects.manifest import Buffer, Manifest
 from localmath.frontend import Collection, Descriptor, Field, Relation
 from localmath.frontend.errors import refusal
+from localmath.runtime.background import Span
 from localmath.runtime.binding.bind import Bound, descriptor_for, name_in
 from localmath.runtime.binding.contents import Contents, columns_of
 from localmath.runtime.binding.kinds import Binding, Part
@@ -118,6 +119,18 @@ class Storage:
             hint = "bind it to `lm.allocate()` to keep its values"
             raise refusal("storage", f"{held.name} is a temporary, so its values are not kept", hint=hint)
         return held
+
+    @property
+    def is_reachable(self) -> bool:
+        """Whether the caller can reach any of it without asking, since it is borrowed or has been viewed."""
+        return any(held.binding.borrowed or held.exposed is not None for held in self.held.values())
+
+    def reachable(self) -> list[Span]:
+        return [
+            array.span
+            for held in self.held.values()
+            for array in (held.binding.borrowed if held.exposed is None else held.arrays).values()
+        ]
 
     def acquire(self) -> None:
         """Before the law's code runs: what it borrows is still there, and its owners' work comes first."""

@@ -166,6 +166,7 @@ def observe(
             raise
         return {"failure at prepare": _failure(error)}
     features.update(_features(prepared))
+    prepared.hands_off = True
     is_watched = ways is not None and extents and options["backend"] != "reference"
     seen["a second compilation"] = bool(
         is_watched and ways.recompiles(prepared, lm.bind(law, bindings, extents=extents), options)
@@ -179,13 +180,16 @@ def observe(
         }
         try:
             with mode(), redirect_stdout(printed):
-                prepared.run(**parameters)
+                prepared.run(**parameters) if execution else prepared.execute(**parameters).wait()
         except lm.LocalMathError as error:
             failure = _failure(error)
         seen[f"failure of execution {execution}"] = failure
         seen[f"lines of execution {execution}"] = printed.getvalue()
         for name, array in _storage(prepared, law, inputs.temporaries).items():
             seen[f"{name} after execution {execution}"] = array
+        for name, descriptor in law.descriptors.items():
+            if isinstance(bindings.get(descriptor), lm.MutableRelationStorage):
+                seen[f"validation of {name} after execution {execution}"] = prepared.validation(descriptor)
         inputs.advance()
     seen |= {"stray writes": inputs.has_stray_writes(), "fused instructions": unwanted_fusions(prepared)}
     return {"failure at prepare": None, **seen}

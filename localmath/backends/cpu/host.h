@@ -7,6 +7,9 @@ typedef struct lm_arguments {
   void (*call)(int); /* makes one of the manifest's calls, which only a rank's code has */
   void (*pool)(lm_part_function *, const void *, int); /* runs the parts of a kernel; if null, OpenMP or a loop does */
   char *stacks; /* LM_STACK_BYTES for each thread, at a multiple of 16; if null, kernels use the threads' own */
+#ifdef LM_IN_PYTHON
+  const int *stop; /* may be null; it takes the place of `poll` on a thread that may not call that */
+#endif
 } lm_arguments;
 
 /* One call of an entry. Python's code runs in the mode that the caller had, and may change it. */
@@ -77,11 +80,13 @@ LM_INLINE void lm_mark(lm_execution *execution, int stage) {
 /* Only the main thread runs signal handlers. Any other may outlive the interpreter, and must not call into it. */
 const pthread_t *lm_main_thread;
 #define LM_MAY_POLL pthread_equal(pthread_self(), *lm_main_thread)
+#define LM_MUST_STOP(ARGUMENTS) ((ARGUMENTS)->stop && __atomic_load_n((ARGUMENTS)->stop, __ATOMIC_RELAXED))
 
 const i64 lm_stack_bytes = LM_STACK_BYTES;
 const int lm_uses_threads = LM_USES_THREADS;
 #else
 #define LM_MAY_POLL 1
+#define LM_MUST_STOP(ARGUMENTS) 0
 #endif
 
 LM_INLINE int lm_interrupted(lm_execution *execution) {
@@ -89,7 +94,8 @@ LM_INLINE int lm_interrupted(lm_execution *execution) {
   const double now = lm_clock(CLOCK_MONOTONIC_COARSE), was_due = execution->due;
   if (now < was_due) return 0;
   execution->due = now + 0.05;
-  if (was_due == 0 || !LM_MAY_POLL) return 0;
+  if (was_due == 0) return 0;
+  if (!LM_MAY_POLL) return LM_MUST_STOP(execution->arguments);
   lm_restore_mode(execution->callers_mode);
   const int interrupted = execution->arguments->poll();
   execution->callers_mode = lm_enter_default_mode();

@@ -25,6 +25,7 @@ class Arguments(ctypes.Structure):
         ("call", Call),
         ("pool", ctypes.c_void_p),
         ("stacks", ctypes.c_void_p),
+        ("stop", ctypes.c_void_p),
     )
 
 

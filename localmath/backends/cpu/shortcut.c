@@ -80,6 +80,10 @@ typedef struct {
 enum { DECLINED, DONE, FAILED, MOST_KEYWORDS = 256 };
 
 static object *ndarray_type;
+static const struct {
+  object head;
+  ssize length;
+} *lent; /* a list of the executions in the background that a call's arrays might have to wait for */
 
 static const member_pattern *members_of(const array_pattern *a) { return (const void *)(a->axes + 2 * a->rank); }
 static const array_pattern *first_array(const pattern *call) { return (const void *)(call->scalar + call->scalars); }
@@ -162,7 +166,7 @@ static object *run(object *self, object *const *arguments, ssize count) {
   (void)self, (void)count;
   const pattern *call = (const void *)PyBytes_AsString(arguments[0]);
   number given[MOST_KEYWORDS];
-  const int fits = *call->ok && call->scalars <= MOST_KEYWORDS && matches(call, arguments[1], given);
+  const int fits = *call->ok && !lent->length && call->scalars <= MOST_KEYWORDS && matches(call, arguments[1], given);
   return PyLong_FromLong(fits ? execute(call, given) : DECLINED);
 }
 
@@ -204,14 +208,14 @@ static object *call(object *self, object *const *arguments, ssize count) {
   (void)self, (void)count;
   object *pins[MOST_KEYWORDS];
   int pinned = 0;
-  const int fits = PyDict_Size(arguments[1]) <= MOST_KEYWORDS && pin(arguments[1], pins, &pinned);
+  const int fits = !lent->length && PyDict_Size(arguments[1]) <= MOST_KEYWORDS && pin(arguments[1], pins, &pinned);
   object *const result = fits ? call_first_match(arguments[0], arguments[1]) : PyLong_FromLong(DECLINED);
   while (pinned) Py_DecRef(pins[--pinned]);
   return result;
 }
 
-object *lm_shortcut(int which, object *ndarray) {
+object *lm_shortcut(int which, object *ndarray, object *list) {
   static method methods[] = {{"run", run, FASTCALL, 0}, {"call", call, FASTCALL, 0}};
-  ndarray_type = ndarray;
+  ndarray_type = ndarray, lent = (const void *)list;
   return PyCFunction_NewEx(methods + which, 0, 0);
 }

@@ -38,6 +38,7 @@ class Interpreter:
         self._snapshot = Snapshot(storage)
         self._snapshot.stores = {name: op for name, op in declarations.items() if isinstance(op, law.Store)}
         relations, topology = [op for op in module.ops if isinstance(op, law.Relation)], Topology(self._snapshot)
+        self.topology = topology
         self._stages = {op: Stage(op, relations, self._snapshot, topology) for op in law.stages_in(module)}
         self.seconds = dict.fromkeys(self._stages, 0.0)
 

@@ -56,7 +56,8 @@ class Topology:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self._rows: dict[str, Rows] = {}
-        self._generations: dict[str, int | None] = {}
+        self.checks: dict[str, tuple[int | None, bool, int | None, int]] = {}
+        """For a table: the generation last seen, whether it failed, the last one that passed, and how many have."""
 
     def refresh(self, relation: law.Relation) -> None:
         """Derives an inverse again. Copies and validates a table, unless its generation is the one that was copied."""
@@ -66,10 +67,11 @@ class Topology:
             return
         tables, slot = self.snapshot.storage[name], fact(relation, "storage", {}).get("slot", 0)
         generation = int(tables["generation"].flat[slot]) if "generation" in tables else None
-        if generation is None or self._generations.get(name) != generation:
-            self._generations[name] = None
+        seen, has_failed, passed, passes = self.checks.get(name, (None, False, None, 0))
+        if generation is None or generation != seen or has_failed:
+            self.checks[name] = generation, True, passed, passes
             self._rows[name] = read_rows(relation, tables, slot)
-            self._generations[name] = generation
+            self.checks[name] = generation, False, generation, passes + 1
 
     def _invert(self, inverse: law.InverseOp) -> Rows:
         (forward,) = inverse.parts

@@ -12,7 +12,8 @@ from xdsl.ir import SSAValue
 from xdsl.rewriter import InsertPoint
 
 from localmath.dialects import law, plan
-from localmath.dialects.facts import fact
+from localmath.dialects.facts import fact, set_fact
+from localmath.dialects.manifest import UNSEEN
 from localmath.passes.analysis import topology
 from localmath.passes.analysis.gaps import is_ragged
 from localmath.passes.emit.builder import Builder, Index
@@ -38,7 +39,7 @@ class Topology:
         self._epochs: dict[law.Relation, int] = {}
         """For a mutable relation, the status word that counts its validations."""
         self._freshness: dict[law.Relation, tuple[int, int]] = {}
-        """For a table that is rebuilt, the words with the version that it was built from and whether it is stale."""
+        """For an inverse that is rebuilt, the words with the version that it was built from and whether it is stale."""
 
     def refresh(self, steps: Steps, op: plan.RefreshOp) -> None:
         relation = op.of.owner
@@ -94,14 +95,19 @@ class Topology:
         return self._given[relation]
 
     def _copy_when_edited(self, steps: Steps, relation: law.Relation) -> None:
+        name, manifest = relation.label.data, fact(self.plan.module, "plan.manifest")
+        validations = manifest.setdefault("validations", {})
         if relation not in self._epochs:
             self._epochs[relation] = steps.word()
-        generation, epoch = self.given(relation)["generation"], self._epochs[relation]
-        slot = fact(relation, "storage").get("slot", 0)
-        with steps.until_done(self._words(steps, relation), lambda b: generation.load_index(b, slot)):
+            validations[name] = [steps.word(), steps.word(UNSEEN), steps.word(), self._epochs[relation]]
+            set_fact(self.plan.module, "plan.manifest", manifest)
+        seen, stale, passed, epoch = validations[name]
+        generation, slot = self.given(relation)["generation"], fact(relation, "storage").get("slot", 0)
+        with steps.until_done((seen, stale), lambda b: generation.load_index(b, slot)):
             self._copy(steps, relation)
             with steps.serial("epoch") as b:
                 steps.set(b, epoch, b.add(steps.get(b, epoch), 1))
+                steps.set(b, passed, steps.get(b, seen))
 
     def _copy(self, steps: Steps, relation: law.Relation) -> None:
         ghosts, name, kept = relation.ghosts, relation.label.data, self._kept(relation)

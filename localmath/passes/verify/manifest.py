@@ -40,6 +40,10 @@ def verify_manifest(module: ModuleOp, interface: ModuleOp) -> None:
             require(fits, f"the buffer {buffer.name!r} does not fit its role and its owner")
         for number, failure in enumerate(manifest.failures):
             require(_can_be_reported(failure), f"failure {number} has a wrong key, place or `actual`")
+        (length,) = next(buffer.shape for buffer in manifest.buffers if buffer.role == "status")
+        for words in manifest.validations.values():
+            are_words = all(type(word) is int and 0 <= word < length for word in words)
+            require(are_words and len(words) == 4, "each of `validations` is four words of the status buffer")
         require(all(isinstance(stage["name"], str) for stage in manifest.stages), "each stage has a name")
     entries = [op for op in module.ops if isinstance(op, func.FuncOp) and op.sym_name.data in ("lm_setup", "lm_run")]
     takes_all = [len(entry.function_type.inputs) == len(manifest.buffers) for entry in entries]

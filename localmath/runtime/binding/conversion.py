@@ -10,13 +10,21 @@ import numpy as np
 
 from localmath.dialects.scalars import stored_as
 from localmath.frontend.errors import brief, refusal
+from localmath.runtime.background import LENT, wait_for_memory
 from localmath.runtime.cuda.options import CUDA
-from localmath.runtime.memory.arrays import HOST
+from localmath.runtime.memory.arrays import HOST, Array
 from localmath.runtime.memory.borrow import borrowed, is_array, is_tensor, require_values
 
 
 def host_array(values: Any, name: str) -> np.ndarray:
-    """With whatever type and shape it has. It may be a view of `values`."""
+    """With whatever type and shape it has. It may be a view of `values`, which no execution is then writing."""
+    array = _host_array(values, name)
+    if LENT:
+        wait_for_memory([Array.of(array).span])
+    return array
+
+
+def _host_array(values: Any, name: str) -> np.ndarray:
     if isinstance(values, np.ndarray):
         require_values(values, name)
         return np.asarray(values)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -12,6 +13,7 @@ from localmath.frontend import Descriptor
 from localmath.frontend.errors import brief
 from localmath.runtime.memory.arrays import Array
 from localmath.runtime.memory.loans import Loan
+from localmath.runtime.validation import Validation
 
 Part = int | str
 """A member's number, or the name of a table or of a collection's column, as in the manifest."""
@@ -38,8 +40,31 @@ class MutableRelationStorage:
     generation: Any
     slot: int = 0
 
+    def report_from(self, plan: Any, relation: Descriptor) -> None:
+        _readers.setdefault(self, weakref.WeakKeyDictionary())[plan] = relation
+
+    @property
+    def validations(self) -> list[Validation]:
+        """What each prepared plan that it is bound in has found, oldest first."""
+        return [plan.validation(relation) for plan, relation in list(_readers.get(self, {}).items())]
+
+    @property
+    def status(self) -> str:
+        """Of the present generation: "invalid" if a plan has refused it, else "valid" or "unchecked"."""
+        found = {each.status for each in self.validations}
+        return next((status for status in ("invalid", "valid") if status in found), "unchecked")
+
+    @property
+    def validated_generation(self) -> int | None:
+        """The highest that has passed."""
+        return max((each.validated for each in self.validations if each.validated is not None), default=None)
+
     def __repr__(self) -> str:
         return f"MutableRelationStorage({brief(self.storage)}, {brief(self.generation)}, slot={self.slot})"
+
+
+_readers: weakref.WeakKeyDictionary[MutableRelationStorage, weakref.WeakKeyDictionary[Any, Descriptor]]
+_readers = weakref.WeakKeyDictionary()
 
 
 def allocate(values: Any = None) -> Allocation:
@@ -64,7 +89,7 @@ class Binding:
     borrowed: dict[Part, Array] = field(default_factory=dict)
     initial: dict[Part, np.ndarray] = field(default_factory=dict)
     source: Any = None
-    """The user's own object, if it is borrowed."""
+    """The user's own object, if it is borrowed or mutable."""
     keys: StoredKeys = field(default_factory=StoredKeys)
     """What a collection stores of its records' `by`."""
     sized: Descriptor | None = None

@@ -49,9 +49,7 @@ def bind_relation(relation: Relation, value: Any, name: str) -> Binding:
         endpoints = lent["endpoints"].on_host()
     coherent = endpoints is not None and _is_coherent(endpoints, relation.codomain.size)
     facts = {"mutable": mutable, "slot": int(slot), "coherent": coherent, "tables": dict(sorted(tables.items()))}
-    if "endpoints" in lent:
-        return Binding("borrowed", facts, lent, copied, source=value)
-    return Binding("owned", facts, lent, copied)
+    return Binding("borrowed" if "endpoints" in lent else "owned", facts, lent, copied, value if mutable else None)
 
 
 def tables_in(relation: Relation, value: Any, name: str) -> dict[str, Any]:

@@ -13,6 +13,7 @@ import numpy as np
 
 from localmath.frontend import Descriptor, Field
 from localmath.runtime import cache
+from localmath.runtime.background import LENT, wait_for_memory
 from localmath.runtime.binding.bind import Bound
 from localmath.runtime.binding.kinds import Binding
 from localmath.runtime.calls.codes import Code
@@ -50,6 +51,8 @@ class Frame:
     ) -> tuple[Outcome, dict[str, Any]]:
         """Run and wait. Also gives `results_of`."""
         bound = self.code.bound.holding(bindings, self.extents)
+        if LENT:
+            wait_for_memory([array.span for binding in bindings.values() for array in binding.borrowed.values()])
         with self.engine.on_stream(stream):
             copies = self._copy_to_device(bound)
             storage = Storage(bound, self.engine, self.manifest)

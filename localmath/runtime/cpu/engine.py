@@ -11,15 +11,17 @@ from xdsl.dialects.builtin import ModuleOp
 
 from localmath.backends.cpu import Arguments, Library, Poll, Toolchain
 from localmath.dialects.manifest import FAILURE, INTERRUPTED, OK, Manifest
+from localmath.runtime.background import stopped
 from localmath.runtime.cache import load_copy
 from localmath.runtime.cpu.affinity import default_threads
 from localmath.runtime.cpu.caches import caches_for
 from localmath.runtime.cpu.pool import thread_pool, touch
 from localmath.runtime.cpu.shortcut import pattern, scalar_pattern, shortcut
-from localmath.runtime.engine import Engine, Outcome, Program, Values, failure_in
+from localmath.runtime.engine import Engine, Outcome, Program, Ticket, Values, failure_in
 from localmath.runtime.host_program import HostProgram
 from localmath.runtime.memory.arrays import Array
 from localmath.runtime.parameters import Rule
+from localmath.runtime.validation import Checks, checks_in
 
 _WORTH_SPREADING = 4 << 20
 
@@ -104,6 +106,17 @@ class CpuProgram(HostProgram):
         self._status[OK] = 1
         return "done" if self._run(self._reference) else self.stopped()
 
+    def work(self, values: Values, after: Sequence[Ticket], stop: ctypes.c_int | None) -> Ticket:
+        """`submit`, on a thread that no signal can stop, but a word can."""
+        try:
+            self._arguments.stop = None if stop is None else ctypes.addressof(stop)
+            return self.submit(values, after)
+        finally:
+            self._arguments.stop = None
+
+    def checks(self, relation: str) -> Checks:
+        return checks_in(self._manifest, self._status, relation)
+
     def pattern(self, rules: Iterable[Rule], arrays: Sequence[bytes] = (), generation: int = 0) -> bytes:
         """For the shortcut. `generation` is the address of a word that each execution advances."""
         run, buffers = (ctypes.cast(each, ctypes.c_void_p).value or 0 for each in (self._run, self._arguments.buffers))
@@ -114,6 +127,8 @@ class CpuProgram(HostProgram):
     def stopped(self) -> Outcome:
         """Why the code has just stopped early."""
         if self._status[FAILURE] == INTERRUPTED:
+            if not self._interruptions:
+                return stopped()
             interruption = self._interruptions[0]
             self._interruptions.clear()
             raise interruption

@@ -17,6 +17,7 @@ import numpy as np
 from localmath.backends.cpu import Toolchain
 from localmath.diagnostics import LocalMathError
 from localmath.runtime import cache
+from localmath.runtime.background import LENT
 from localmath.runtime.memory.arrays import span_of
 from localmath.runtime.parameters import Rule
 
@@ -65,8 +66,9 @@ def adopt(directory: Path) -> None:
 
 def _load(directory: Path) -> Shortcut:
     library = ctypes.PyDLL(str(directory / "shortcut.so"))
-    make = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_int, ctypes.py_object)(("lm_shortcut", library))
-    return Shortcut(make(0, np.ndarray), make(1, np.ndarray))
+    make = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_int, *[ctypes.py_object] * 2)(("lm_shortcut", library))
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(LENT))  # a call may come while the modules are being cleared
+    return Shortcut(make(0, np.ndarray, LENT), make(1, np.ndarray, LENT))
 
 
 def _knows_layouts() -> bool:

@@ -17,6 +17,7 @@ from localmath.runtime.cuda.options import chosen
 from localmath.runtime.cuda.tickets import ADMITTED, BY_DEPENDENCY, CudaTicket, Reports
 from localmath.runtime.engine import Finished, Outcome, Program, Ticket, Values
 from localmath.runtime.memory.arrays import Array, span_of
+from localmath.runtime.validation import Checks, checks_in
 
 # As in control.cuh.
 _CONTROL_BYTES = 16
@@ -124,6 +125,11 @@ class CudaProgram(Program):
     def reset(self) -> None:
         with self.driver:
             self.driver.clear(self.control.pointer, _CONTROL_BYTES)
+
+    def checks(self, relation: str) -> Checks:
+        with self.driver:
+            words = {word: self._read(word) for word in self.manifest.validations.get(relation, ())}
+        return checks_in(self.manifest, words, relation)
 
     def profile(self, values: Values) -> tuple[Outcome, list[float]]:
         seconds = [0.0] * len(self.manifest.stages)

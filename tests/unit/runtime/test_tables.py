@@ -115,3 +115,41 @@ def test_coherence_is_guessed_from_the_table(scatter):
     tables = np.arange(10_000), np.random.default_rng(0).permutation(10_000)
     modules = [lm.bind(law, {link: table, total: lm.allocate()}).module for table in tables]
     assert [fact(ops.declarations(module)["link"], "storage")["coherent"] for module in modules] == [True, False]
+
+
+def test_a_mutable_relation_reports_what_was_validated(backend, fails):
+    items, bins = lm.Space(3), lm.Space(2)
+    owner, members = lm.FixedRelation(items, bins, degree=1), lm.Field(bins, np.int32)
+
+    @lm.law(items)
+    def count(i):
+        members[owner(i)] = lm.reduce(1, seed=0)
+
+    table, generation = np.array([0, 0, 7]), np.array([9, 0], np.uint64)
+    storage = lm.MutableRelationStorage(table, generation, slot=1)
+    prepared = lm.prepare(count, {owner: storage, members: lm.allocate(0)}, backend)
+
+    def report():
+        found = prepared.validation(owner)
+        assert (storage.status, storage.validated_generation) == (found.status, found.validated)
+        return found.status, found.generation, found.validated, found.count
+
+    assert report() == ("unchecked", 0, None, 0)
+    with fails("out_of_range"):
+        prepared.run()
+    assert report() == ("invalid", 0, None, 0)
+    table[2], generation[1] = 1, 2**64 - 1
+    assert report() == ("unchecked", 2**64 - 1, None, 0)
+    prepared.run()
+    table[2] = 7  # the generation is the same, so nobody looks
+    prepared.run()
+    assert report() == ("valid", 2**64 - 1, 2**64 - 1, 1) and prepared.numpy(members).tolist() == [2, 1]
+    generation[1] = 4
+    with fails("out_of_range"):
+        prepared.run()
+    assert report() == ("invalid", 4, 2**64 - 1, 1)
+    prepared.set(owner, [1, 1, 1])
+    prepared.run()
+    assert report() == ("valid", 5, 5, 2)
+    with fails("storage", "not a mutable relation"):
+        prepared.validation(members)
