@@ -12,13 +12,23 @@ from localmath.dialects import limits
 from localmath.dialects.scalars import NUMBER_NAMES
 from localmath.frontend.descriptors import Parameter
 from localmath.frontend.errors import refusal
-from localmath.frontend.trace.arrays import Array, Owners, filled_with, from_numbers, require_length, table_of
-from localmath.frontend.trace.graph import Node, current, in_stage, spend
-from localmath.frontend.trace.lazy import Lazy
+from localmath.frontend.trace.arrays import (
+    Array,
+    Owners,
+    filled_with,
+    from_numbers,
+    new_maker,
+    require_length,
+    table_of,
+)
+from localmath.frontend.trace.graph import Kept, Node, current, in_stage, spend
+from localmath.frontend.trace.lazy import Lazy, Shape, as_lazy
 from localmath.frontend.trace.loops import entries
+from localmath.frontend.trace.memory import filled, in_memory
 from localmath.frontend.trace.merge import rebuilt
 from localmath.frontend.trace.scalars import (
     Scalar,
+    as_index,
     convert,
     describe,
     extent_value,
@@ -108,11 +118,20 @@ def spread(value: Any, depth: int = 0) -> tuple[list[Any], tuple[int, ...]]:
     return [number for numbers, _ in rows for number in numbers], (len(rows), *(shapes[0] if rows else ()))
 
 
-def make_array(object: Any, dtype: Any = None, *, copy: Any = True) -> Any:
-    """`np.array`."""
+def make_array(object: Any, dtype: Any = None) -> Any:
     numbers, shape = spread(object)
     dtype = object.dtype if dtype is None and isinstance(object, Array | Lazy) else dtype
     return from_numbers(numbers, shape, None if dtype is None else scalar_dtype(dtype))
+
+
+def new_array(object: Any, dtype: Any = None, *, copy: Any = True) -> Any:
+    """A stage's own `np.array`, which another trace could make in memory."""
+    array = make_array(object, dtype)
+    if not isinstance(array, Array) or not in_stage():
+        return array
+    if Kept(current().here()) in current().remedies:
+        return in_memory(as_lazy(array))
+    return Array(array.grid(), array.dtype, new_maker())
 
 
 def as_array(a: Any, dtype: Any = None) -> Any:
@@ -130,15 +149,18 @@ def require_array(value: Any) -> Array:
     return array
 
 
-def static_extents(shape: Any) -> tuple[int, ...]:
+def lengths_in(shape: Any) -> Shape:
     given = [shape] if is_number(shape) else entries(shape)
-    for extent in (extent for extent in given if type(extent) is Scalar):
-        hint = "use a constant bound; for a length that is an extent, keep the values in the item's row of a field"
-        raise needs_static(extent, "a shape", hint)
-    extents = tuple(static_integer(extent, "a shape") for extent in given)
-    if min(extents, default=0) < 0 or len(extents) > limits.RANK:
+    extents = tuple(as_index(extent, "a shape") for extent in given)
+    for extent in (extent for extent in extents if type(extent) is Scalar and extent.node.static):
+        raise needs_static(extent, "a shape")
+    if any(type(extent) is int and extent < 0 for extent in extents) or len(extents) > limits.RANK:
         raise refusal("type", f"a shape has at most {limits.RANK} extents, and none is negative")
     return extents
+
+
+def static_extents(shape: Any) -> tuple[int, ...]:
+    return tuple(static_integer(length, "a shape") for length in lengths_in(shape))
 
 
 def broadcast(value: Any, shape: tuple[int, ...]) -> list[Any]:
@@ -158,13 +180,16 @@ def stretch(numbers: list[Any], own: tuple[int, ...], shape: tuple[int, ...]) ->
 
 
 def full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
-    extents, fill = static_extents(shape), make_array(fill_value, dtype)
+    extents, fill = lengths_in(shape), make_array(fill_value, dtype)
+    owners = new_maker() if in_stage() else None
+    if Scalar in map(type, extents) or (owners and extents and Kept(current().here()) in current().remedies):
+        return filled(extents, fill)
     if math.prod(extents) > limits.LENGTH and is_number(fill) and in_stage():
-        return filled_with(fill, extents)
+        return filled_with(fill, extents, owners)
     require_length(math.prod(max(extent, 1) for extent in extents))
-    return from_numbers(broadcast(fill, extents), extents, fill.dtype)
+    return Array.of(broadcast(fill, extents), extents, fill.dtype, owners) if extents else broadcast(fill, ())[0]
 
 
 def full_like(a: Any, fill_value: Any, dtype: Any = None) -> Any:
-    model = as_array(a)
+    model = a if isinstance(a, Lazy) else as_array(a)
     return full(model.shape, fill_value, model.dtype if dtype is None else dtype)

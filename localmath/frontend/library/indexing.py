@@ -10,10 +10,19 @@ import numpy as np
 from localmath.frontend.errors import refusal
 from localmath.frontend.library.creation import broadcast, from_numpy, make_array
 from localmath.frontend.library.masks import is_mask, masked
-from localmath.frontend.trace.arrays import Array, List, RecordTable, Window, private_copy, shared_copy, slot
+from localmath.frontend.trace.arrays import (
+    Array,
+    List,
+    RecordTable,
+    Window,
+    private_copy,
+    shared_copy,
+    slot,
+    ways_to_keep,
+)
 from localmath.frontend.trace.dispatch import DISPATCH, dispatched
-from localmath.frontend.trace.graph import current, in_stage
-from localmath.frontend.trace.lazy import Lazy
+from localmath.frontend.trace.graph import blaming, current, in_stage
+from localmath.frontend.trace.lazy import Lazy, as_lazy
 from localmath.frontend.trace.loops import SHORT, entries, is_long_vector
 from localmath.frontend.trace.merge import either, merge_or_invalid, rebuilt, valid
 from localmath.frontend.trace.records import member_names
@@ -36,7 +45,7 @@ from localmath.frontend.trace.scalars import (
     stored,
 )
 from localmath.frontend.trace.series import Series, Sliced, Zipped, integer, series_of
-from localmath.frontend.trace.slicing import indexed
+from localmath.frontend.trace.slicing import from_the_end, indexed
 from localmath.frontend.trace.uses import used_as_array
 
 MOST_SELECTS = 8
@@ -58,9 +67,7 @@ def _position(index: Any, length: int, safe: bool = False) -> Any:
         slot(index, length)  # only the branch that runs can fail
         return 0
     lowest, highest = static_range(index.node) or (-1, length)
-    if index.node.static and lowest < 0:
-        index = either(integer("less", index, 0), integer("add", index, length), index)
-    slot(index, length, safe or (lowest >= 0 and highest < length))
+    slot(index := from_the_end(index, length), length, safe or (lowest >= 0 and highest < length))
     return index
 
 
@@ -162,7 +169,19 @@ def _shift(strides: list[int], shape: tuple[int, ...], computed: dict[int, Scala
     return (None if type(shift) is int else convert(shift, INT64)), reach
 
 
+def _is_cut_at_run_time(array: Array, index: Any) -> bool:
+    """Whether a slice has a computed end. Where that can be, the array is then kept in memory."""
+    slices = [part for part in (index if type(index) is tuple else [index]) if isinstance(part, slice)]
+    ends = [end for part in slices for end in (part.start, part.stop, part.step)]
+    is_cut = any(type(end) is Scalar and not end.node.static for end in ends)
+    if is_cut and current().notation and (remedies := ways_to_keep(array)):
+        raise blaming(refusal("not_static", "a slice must be static, and this is computed"), remedies)
+    return is_cut
+
+
 def _take_from_array(array: Array, index: Any, safe: bool) -> Any:
+    if _is_cut_at_run_time(array, index):
+        return indexed(as_lazy(array), index)
     if isinstance(index, list | Array) and any(type(entry) is Scalar for entry in index):
         return make_array([_take_from_array(array, entry, safe) for entry in index])
     static, computed = split_index(array.shape, index, safe)
@@ -208,6 +227,9 @@ def replace(values: Any, index: Any, value: Any, *, safe: bool = False) -> Any:
 
 
 def _replace_in_array(array: Array, index: Any, value: Any, safe: bool) -> Array:
+    if _is_cut_at_run_time(array, index):
+        hint = "make the array with `np.empty`, `np.zeros` or `np.full`; or loop over the positions"
+        raise refusal("not_static", "a slice of this array that is assigned to must be static", hint=hint)
     static, computed = split_index(array.shape, index, safe)
     places = np.asarray(np.arange(array.size).reshape(array.shape)[static])
     scalars = [stored(scalar, array.dtype, "the array") for scalar in broadcast(value, places.shape)]

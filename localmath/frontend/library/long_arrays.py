@@ -10,9 +10,9 @@ import numpy as np
 
 from localmath.frontend.descriptors import Field
 from localmath.frontend.errors import refusal
-from localmath.frontend.library import folds, functions, iterators, lookups
+from localmath.frontend.library import folds, functions, iterators, lookups, open_arrays
 from localmath.frontend.library.arithmetic import apply
-from localmath.frontend.library.creation import as_array, make_array, scalar_dtype
+from localmath.frontend.library.creation import as_array, new_array, scalar_dtype
 from localmath.frontend.library.operators import elementwise, lazy_operand, map_numbers
 from localmath.frontend.library.rearrange import ask_numpy, static_option
 from localmath.frontend.library.reductions import REDUCTIONS, summed_in
@@ -23,6 +23,7 @@ from localmath.frontend.trace.lazy import (
     Index,
     Lazy,
     View,
+    can_spell,
     common_length,
     computed,
     entry_of,
@@ -106,9 +107,8 @@ def _astype(a: Any, dtype: Any) -> Any:
 
 
 def _copy(a: Lazy, dtype: Any = None) -> Any:
-    """Only one of static shape is an array that can be changed."""
-    if Scalar not in map(type, a.shape):
-        return make_array(a, dtype)
+    if Scalar not in map(type, a.shape) and can_spell(a.shape):
+        return new_array(a, dtype)
     return _astype(a, a.dtype if dtype is None else dtype)
 
 
@@ -195,6 +195,8 @@ _ON_ITERABLES = (len, sum, min, max, any, all, zip, enumerate, reversed)
 
 def adapted(function: Any, plain: Callable[..., Any], arguments: Sequence[Any]) -> tuple[Any, Sequence[Any]]:
     """What to call, and on what. A field stands for all its elements. `plain` takes short slices as small arrays."""
+    if open_arrays.takes(function, arguments):
+        return open_arrays.FUNCTIONS[function], arguments
     if function not in _LOOPED and (function not in _ON_ITERABLES or (function in (min, max) and len(arguments) > 1)):
         return plain, arguments
     arguments = [DISPATCH.whole_field(each) if isinstance(each, Field) else each for each in arguments]
@@ -208,5 +210,7 @@ def attribute(array: Lazy, name: str) -> Any:
         return array.transposed() if name == "T" else array.size if name == "size" else len(array.shape)
     if name in ("shape", "dtype"):
         return getattr(array, name)
+    if name in open_arrays.METHODS and not can_spell(array.shape):
+        return functools.partial(open_arrays.METHODS[name], array)
     function = getattr(np, name, None) if name in (*REDUCTIONS, "dot", "copy", "astype", "clip") else None
     return functools.partial(_LOOPED[function], array) if function and not is_short(array.shape) else None

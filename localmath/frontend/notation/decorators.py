@@ -70,12 +70,12 @@ def _plain_function(function: Any) -> FunctionType:
 
 @in_default_float_mode
 def _translate(domain: Domain, control: Control, order: Order | None, function: Any) -> Law:
-    plain, unrolled, steps = _plain_function(function), frozenset[Any](), 0
+    plain, remedies, steps = _plain_function(function), frozenset[Any](), 0
     grids, writes_through = frozenset[Any](), False
     while True:
         walker = Walker()
         builder = _builder(domain, control, order, walker, plain)
-        builder.unrolled, builder.steps, builder.rows = unrolled, steps, grids
+        builder.remedies, builder.steps, builder.rows = remedies, steps, grids
         builder.writes_through = writes_through
         try:
             return _attempt(builder, walker, function, plain)
@@ -86,10 +86,10 @@ def _translate(domain: Domain, control: Control, order: Order | None, function: 
         except Rows as rows:
             order = order_of(domain, (), rows.state)
         except LocalMathError as error:
-            # Something after a constant loop needs its result to be static, so start again with that loop unrolled.
-            if blamed(error) <= unrolled:
+            # Start again with a constant loop unrolled, or with an array in memory.
+            if blamed(error) <= remedies:
                 raise error.with_traceback(None) from error.__cause__
-            unrolled, steps = unrolled | blamed(error), builder.steps
+            remedies, steps = remedies | blamed(error), builder.steps
 
 
 def _builder(
@@ -123,7 +123,7 @@ def _attempt(builder: StageBuilder, walker: Walker, function: Any, plain: Functi
             result = walker.call(function, _binders(builder, list(signature)), options)
             refuse_lost_changes()
         except LocalMathError as error:
-            if blamed(error) <= builder.unrolled:
+            if blamed(error) <= builder.remedies:
                 retry_with_records(is_refused=True)
                 settle_rows(is_refused=True)
             raise

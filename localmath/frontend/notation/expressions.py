@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from localmath.frontend.descriptors import Store
 from localmath.frontend.descriptors.stores import Flat, Records
 from localmath.frontend.errors import refusal
+from localmath.frontend.library import local_arrays
 from localmath.frontend.library.arithmetic import apply
 from localmath.frontend.library.dictionaries import has_key, static_key
 from localmath.frontend.library.folds import contains
@@ -32,6 +33,7 @@ from localmath.frontend.trace.branches import NEXT, RESULT, Outcomes, Variables,
 from localmath.frontend.trace.graph import current
 from localmath.frontend.trace.lazy import Lazy
 from localmath.frontend.trace.loops import Body, Stream, Style, entries, loop
+from localmath.frontend.trace.memory import Local
 from localmath.frontend.trace.merge import valid
 from localmath.frontend.trace.records import special_method
 from localmath.frontend.trace.scalars import BOOL, Scalar, convert_to, describe, is_number
@@ -367,6 +369,10 @@ class Expressions(Calls):
             if name == "fill" and is_destination(place.root):
                 arguments, options = self._arguments(node, frame)
                 return call_checked(name, functools.partial(fill, place.root, place.steps), arguments, options)
+            if isinstance(place.value, Local) and name in local_arrays.METHODS:
+                arguments, options = self._arguments(node, frame)
+                mutation.require_no_copy([frame for _, frame in self.stack], place.value)
+                return call_checked(name, local_arrays.METHODS[name], [place.value, *arguments], options)
             if isinstance(place.value, kind):
                 arguments, options = self._arguments(node, frame)
                 return self.change(place, frame, lambda old: call_checked(name, method, [old, *arguments], options))

@@ -15,9 +15,10 @@ from localmath.frontend.notation.frames import Closure, Frame
 from localmath.frontend.notation.liveness import rebound_names
 from localmath.frontend.trace.arrays import Array, List, require_length
 from localmath.frontend.trace.branches import Variables
-from localmath.frontend.trace.graph import current
+from localmath.frontend.trace.graph import Node, current
 from localmath.frontend.trace.lazy import Lazy, mapped, shown
 from localmath.frontend.trace.loops import entries
+from localmath.frontend.trace.memory import Local, may_alias
 from localmath.frontend.trace.merge import Invalid, parts_of, rebuilt
 from localmath.frontend.trace.records import is_record_class
 from localmath.frontend.trace.scalars import Scalar, describe, is_number, static_integer, stored
@@ -82,6 +83,9 @@ def require_sole_name(frames: Sequence[Frame], name: str, value: Any, nested: bo
     if watch := next((owner for owner in value.owners if isinstance(owner, Watch)), None):
         message = f"{name} is changed, and it refers to {watch.name}, which is captured"
         raise refusal("shared_value", message, hint="change a `.copy()`")
+    if any(type(owner) is Node for owner in value.owners):
+        message = f"{name} is changed, and it is a copy of part of an array, where NumPy has a view"
+        raise refusal("shared_value", message, hint="change the array by its own name, or change a `.copy()`")
     skipped = {id(frame) for frame in frames}
 
     def references(values: Iterable[Any]) -> int:
@@ -101,6 +105,17 @@ def require_sole_name(frames: Sequence[Frame], name: str, value: Any, nested: bo
     outer = [held for frame in frames[:-1] for held in (*frame.variables.values(), *frame.held)]
     if references(outer) or (nested and references([own.variables[name]]) > 1):
         raise refusal("shared_value", f"a {_noun(value)} in {name} is changed, and it has a second name")
+
+
+def require_no_copy(frames: Sequence[Frame], array: Local) -> None:
+    """It is about to change, which a small array that stands for a view of it would not show."""
+    for frame in frames:
+        for name, value in frame.variables.items():
+            copies = (each for each in _containers([value], {*map(id, frames)}) if not isinstance(each, Local))
+            pointers = (owner for each in copies for owner in each.owners if type(owner) is Node)
+            if any(may_alias(pointer, array.pointer.node) for pointer in pointers):
+                message = f"an array is changed, and {name} is a copy of part of it, where NumPy has a view"
+                raise refusal("shared_value", message, hint=f"make {name} a `.copy()`")
 
 
 def require_same_object(now: Array | List, evaluated: Any) -> None:
@@ -190,12 +205,17 @@ def _reverse(values: List, /) -> tuple[Any, Any]:
 
 
 def _sort(values: Any, /, *, key: Any = None, reverse: Any = False) -> tuple[Any, Any]:
+    values = _spelled(values)
     ordered = sort(values) if isinstance(values, Array) else sorted_(values, key=key, reverse=reverse)
     return replace(values, slice(None), ordered), None
 
 
 def _fill(values: Array, value: Any, /) -> tuple[Any, Any]:
-    return replace(values, ..., value), None
+    return replace(_spelled(values), ..., value), None
+
+
+def _spelled(values: Any) -> Any:
+    return values.spelled_out() if isinstance(values, Lazy) else values
 
 
 METHODS: dict[str, tuple[Any, Any]] = {
@@ -204,7 +224,7 @@ METHODS: dict[str, tuple[Any, Any]] = {
     "insert": (List, _insert),
     "pop": (List, _pop),
     "reverse": (List, _reverse),
-    "sort": (List | Array, _sort),
-    "fill": (Array, _fill),
+    "sort": (List | Array | Lazy, _sort),
+    "fill": (Array | Lazy, _fill),
 }
 """The methods that change their object: what they apply to, and a function that gives the new value and the result."""

@@ -8,9 +8,11 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from localmath.diagnostics import LocalMathError
 from localmath.frontend.descriptors import Store
 from localmath.frontend.descriptors.stores import Records
 from localmath.frontend.errors import refusal
+from localmath.frontend.library import local_arrays
 from localmath.frontend.library.indexing import replace
 from localmath.frontend.library.operators import augmented
 from localmath.frontend.notation import mutation
@@ -24,7 +26,7 @@ from localmath.frontend.notation.source import bound_names, holds
 from localmath.frontend.stages import targets, writes
 from localmath.frontend.stages.references import is_written_through, note_change, note_changed_record
 from localmath.frontend.stages.targets import is_destination
-from localmath.frontend.trace.arrays import Array, List, Window
+from localmath.frontend.trace.arrays import Array, List, Window, ways_to_keep
 from localmath.frontend.trace.branches import (
     BREAK,
     CONTINUE,
@@ -40,9 +42,10 @@ from localmath.frontend.trace.branches import (
     rejoin,
     resume,
 )
-from localmath.frontend.trace.graph import current
+from localmath.frontend.trace.graph import blaming, current
 from localmath.frontend.trace.lazy import Lazy
 from localmath.frontend.trace.loops import Style, endless, entries, loop
+from localmath.frontend.trace.memory import Local
 from localmath.frontend.trace.merge import UNSET, Invalid
 from localmath.frontend.trace.scalars import Scalar, describe
 from localmath.frontend.trace.uses import used_as_array
@@ -65,6 +68,11 @@ def _elif(node: ast.If) -> ast.If | None:
 def _loaded(value: Any) -> Any:
     """A row of an array in memory, read now, so that a write which follows does not show in it."""
     return Array(value.grid(), value.dtype, value.owners) if isinstance(value, Window) and value.private else value
+
+
+def _blaming_laziness(error: LocalMathError, value: Any) -> LocalMathError:
+    """A long array that cannot be changed as it is can be, once it is in memory."""
+    return blaming(error, ways_to_keep(value)) if isinstance(value, Lazy) else error
 
 
 class Walker(Expressions):
@@ -334,6 +342,9 @@ class Walker(Expressions):
             return targets.update(targets.target_of(outer.root, [*outer.steps, step]), op, evaluate_operand)
         if is_in_value(outer.root, outer.steps):
             return add_to_part(outer.root, [*outer.steps, step], op, evaluate_operand())
+        if isinstance(outer.value, Local):
+            old = mutation.child(outer.value, step)
+            return self._set(outer, step, augmented(op, old, evaluate_operand()), frame)
         if not isinstance(target, ast.Name):
             if isinstance(outer.value, Store) and isinstance(target, ast.Subscript):
                 return writes.contribute(outer.value, step, op, evaluate_operand())
@@ -355,10 +366,14 @@ class Walker(Expressions):
             raise refusal("unsupported_syntax", "this cannot be changed where it is stored", hint=hint)
         if not isinstance(start := place.start, ast.Name) or start.id not in frame.names:
             what = f"{start.id} belongs to other code" if isinstance(start, ast.Name) else "this has no name"
-            raise refusal("shared_value", f"a function changes only its own lists and arrays, and {what}")
+            error = refusal("shared_value", f"a function changes only its own lists and arrays, and {what}")
+            raise _blaming_laziness(error, place.value)
         return start.id
 
     def _set(self, place: Place, step: Any, value: Any, frame: Frame) -> None:
+        if isinstance(place.value, Local) and not isinstance(step, str):
+            mutation.require_no_copy([frame for _, frame in self.stack], place.value)
+            return local_arrays.assign(place.value, step, value)
         self._change(place, [step], frame, lambda old, step: (replace(old, step, value), None))
 
     def change(self, place: Place, frame: Frame, action: Callable[[Any], tuple[Any, Any]]) -> Any:  # type: ignore[override]
@@ -367,6 +382,12 @@ class Walker(Expressions):
 
     def _change(self, place: Place, last: list[Any], frame: Frame, action: Any) -> Any:
         """`last` may hold an index into the object, which the action is given too."""
+        try:
+            return self._change_by_name(place, last, frame, action)
+        except LocalMathError as error:
+            raise _blaming_laziness(error, place.value) from error.__cause__
+
+    def _change_by_name(self, place: Place, last: list[Any], frame: Frame, action: Any) -> Any:
         name = self._require_local(place, frame)
         if isinstance(root := frame.variables[name], Invalid):
             raise root.error(name)

@@ -34,8 +34,6 @@ class StageBuilder(Builder):
         self.searched: set[Any] = set()
         self.assigned: set[Any] = set()
         """Keyed collections that are searched, and those that get a plain assignment."""
-        self.moments: dict[Any, list[Any]] = {}
-        """When values were taken from each field that can change."""
         self.rows: frozenset[Any] = frozenset()
         self.wants_rows: set[Any] = set()
         """Grids of which one index takes a row, and those of which it turns out that it should."""

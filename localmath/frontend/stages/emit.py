@@ -21,6 +21,7 @@ from localmath.frontend.errors import refusal, relocate
 from localmath.frontend.laws import Law
 from localmath.frontend.stages.builder import StageBuilder
 from localmath.frontend.stages.exits import refuse_certain_exits
+from localmath.frontend.stages.memories import settle_memories
 from localmath.frontend.stages.own_writes import settle_own_writes
 from localmath.frontend.stages.ports import Port, Program
 from localmath.frontend.stages.pure_ops import constant, literals, pure_op
@@ -272,6 +273,7 @@ def build_stage(builder: StageBuilder, body: Callable[[], None]) -> Law:
     try:
         with building(builder):
             body()
+            settle_memories()
             if builder.order is None:
                 settle_own_writes(live_nodes(list(builder.root.every_node())))
                 share_out()

@@ -31,6 +31,7 @@ _IMPURE = frozenset(
         "carried",
         "read",
         "get",
+        "load",
         "lane",
         "lanes",
         "count",

@@ -218,7 +218,7 @@ class _Trimmed(Samples):
         while isinstance(base, MaskedRelation):
             base = base.base
         ragged = isinstance(base, TableRelation | InverseRelation) and relation.degree > SHORT_WITH_EXITS
-        if self.gather.snapshot is not None or not ragged or current().origin in current().unrolled:
+        if self.gather.snapshot is not None or not ragged or current().origin in current().remedies:
             return super().span()
         return Span(0, lane_count(relation, self.gather.site), relation.degree)
 

@@ -58,7 +58,7 @@ def _lone_reads(use: Use, seen: set[Node]) -> Iterator[tuple[Field, bool]]:
             continue
         seen.add(node)
         if node.op not in ("read", "recall"):
-            pending += node.args[1:] if node.op == "select" else () if node.op in ("get", "lane") else node.args
+            pending += node.args[1:] if node.op == "select" else () if node.op in ("get", "load", "lane") else node.args
         elif (key := (node.data[0], node.args[0])) in sites:
             yield node.data[0], sites[key]
 

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from localmath.frontend.descriptors import Field
-from localmath.frontend.errors import refusal
 from localmath.frontend.library.creation import as_value
 from localmath.frontend.library.indexing import take
 from localmath.frontend.stages.elements import read_element
@@ -20,14 +19,9 @@ from localmath.frontend.stages.rows import takes_row
 from localmath.frontend.stages.sites import locate
 from localmath.frontend.trace.dispatch import DISPATCH, dispatched
 from localmath.frontend.trace.graph import Node, current
-from localmath.frontend.trace.lazy import Index, Lazy, Shape, View
+from localmath.frontend.trace.lazy import Index, Lazy, Moment, Shape, View
 from localmath.frontend.trace.scalars import extent_value, is_number
-from localmath.frontend.trace.series import SingleUse
 from localmath.frontend.trace.slicing import indexed, is_list
-
-
-class Moment(SingleUse):
-    """When the values of a field that can change were taken. The field's next write uses it up."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -67,15 +61,12 @@ class Whole(Lazy):
             return self
         if self.field not in builder.written and self.field not in builder.state:
             return Whole(self.field, "the snapshot")
-        builder.moments.setdefault(self.field, []).append(moment := Moment())
-        return Whole(self.field, moment)
+        return Whole(self.field, Moment(self.field))
 
     def entry(self, index: Index) -> Any:
         builder, inner = current(), tuple(index[self.rank :])
-        if isinstance(self.then, Moment) and self.then in builder.written:
-            message = f"a long array was computed from {self.field.label}, which has been written since"
-            hint = "use it before the write, keep it in another field, or copy one of static length: `np.array(...)`"
-            raise refusal("read_after_write", message, hint=hint)
+        if isinstance(self.then, Moment):
+            self.then.require_current(self.field.label)
         site = locate(self.field.space, tuple(index[: self.rank]))
         if self.then is None and not inner:
             return read_now(self.field, site)

@@ -29,7 +29,6 @@ from localmath.frontend.stages.rows import note_array_stored
 from localmath.frontend.stages.sections import Whole, is_row_of_numbers, spread_index
 from localmath.frontend.stages.sites import locate
 from localmath.frontend.trace.arrays import Array
-from localmath.frontend.trace.branches import NEXT, Outcomes, Variables, leave
 from localmath.frontend.trace.dispatch import dispatched
 from localmath.frontend.trace.graph import Node, current, in_stage
 from localmath.frontend.trace.lazy import (
@@ -37,16 +36,17 @@ from localmath.frontend.trace.lazy import (
     Index,
     Lazy,
     View,
-    common_length,
+    can_spell,
     entry_of,
+    for_each_index,
     is_short,
     lazies_in,
+    longest,
+    require_fit,
     shape_of,
-    shown,
 )
-from localmath.frontend.trace.loops import loop
+from localmath.frontend.trace.memory import in_memory
 from localmath.frontend.trace.scalars import Scalar, same_number
-from localmath.frontend.trace.series import Range
 from localmath.frontend.trace.slicing import distance, indexed, is_list
 from localmath.frontend.trace.uses import used_as_array
 from localmath.sizes import same
@@ -208,16 +208,12 @@ def _each_element(target: Element | View, value: Any, action: Callable[[Piece, N
     moments = builder.moments.get(field, [])
     builder.moments[field] = [moment for moment in moments if moment not in spared]
 
-    def each(index: list[Any], position: Any, variables: Variables) -> Outcomes:
-        index = index if position is None else [*index, position]
-        if len(index) < len(target.shape):
-            return loop(Range(0, target.shape[len(index)], 1), variables, functools.partial(each, index))
+    def each(index: Index) -> None:
         entry = source if isinstance(source, tuple | dict) else entry_of(source, index)
         site, piece = target.entry(index)
         action(piece, site, dataclasses.replace(value, value=entry) if isinstance(value, Write) else entry)
-        return leave(NEXT, variables)
 
-    each([], None, {})
+    for_each_index(target.shape, each)
     builder.moments[field] = moments
     builder.written |= {moment for moment in moments if moment in spared}
 
@@ -229,22 +225,16 @@ def _source(target: View, value: Any) -> Any:
             return value
         raise refusal("type", "a slice of records takes one record, or another slice", hint="assign them in a loop")
     source = lazy_operand(value)
-    shape, rank = shape_of(source), len(target.shape)
-    if len(shape) > rank:
-        raise refusal(
-            "type", "the value has more axes than the slice", expected=shown(target.shape), actual=shown(shape)
-        )
-    for length, own in zip(target.shape[rank - len(shape) :], shape, strict=True):
-        if not same_number(own, 1):
-            common_length(length, own)
+    require_fit(target.shape, source)
+    shape = shape_of(source)
     if not isinstance(source, Lazy):
         return source
     if is_short(shape) and source.dtype.names is None:
         return source.spelled_out()
     if _keeps_in_step(source := source.frozen(), target):
         return source
-    if Scalar not in map(type, shape) and source.dtype.names is None:
-        return source.spelled_out()
+    if source.dtype.names is None and None not in map(longest, shape):
+        return source.spelled_out() if can_spell(shape) and Scalar not in map(type, shape) else in_memory(source)
     hint = "read the same columns that are written, or go through another field"
     raise refusal("read_after_write", "the slice is assigned from entries that it may overwrite first", hint=hint)
 

@@ -19,7 +19,7 @@ from localmath.dialects.scalars import stored_as
 from localmath.frontend.errors import refusal
 from localmath.frontend.trace.compounds import from_memory, to_memory, width_of
 from localmath.frontend.trace.dispatch import DISPATCH
-from localmath.frontend.trace.graph import Node, current, identity, spend
+from localmath.frontend.trace.graph import Kept, Node, current, identity, spend
 from localmath.frontend.trace.scalars import (
     FLOAT64,
     INT64,
@@ -43,6 +43,22 @@ _LONGEST_SPELLED_OUT = 256
 
 def new_owner() -> Owners:
     return frozenset([object()])
+
+
+class Maker:
+    """The owner of an array that another trace could make in memory."""
+
+    def __init__(self) -> None:
+        self.remedy = Kept(current().here())
+
+
+def new_maker() -> Owners:
+    return frozenset([Maker()])
+
+
+def ways_to_keep(array: Any) -> set[Kept]:
+    """Those not yet tried."""
+    return {owner.remedy for owner in array.owners if isinstance(owner, Maker)} - current().remedies
 
 
 def require_length(length: int) -> None:
@@ -240,7 +256,7 @@ def private_copy(array: Array) -> Window:
     else:
         window = _allocate(array, (), private=True)
     for position, scalar in enumerate(scalars):
-        if keys[position] != usual if is_filled else not _is_zero(scalar):
+        if keys[position] != usual if is_filled else not is_zero(scalar):
             window.narrowed(lambda positions, position=position: positions.flat[position], None, 1).overwrite([scalar])
     return window
 
@@ -257,12 +273,12 @@ def filled_with(scalar: Any, shape: tuple[int, ...], owners: Owners | None = Non
         shift = primitive("multiply", convert(position, INT64), np.int64(width))
         window.narrowed(lambda positions: positions.flat[0], shift, (size - 1) * width + 1).overwrite([scalar])
 
-    if not _is_zero(scalar):
+    if not is_zero(scalar):
         DISPATCH.count_up(size, store)
     return window
 
 
-def _is_zero(scalar: Any) -> bool:
+def is_zero(scalar: Any) -> bool:
     return type(scalar) is not Scalar and not any(scalar.tobytes())
 
 

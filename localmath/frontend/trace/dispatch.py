@@ -14,6 +14,9 @@ class _Table:
     convert_compound: Callable[..., Any]
     # Filled by `loops`.
     count_up: Callable[..., None]
+    # Filled by `memory`.
+    in_memory: Callable[..., Any]
+    copy_of_view: Callable[..., Any]
     # Filled by `library`.
     operate: Callable[..., Any]
     call_known: Callable[..., Any]

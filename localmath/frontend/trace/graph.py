@@ -7,9 +7,9 @@ for the nodes that matter. A node's arguments are nodes, or NumPy scalars for co
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 from localmath.diagnostics import LocalMathError, SourceOrigin
 from localmath.dialects import limits
@@ -61,11 +61,21 @@ def identity(argument: Any) -> Any:
     return argument if type(argument) is Node else (type(argument), argument.tobytes())
 
 
+class Kept(NamedTuple):
+    """The arrays that are made here are kept in memory."""
+
+    origin: SourceOrigin | None
+
+
+Remedy = SourceOrigin | Kept | None
+"""What another trace may do to avoid an error. An origin is that of a loop to unroll."""
+
+
 class Builder:
     """The stage that is being built.
 
     `written` holds what may have been written or used up on the path so far. `state` holds an ordered stage's state.
-    `call` runs a user's function, `unrolled` holds the origins of loops that must be unrolled, and `copies` is how
+    `call` runs a user's function, `remedies` holds what earlier traces have been blamed for, and `copies` is how
     often the unrolled loops around the current point repeat it.
     """
 
@@ -76,12 +86,16 @@ class Builder:
         self.written: frozenset[Any] = frozenset()
         self.state: frozenset[Any] = frozenset()
         self.ports: dict[Any, Any] = {}
-        self.unrolled: frozenset[SourceOrigin | None] = frozenset()
+        self.remedies: frozenset[Remedy] = frozenset()
         self.constants: dict[int, Any] = {}
         self.watches: list[Watch] = []
         self.lone_sites: dict[tuple[Any, Node], bool] = {}
         self.array_uses: list[Any] = []
         """Where one integer (True) or one vector took a number of a grid, and where numbers were used as arrays."""
+        self.moments: dict[Any, list[Any]] = {}
+        """When values were taken from each field or local array that can change."""
+        self.longest: dict[Node, int] = {}
+        """Bounds on the computed lengths of slices."""
         self.copies = 1
         self.steps = 0
 
@@ -195,14 +209,18 @@ def spend(steps: int = 1) -> None:
         builder.spend(steps)
 
 
-def blaming(error: LocalMathError, loops: Any) -> LocalMathError:
-    """Note the loops of constant length which, if they were unrolled, might make this error go away."""
-    error.__dict__["loops"] = blamed(error) | frozenset(loops)
+def blaming(error: LocalMathError, remedies: Iterable[Remedy]) -> LocalMathError:
+    """Note what might make this error go away."""
+    error.__dict__["remedies"] = blamed(error) | frozenset(remedies)
     return error
 
 
-def blamed(error: LocalMathError) -> frozenset[SourceOrigin | None]:
-    return error.__dict__.get("loops", frozenset())
+def blamed(error: LocalMathError) -> frozenset[Remedy]:
+    return error.__dict__.get("remedies", frozenset())
+
+
+def needs_memory(error: LocalMathError) -> bool:
+    return any(isinstance(remedy, Kept) for remedy in blamed(error) - current().remedies)
 
 
 def loops_behind(node: Node) -> set[SourceOrigin | None]:

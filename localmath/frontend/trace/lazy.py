@@ -5,6 +5,8 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
+import operator
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
@@ -12,30 +14,41 @@ import numpy as np
 
 from localmath.dialects import limits
 from localmath.frontend.errors import refusal
-from localmath.frontend.trace.arrays import Array, Owners, Window, from_numbers, new_owner, require_length
+from localmath.frontend.trace.arrays import Array, Owners, Window, from_numbers, new_maker, require_length, ways_to_keep
+from localmath.frontend.trace.branches import NEXT, Outcomes, Variables, leave
 from localmath.frontend.trace.dispatch import DISPATCH
-from localmath.frontend.trace.graph import Node, current
-from localmath.frontend.trace.loops import SHORT
+from localmath.frontend.trace.graph import Kept, Node, blaming, current
+from localmath.frontend.trace.loops import SHORT, loop
 from localmath.frontend.trace.merge import UNSET, merge
 from localmath.frontend.trace.scalars import (
     INT64,
     Scalar,
     check,
     convert,
+    describe,
     is_number,
     needs_static,
+    raw,
     same_number,
     size_of,
     strengthen,
 )
-from localmath.frontend.trace.series import Range, Series, Span, integer
+from localmath.frontend.trace.series import Range, Series, SingleUse, Span, integer
 from localmath.frontend.trace.symbolic import Symbolic
 from localmath.frontend.trace.unions import Pick, Scopes, within_scope
-from localmath.sizes import bounds
+from localmath.sizes import bounds, greatest, least
 
 Index = Sequence[Any]
 Shape = tuple[Any, ...]
 """Each length is a weak integer, static or computed."""
+
+_BOUNDED: dict[str, Any] = {
+    "minimum": least,
+    "convert": least,
+    "maximum": greatest,
+    "select": greatest,
+    "add": operator.add,
+}
 
 
 def is_short(shape: Shape) -> bool:
@@ -47,23 +60,61 @@ def shown(shape: Shape) -> str:
     return f"[{', '.join(lengths)}]"
 
 
-def _most(length: Any) -> int:
+def _spelled_length(length: Any) -> int | None:
     size = size_of(length)
-    if size is None or (type(length) is Scalar and bounds(size)[1] > SHORT):
-        hint = "loop over the slice, combine it entry by entry, reduce it, or assign it to a slice of a field"
-        raise needs_static(length, "the length of an array that is kept in a stage", hint)
-    return bounds(size)[1]
+    return None if size is None or (type(length) is Scalar and bounds(size)[1] > SHORT) else bounds(size)[1]
 
 
-class Lazy(Symbolic, Series):
+def _most(length: Any) -> int:
+    if (most := _spelled_length(length)) is None:
+        hint = "this takes only an array of static length: write a loop over its entries, or use a constant length"
+        raise needs_static(length, "the array's length", hint)
+    return most
+
+
+def can_spell(shape: Shape) -> bool:
+    lengths: list[Any] = [*map(_spelled_length, shape)]
+    return None not in lengths and math.prod(lengths) <= limits.UNROLL
+
+
+def longest(length: Any, depth: int = 8) -> Any:
+    """A size that an integer cannot exceed, where one is plain."""
+    if (size := size_of(length)) is not None:
+        return size
+    if (node := raw(length)) in current().longest or not depth or node.op not in _BOUNDED:
+        return current().longest.get(node)
+    known = [
+        most for argument in node.args[node.op == "select" :] if (most := longest(argument, depth - 1)) is not None
+    ]
+    if len(known) < (1 if node.op in ("minimum", "convert") else 2):
+        return None
+    return functools.reduce(_BOUNDED[node.op], known)
+
+
+class Moment(SingleUse):
+    """When values were taken from a field or an array that can change. Its next write uses this up."""
+
+    def __init__(self, source: Any) -> None:
+        super().__init__()
+        self._remedy = Kept(current().here())
+        current().moments.setdefault(source, []).append(self)
+
+    def require_current(self, name: str) -> None:
+        if self in current().written:
+            message = f"a long array was computed from {name}, which has been written since"
+            hint = "use it before the write, or give it a length that a constant or an extent bounds"
+            raise blaming(refusal("read_after_write", message, hint=hint), [self._remedy])
+
+
+class Lazy(Symbolic, Series, ABC):
     shape: Shape
     dtype: np.dtype
     owners: Owners
     """As an array's. A view of a field has none: it is changed in the field."""
 
+    @abstractmethod
     def entry(self, index: Index) -> Any:
         """At one position for each axis."""
-        raise NotImplementedError
 
     def frozen(self) -> Lazy:
         """The values that it has now. A slice of a field is a view until then, as in NumPy."""
@@ -75,9 +126,13 @@ class Lazy(Symbolic, Series):
         return ()
 
     @property
+    @abstractmethod
     def form(self) -> Hashable:
         """Those of one form meet part by part."""
-        raise NotImplementedError
+
+    @property
+    def is_field_view(self) -> bool:
+        return not self.owners
 
     def wraps(self, axis: int) -> bool:
         return False
@@ -121,6 +176,8 @@ class Lazy(Symbolic, Series):
         present = [value for value in values if value is not UNSET]
         if all(isinstance(value, Lazy) and value.form == self.form for value in present):
             return None
+        if all(isinstance(value, Lazy) for value in present) and not all(can_spell(each.shape) for each in present):
+            return _meet_in_memory(values, pick, scopes)
         arrays = []
         for position, value in enumerate(values):
             with within_scope(scopes, position):
@@ -129,6 +186,30 @@ class Lazy(Symbolic, Series):
 
     def __repr__(self) -> str:
         return f"<symbolic {self.dtype}{shown(self.shape)}>"
+
+
+def _meet_in_memory(values: Sequence[Any], pick: Pick, scopes: Scopes) -> Any:
+    """Arrays are put there only if a trace has used what their meeting gives."""
+    present, here = [value for value in values if value is not UNSET], Kept(current().here())
+    if len({(value.dtype, len(value.shape)) for value in present}) > 1:
+        first, *_, last = dict.fromkeys(map(describe, present))
+        raise refusal("type", f"is {first} on one path and {last} on another", hint="give it one type and one rank")
+    has_views = any(value.is_field_view for value in present)
+    remedies = next(filter(None, map(ways_to_keep, present)), {here} - current().remedies if has_views else ())
+    if remedies or not has_views or present[0].dtype.names is not None:
+        hint = "give it a length that a constant or an extent bounds"
+        raise blaming(refusal("not_static", "is one of several arrays that cannot be kept", hint=hint), remedies)
+    copies = list(values)
+    for path, value in enumerate(values):
+        if value is not UNSET and value.is_field_view:
+            with within_scope(scopes, path):
+                copies[path] = DISPATCH.copy_of_view(value, _is_taken(path, values, pick, scopes))
+    return merge(copies, pick, scopes)
+
+
+def _is_taken(path: int, values: Sequence[Any], pick: Pick, scopes: Scopes) -> Any:
+    """Paths that have no scopes of their own meet where all of them run."""
+    return True if scopes else merge([other == path for other in range(len(values))], pick)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -191,7 +272,7 @@ class Computed(Lazy):
     shape: Shape
     dtype: np.dtype
     is_entrywise: bool = False
-    owners: Owners = dataclasses.field(default_factory=new_owner, compare=False)
+    owners: Owners = dataclasses.field(default_factory=new_maker, compare=False)
 
     @property
     def parts(self) -> Sequence[Any]:
@@ -232,7 +313,29 @@ def computed(compute: Callable[..., Any], operands: Sequence[Any], shape: Shape,
     with builder.inside(scope := builder.new_scope()):
         index = [Scalar(Node("counter", (), INT64, None, scope), weak=True) for _ in shape]
         dtype = strengthen(compute(index, *held)).dtype
-    return settled(Computed(compute, held, shape, dtype, is_entrywise))
+    array = Computed(compute, held, shape, dtype, is_entrywise)
+    is_kept = Kept(builder.here()) in builder.remedies and None not in map(longest, shape)
+    return DISPATCH.in_memory(array) if is_kept and not is_short(shape) else settled(array)
+
+
+def as_lazy(array: Array) -> Lazy:
+    return Computed(_own_entry, (_held(array),), array.shape, array.dtype, owners=array.owners)
+
+
+def _own_entry(index: Index, array: Array) -> Any:
+    return entry_of(array, index)
+
+
+def for_each_index(shape: Shape, action: Callable[[Index], None], index: Index = ()) -> None:
+    """In row-major order."""
+    if len(index) == len(shape):
+        return action(index)
+
+    def round_(position: Any, variables: Variables) -> Outcomes:
+        for_each_index(shape, action, [*index, position])
+        return leave(NEXT, variables)
+
+    loop(Range(0, shape[len(index)], 1), {}, round_)
 
 
 def shape_of(value: Any) -> Shape:
@@ -258,6 +361,15 @@ def common_length(first: Any, second: Any) -> Any:
             raise refusal("type", "the shapes do not match", expected=first, actual=second, hint=hint)
         check(integer("equal", first, second), "invalid_value", "two arrays differ in length", actual=second)
     return first if type(first) is int or size_of(second) is None else second
+
+
+def require_fit(shape: Shape, value: Any) -> None:
+    """Of a value that is broadcast to a shape."""
+    if len(own := shape_of(value)) > len(shape):
+        raise refusal("type", "the value has more axes than the slice", expected=shown(shape), actual=shown(own))
+    for wanted, length in zip(shape[len(shape) - len(own) :], own, strict=True):
+        if not same_number(length, 1):
+            common_length(wanted, length)
 
 
 def common_shape(shapes: Sequence[Shape]) -> Shape:

@@ -16,7 +16,7 @@ from localmath.frontend.errors import refusal, relocate
 from localmath.frontend.trace.arrays import Array, private_copy
 from localmath.frontend.trace.branches import BREAK, CONTINUE, NEXT, Outcomes, Path, Variables, leave, rejoin, resume
 from localmath.frontend.trace.dispatch import dispatched
-from localmath.frontend.trace.graph import Node, current, in_stage
+from localmath.frontend.trace.graph import Node, current, in_stage, needs_memory
 from localmath.frontend.trace.merge import UNBOUND, UNSET, Invalid, merge, merge_or_invalid
 from localmath.frontend.trace.scalars import BOOL, INT64, Kind, Scalar, convert, needs_static, raw, weaken
 from localmath.frontend.trace.series import FOREVER, Series, SingleUse, Span, series_of
@@ -88,11 +88,11 @@ def endless(variables: Variables, body: Callable[[Variables], Outcomes], style: 
         builder.origin = origin
         return _Rolled(FOREVER, variables, round_, style).trace()
 
-    if origin not in builder.unrolled:
+    if origin not in builder.remedies:
         try:
             return rolled(variables)
         except LocalMathError as error:
-            if relocate(error, builder.origin).key == "limit":
+            if relocate(error, builder.origin).key == "limit" or needs_memory(error):
                 raise
         builder.written, builder.ports = written, ports
     outcomes = leave(NEXT, variables)
@@ -126,7 +126,7 @@ def _run(series: Series, variables: Variables, round_: Body, style: Style) -> Ou
     short = (
         span.maximum <= (SHORT_WITH_EXITS if style.exits else SHORT) and builder.copies * span.maximum <= MOST_COPIES
     )
-    if short or span.maximum <= 1 or style.unroll or not series.uniform or builder.origin in builder.unrolled:
+    if short or span.maximum <= 1 or style.unroll or not series.uniform or builder.origin in builder.remedies:
         return _unroll(span, variables, round_)
     origin, written, ports = builder.origin, builder.written, dict(builder.ports)
     try:
@@ -134,7 +134,7 @@ def _run(series: Series, variables: Variables, round_: Body, style: Style) -> Ou
     except LocalMathError as error:
         # The counter of a constant loop is static, so whatever a computed counter cannot do deserves a second try.
         relocate(error, builder.origin)
-        if error.key == "limit":
+        if error.key == "limit" or needs_memory(error):
             raise
         if span.maximum > limits.UNROLL:
             if error.key == "not_static":
@@ -298,7 +298,7 @@ class _Rolled:
     def _blamed(self, path: Path, alone: bool) -> Path:
         for name, value in path.variables.items():
             if isinstance(value, Invalid) and self.span.constant and value is not self.entry.get(name):
-                path.variables[name] = dataclasses.replace(value, loops=value.loops | {self.op.origin})
+                path.variables[name] = dataclasses.replace(value, remedies=value.remedies | {self.op.origin})
         return path._replace(flag=True) if alone else path
 
 

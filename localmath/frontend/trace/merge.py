@@ -12,7 +12,7 @@ import numpy as np
 from localmath.diagnostics import LocalMathError
 from localmath.frontend.errors import refusal
 from localmath.frontend.trace.arrays import Array, List, Window
-from localmath.frontend.trace.graph import Scope, blaming, current, in_stage, spend
+from localmath.frontend.trace.graph import Scope, blamed, blaming, current, in_stage, spend
 from localmath.frontend.trace.scalars import describe, is_number, select, without_cases
 from localmath.frontend.trace.unions import Pick, meet, within_scope
 from localmath.frontend.trace.uses import used_as_array
@@ -36,10 +36,10 @@ class Invalid:
     key: str
     message: str
     hint: str | None = None
-    loops: frozenset[Any] = frozenset()
+    remedies: frozenset[Any] = frozenset()
 
     def error(self, name: str) -> LocalMathError:
-        return blaming(refusal(self.key, f"{name} {self.message}", hint=self.hint), self.loops)
+        return blaming(refusal(self.key, f"{name} {self.message}", hint=self.hint), self.remedies)
 
 
 UNBOUND = Invalid("unbound_local", "is set on only some of the paths that lead here")
@@ -149,7 +149,7 @@ def merge_or_invalid(values: Sequence[Any], pick: Pick, scopes: Sequence[Scope |
         if error.key == "limit":
             raise
         message = error.message if error.message.startswith("is ") else f"has no common type: {error.message}"
-        return Invalid(error.key, message, error.hint)
+        return Invalid(error.key, message, error.hint, blamed(error))
 
 
 def valid(value: Any, name: str) -> Any:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
 
+from localmath.dialects import limits
 from localmath.frontend.errors import refusal
 from localmath.frontend.trace.arrays import Array
 from localmath.frontend.trace.dispatch import DISPATCH
-from localmath.frontend.trace.graph import Node
-from localmath.frontend.trace.lazy import Index, Lazy, computed, entry_of
+from localmath.frontend.trace.graph import Node, current
+from localmath.frontend.trace.lazy import Index, Lazy, computed, entry_of, longest
 from localmath.frontend.trace.merge import either
 from localmath.frontend.trace.scalars import (
     INT64,
@@ -26,16 +28,70 @@ from localmath.frontend.trace.scalars import (
     static_range,
 )
 from localmath.frontend.trace.series import integer
-from localmath.sizes import at_most, same
+from localmath.sizes import at_most, greatest, least, same
 
 
 def from_the_end(position: Any, length: Any) -> Any:
-    """A static negative position counts from the end. The counter of a constant loop is static, unrolled or not."""
+    """A static negative position counts from the end. The counter of a constant loop is static, unrolled or not.
+
+    So does one that would be static if the extents were numbers.
+    """
     if type(position) is not Scalar:
         return integer("add", length, position) if -(2**62) < position < 0 else position
-    if position.node.static and (static_range(position.node) or (-1, 0))[0] < 0:
-        return either(integer("less", position, 0), integer("add", position, length), position)
-    return position
+    if position.node.static:
+        may_be_negative = (static_range(position.node) or (-1, 0))[0] < 0
+    elif (size := size_of(position)) is not None and (whole := size_of(length)) is not None:
+        return position if _never_wraps(size, whole) else _wrapped(size, whole)
+    else:
+        ends = _ends_in_extents(position.node, given := list[int]())
+        may_be_negative = ends is not None and not at_most(0, ends[0], given)
+    return (
+        either(integer("less", position, 0), integer("add", position, length), position)
+        if may_be_negative
+        else position
+    )
+
+
+def _wrapped(size: int, length: int) -> Any:
+    return extent_value(size + length * least(1, greatest(0, -size)))
+
+
+def _never_wraps(size: int, length: int) -> bool:
+    """Whether it lies outside the axis, wherever it is negative, from the end too."""
+    return at_most(0, size) or at_most(size + length, -1, given=[-1 - size, 2 * (-1 - size)])
+
+
+def _ends_in_extents(argument: Any, given: list[int], depth: int = 8) -> tuple[int, int] | None:
+    """The lowest and highest value of sums and multiples of extents, and of the counters of loops between such.
+
+    `given` gets sizes that are not negative, since those loops have a round.
+    """
+    if (size := size_of(argument)) is not None:
+        return size, size
+    if argument.op == "counter" and argument.scope.owner is not None:
+        begin, end = map(size_of, argument.scope.owner.args[:2])
+        if begin is None or end is None or same(end, limits.UNBOUNDED):
+            return None
+        given.append(end - 1 - begin)
+        return begin, end - 1
+    if argument.op not in ("add", "subtract", "multiply") or argument.dtype != INT64 or not depth:
+        return None
+    left, right = (_ends_in_extents(operand, given, depth - 1) for operand in argument.args)
+    if left is None or right is None:
+        return None
+    if argument.op != "multiply":
+        return (
+            (left[0] + right[0], left[1] + right[1])
+            if argument.op == "add"
+            else (left[0] - right[1], left[1] - right[0])
+        )
+    corners = [x * y for x in left for y in right]
+    is_plain = at_most(0, left[0]) and at_most(0, right[0])
+    return (
+        (corners[0], corners[-1])
+        if is_plain
+        else (functools.reduce(least, corners), functools.reduce(greatest, corners))
+    )
 
 
 def _terms(argument: Any, depth: int = 8) -> dict[Any, Any]:
@@ -70,6 +126,9 @@ def _end(end: Any, length: Any, default: Any, lowest: int, highest: Any) -> Any:
     if type(end) is int:
         end = max(-(2**62) + 1, min(end, 2**62))
         return integer("maximum", from_the_end(end, length), lowest) if end < 0 else integer("minimum", end, highest)
+    if (size := size_of(end)) is not None and (whole := size_of(length)) is not None and not at_most(0, size):
+        is_clipped = not lowest and _never_wraps(size, whole - 1)
+        return integer("minimum", integer("maximum", end if is_clipped else _wrapped(size, whole), lowest), highest)
     message = "a computed end of a slice is negative"
     check(integer("greater_equal", end, 0), "out_of_range", message, "0 or more", end)
     return integer("minimum", end, highest)
@@ -89,7 +148,7 @@ def _cut(index: slice, length: Any, wraps: bool, checks_itself: bool) -> tuple[A
     moving = start is not None and stop is not None and (size_of(start) is None or size_of(stop) is None)
     if moving and (fixed := distance(start, stop)) is not None:
         reach = extent_value(fixed)
-        if not wraps and (not checks_itself or start.node.static):
+        if not wraps and (not checks_itself or start.node.static or _ends_in_extents(start.node, [])):
             low, high = (integer("add", stop, 1), integer("add", start, 1)) if backward else (start, stop)
             inside = either(integer("greater_equal", low, 0), integer("less_equal", high, length), False)
             check(inside, "out_of_range", "a slice of fixed length leaves its axis", actual=start)
@@ -106,7 +165,11 @@ def _cut(index: slice, length: Any, wraps: bool, checks_itself: bool) -> tuple[A
     if not same_number(stride, 1):
         reach = integer("add", integer("floor_divide", integer("subtract", reach, 1), stride), 1)
     is_size = (size := size_of(reach)) is not None and at_most(0, size)
-    return start, step, reach if is_size else integer("maximum", reach, 0)
+    count = reach if is_size else integer("maximum", reach, 0)
+    # All of a field would be far too large a bound for a run of it, such as a sparse row.
+    if type(count) is Scalar and not (moving and checks_itself) and (most := longest(length)) is not None:
+        current().longest[count.node] = most
+    return start, step, count
 
 
 def _ends(index: slice) -> tuple[Any, Any, Any]:
@@ -115,7 +178,7 @@ def _ends(index: slice) -> tuple[Any, Any, Any]:
     return start, stop, step
 
 
-def _position(index: Any, length: Any, checked: bool) -> Any:
+def position_in(index: Any, length: Any, checked: bool = True) -> Any:
     position = from_the_end(as_index(index), length)
     if checked:
         inside = either(integer("greater_equal", position, 0), integer("less", position, length), False)
@@ -168,7 +231,7 @@ def indexed(array: Lazy, index: Any, checks_itself: bool = False) -> Any:
             axes.append(len(shape))
             shape.append(length)
         else:
-            start, step = _position(part, array.shape[axis], not checks_itself), 1
+            start, step = position_in(part, array.shape[axis], not checks_itself), 1
             axes.append(None)
         starts.append(start)
         steps.append(step)

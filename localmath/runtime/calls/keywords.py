@@ -62,9 +62,11 @@ class Keywords:
         absent = {name: self._storage[name] for name in self._used if name not in (*given, ops.PRINTED)}
         missing = [name for name in absent if name not in self._written]
         hint = "give each one as a keyword"
-        if not missing and self._written and all(isinstance(absent.get(name), Field) for name in self._written):
-            missing = list(absent)
+        lost = [name for name in self._used if isinstance(absent.get(name, given.get(name)), Field | Temporary)]
+        if not missing and self._written and self._written.issubset(lost):
             hint = "the call would leave no result: give an array to write, or `lm.allocate(0)` to have one returned"
+            if not (missing := list(absent)) and not self._has_passes:
+                raise refusal("storage", f"the call writes only temporaries: {', '.join(lost)}", hint=hint)
         if missing and not self._has_passes:  # which may write more
             raise _missing(missing, hint)
         stores = {name: each for name, each in absent.items() if isinstance(each, Field | Collection)}

@@ -142,7 +142,7 @@ def unsupported_syntax__filtered_list(i):
 
 @mistake
 def unsupported_syntax__computed_slice(i):
-    y[i] = v[i][: n[i]].sum()  # refused: must be static
+    y[i] = sum((1, 2, 3)[: n[i]])  # refused: must be static
 
 
 @mistake

@@ -146,7 +146,7 @@ def test_every_cut_is_numpys(run, length):
 
 
 @pytest.mark.parametrize("backend", ["reference"])
-def test_an_ordered_stage_combines_rows_in_place(run, fails):
+def test_an_ordered_stage_combines_rows_in_place(run):
     rows = lm.Space(n)
     a = lm.Field(lm.Space((n, m)), np.float64)
 
@@ -165,7 +165,5 @@ def test_an_ordered_stage_combines_rows_in_place(run, fails):
         a[0, 0] = doubled.sum()
 
     values = {a: whole_numbers(4, 6)}
-    assert np.array_equal(run(lm.ordered(rows, state=[a])(eliminate), values)(a), in_python(eliminate, 4, values)[a])
-    for function in (overlapping, outdated):
-        with fails("read_after_write"):
-            lm.ordered(rows, state=[a])(function)
+    for function in (eliminate, overlapping, outdated):
+        assert np.array_equal(run(lm.ordered(rows, state=[a])(function), values)(a), in_python(function, 4, values)[a])
