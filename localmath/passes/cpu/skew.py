@@ -66,7 +66,8 @@ class _Skew:
         self.top = functools.reduce(least, [low for low, _ in ends]) - FARTHEST
         self.bottom = functools.reduce(greatest, [high for _, high in ends]) + FARTHEST
         used = {touch.memory for op in postponed.maps for touch in postponed.touched[op]}
-        shapes = [(typical_shape(each.shape), each.itemsize) for each in (Elements.of(x.arrays) for x in used)]
+        rank = max(len(each.shape) for each in memories)  # a round uses one layer of a memory with more axes
+        shapes = [(typical_shape(each.shape[-rank:]), each.itemsize) for each in (Elements.of(x.arrays) for x in used)]
         (rows, *_), _ = max(shapes, key=lambda found: math.prod(found[0]))
         self.rows, self.bytes = max(rows, 1), sum(math.prod(shape) * itemsize for shape, itemsize in shapes)
         self.stride, self.depth = self._size(whole.options)
