@@ -251,7 +251,7 @@ class _ForCpu(_Outliner):
                 kind = "stream_part"
             case plan.GatherOp():
                 facts = {"stride": op.stride.value.data}
-            case plan.ExchangeOp() | plan.CollectiveOp() | plan.WideOp():
+            case plan.ExchangeOp() | plan.CollectiveOp() | plan.WideOp() | plan.PeekOp():
                 raise error_at(op, "invalid_ir", f"{op.name} is not for a CPU")
         return self.primitive(b, self.device, kind, op.operands, **facts).results
 
@@ -301,7 +301,7 @@ class _ForGpu(_Outliner):
     def lower_primitive(self, b: Builder, op: Operation) -> Sequence[SSAValue]:
         if isinstance(op, plan.SweepOp):
             raise too_early(op, NAME, "gpu-grid")
-        if isinstance(op, plan.WatchOp | plan.SkewOp):
+        if isinstance(op, plan.WatchOp | plan.SkewOp | plan.PeekOp | plan.FenceOp):
             return self.primitive(b, self.device, op.name.removeprefix("plan."), op.operands).results
         if isinstance(op, plan.WideOp):
             return self.primitive(b, self.device, f"wide_{op.kind.data}", op.operands).results

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from xdsl.dialects import arith, memref
-from xdsl.dialects.builtin import MemRefType, NoneAttr, StridedLayoutAttr, i64
+from xdsl.dialects.builtin import MemRefType, NoneAttr, StridedLayoutAttr, i32, i64
 from xdsl.ir import Attribute, SSAValue
 
 from localmath.dialects import manifest, plan
@@ -134,6 +134,7 @@ DEFINITIONS: dict[str, Callable[..., Results]] = {
     },
     "wide_load": lambda b, *operands: gather(b, *operands, stride=1),
     "wide_store": stream,
+    "peek": lambda b, *place: [b.atomic("ori", b.constant(0, i32), *place)],
     # These matter only to a profile, or to the tuned code of the others.
     **dict.fromkeys(("mark", "slide", "fence"), _nothing),
     "slides": lambda b: [b.truth(True)],

@@ -71,6 +71,7 @@ FORMS = {
 _STATEMENTS = {
     "ret": "return;",
     "bra": "goto {0};",
+    "membar.gl": "",
     "bar.sync": "__syncthreads();",
     "bar.warp.sync": "__syncwarp();",
 }

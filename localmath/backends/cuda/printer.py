@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 
-from xdsl.dialects import arith, func, gpu, memref
+from xdsl.dialects import affine, arith, func, gpu, memref
 from xdsl.dialects.builtin import MemRefType, ModuleOp
 from xdsl.ir import Operation, SSAValue
 
@@ -23,12 +23,13 @@ _INTRINSICS = {
     "ballot": "__ballot_sync(0xffffffffu, {})",
     "sync_warp": "__syncwarp()",
     "sync_block": "__syncthreads()",
+    "fence": "__threadfence()",
 }
+_BARRIERS = ("sync_warp", "sync_block", "fence")
 
 
 class CudaPrinter(CPrinter):
     atomics = None
-    restrict = "__restrict__"
     table_qualifier = "static __device__ const"
 
     def __init__(self, module: ModuleOp, lines: bool = False) -> None:
@@ -39,6 +40,12 @@ class CudaPrinter(CPrinter):
     def headers(self) -> tuple[str, str]:
         atomics = any(isinstance(op, memref.AtomicRMWOp) for op in self.module.walk())
         return source_of("target", "floats"), source_of(*["atomics"] * atomics, *self.helpers)
+
+    def restrict(self, buffer: SSAValue, function: func.FuncOp | gpu.FuncOp) -> str:
+        """With it, the compiler may keep an element in a register across a barrier, while another thread changes it."""
+        callees = (self.functions[op.callee.string_value()] for op in function.walk() if isinstance(op, func.CallOp))
+        is_shared = _is_stored(buffer) and any(fact(callee, "plan.primitive") in _BARRIERS for callee in callees)
+        return "" if is_shared else "__restrict__"
 
     def kernel_qualifier(self, kernel: func.FuncOp | gpu.FuncOp) -> str:
         return f'extern "C" __global__ void __launch_bounds__({block_size_of(kernel)})'
@@ -84,6 +91,8 @@ class CudaPrinter(CPrinter):
         if kind == "skew":
             address = self.address(*call.arguments)
             return self.declare(call.results[0], f"(u64){address} % {plan.LINE_BYTES} / sizeof *{address}")
+        if kind == "peek":
+            return self.declare(call.results[0], f"*(volatile u32 *){self.address(*call.arguments)}")
         if kind == "watch":
             words, item = f"((volatile i64 *){self.bare(call.arguments[0])})", self.texts[call.arguments[1]]
             return self.declare(call.results[0], f"{words}[{manifest.OK}] && {words}[{plan.PENDING}] > {item}")
@@ -97,6 +106,13 @@ class CudaPrinter(CPrinter):
             # The name passes through C and then PTX, which takes no escapes and only ASCII.
             name = re.sub(r"[^A-Za-z0-9_./<>+-]", "_", origin.file)[-255:]
             self.lines.append(f'#line {origin.line} "{name or "_"}"')
+
+
+def _is_stored(memory: SSAValue) -> bool:
+    """Whether anything but a load may reach it."""
+    views = (memref.ReinterpretCastOp, memref.SubviewOp)
+    users = (use.operation for use in memory.uses if not isinstance(use.operation, memref.LoadOp | affine.LoadOp))
+    return any(not isinstance(op, views) or _is_stored(op.result) for op in users)
 
 
 def _exact_reciprocal(divisor: SSAValue) -> float | None:

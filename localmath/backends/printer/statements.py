@@ -51,7 +51,6 @@ _ATOMIC_NAMES = {number: name for name, number in ATOMIC_KINDS.items()}
 class CPrinter(ABC):
     """A target defines LM_INLINE, LM_POPCOUNT, LM_LEADING_ZEROS (of 64 bits) and `lm_bool` before the prelude."""
 
-    restrict = "restrict"
     atomics: tuple[str, ...] | None = ("addi", "minsi", "maxsi")
     """The kinds that it has, which take 64 bits. None if it has them all."""
     table_qualifier = "static const"
@@ -155,10 +154,13 @@ class CPrinter(ABC):
     def pointer_type(self, type_: MemRefType) -> str:
         return f"{c_type(type_.element_type)} *"
 
+    def restrict(self, buffer: SSAValue, function: Function) -> str:
+        return "restrict"
+
     def signature(self, function: Function) -> str:
         self.named = 0
         arguments = [
-            f"{self.pointer_type(value.type)}{self.restrict} {self.name(value, 'b')}"
+            f"{self.pointer_type(value.type)}{self.restrict(value, function)} {self.name(value, 'b')}"
             if isinstance(value.type, MemRefType)
             else f"{c_type(value.type)} {self.name(value)}"
             for value in function.body.block.args

@@ -74,7 +74,7 @@ class Options:
 
 @dataclass(frozen=True)
 class StageSchedule:
-    """The first stage of a tiled run has the run's `tiled_stages` and `tile`. See `plan.order` for the last two."""
+    """The first stage of a tiled run has the run's `tiled_stages` and `tile`. See `plan.order` for the last three."""
 
     fused: tuple[str, ...] = ()
     not_fused: str = ""
@@ -87,6 +87,7 @@ class StageSchedule:
     rotates: bool = False
     lines: tuple[int, ...] = ()
     front: tuple[int, ...] = ()
+    events: bool = False
 
 
 @dataclass(frozen=True)

@@ -396,8 +396,30 @@ class SkewOp(LawOperation):
 
 
 @irdl_op_definition
+class PeekOp(LawOperation):
+    """Inside a GPU's kernel: a load that sees what other threads have done to an element meanwhile."""
+
+    name = "plan.peek"
+    memory = operand_def(MemRefType)
+    indices = var_operand_def(IndexType)
+    value = result_def(i32)
+    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
+    assembly_format = "$memory `` `[` $indices `]` attr-dict `:` type($memory)"
+
+    def __init__(self, memory: SSAValue, indices: Sequence[SSAValue]) -> None:
+        super().__init__(operands=[memory, indices], result_types=[i32])
+
+    def verify_(self) -> None:
+        assert isinstance(type_ := self.memory.type, MemRefType)
+        self.require(type_.element_type == i32 and type_.get_num_dims() == len(self.indices), "it takes one i32")
+
+
+@irdl_op_definition
 class FenceOp(LawOperation):
-    """Inside a CPU's kernel: waits until other threads can see what `plan.stream` has stored."""
+    """Inside a kernel: on a CPU, waits until other threads can see what `plan.stream` has stored.
+
+    On a GPU, all threads see this one's earlier accesses before its later ones.
+    """
 
     name = "plan.fence"
     traits = traits_def(MemoryWriteEffect())

@@ -115,8 +115,9 @@ class OrderOp(LawOperation):
 
     What stands before it is evaluated for all items beforehand. `widths` gives each key's bits.
     Without keys, the order may matter less: not at all between items that differ on one of the axes `lines`; or only
-    between items whose leading coordinates, weighted by `front`, have another sum or are the same. Such items may run
-    at once, and a failed check then only sets the status word `doubt`.
+    between items whose leading coordinates, weighted by `front`, have another sum or are the same. With `events` it
+    matters only between items that touch the same element. Other items may run at once, and a failed check then only
+    sets the status word `doubt`.
     """
 
     name = "plan.order"
@@ -125,12 +126,13 @@ class OrderOp(LawOperation):
     widths = prop_def(DenseArrayBase[I64])
     lines = opt_prop_def(DenseArrayBase[I64])
     front = opt_prop_def(DenseArrayBase[I64])
+    events = opt_prop_def(UnitAttr)
     doubt = opt_prop_def(IntegerAttr[I64])
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     traits = traits_def(MemoryWriteEffect())
     assembly_format = (
         "$widths (`by` $keys^ `:` type($keys))? (`if` $chosen^)? (`lines` $lines^)? (`front` $front^)?"
-        " (`doubt` $doubt^)? attr-dict"
+        " (`events` $events^)? (`doubt` $doubt^)? attr-dict"
     )
 
     def __init__(self, chosen: SSAValue | None, keys: Sequence[SSAValue], widths: Sequence[int]) -> None:
@@ -146,7 +148,9 @@ class OrderOp(LawOperation):
         is_skewed = 2 <= len(front) <= len(holder.box) and front[-1] == 1 and min(front) >= 0 and any(front[:-1])
         self.require(not front or is_skewed, "`front` has weights for leading axes, and the last is 1")
         others = {op.name for op in holder.walk()} & {"plan.halt", *["plan.check"] * (self.doubt is None)}
-        self.require(not (lines or front) or not others, "items that run at once do not halt, and checks need `doubt`")
+        self.require(not (self.events and (lines or front)), "`events` goes with neither `lines` nor `front`")
+        at_once = lines or front or self.events
+        self.require(not at_once or not others, "items that run at once do not halt, and checks need `doubt`")
 
 
 Question = Literal["lane", "lanes", "gap", "position"]

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from xdsl.dialects.builtin import UnitAttr
+
 from localmath.dialects import law, plan
 from localmath.dialects.law.base import optional_integers
+from localmath.dialects.law.schedules import StageSchedule
 from localmath.dialects.plan.base import word_attribute
 from localmath.passes.analysis import regions, sweeps, writes
 from localmath.passes.analysis.slices import Slice
@@ -28,14 +31,14 @@ class Walk(Stage):
         ]
         for held, own in counts:
             steps.copy("start", held, own)
-        if self.part.checks and (schedule.lines or schedule.front):
+        if self.part.checks and (schedule.lines or schedule.front or schedule.events):
             with steps.serial("doubt") as b:
                 steps.set(b, doubt := steps.word(), 0)
-            self._walk(schedule.lines, schedule.front, doubt)
+            self._walk(schedule, doubt)
             with steps.within(plan.GuardOp(doubt)):  # some item has failed: one at a time, to find the first
-                self._walk()
+                self._walk(StageSchedule())
         else:
-            self._walk(schedule.lines, schedule.front)
+            self._walk(schedule)
         for held, own in counts:
             steps.copy("commit", own, held)
         for port in self.states:
@@ -71,7 +74,7 @@ class Walk(Stage):
         for box in boxes:
             self.steps.copy("start", self.storage.source(port.source), self.state[port.store], box)
 
-    def _walk(self, lines: tuple[int, ...] = (), front: tuple[int, ...] = (), doubt: int | None = None) -> None:
+    def _walk(self, schedule: StageSchedule, doubt: int | None = None) -> None:
         storage, stage, outside = self.storage, self.op, self.storage.moved
         for port in self.states:
             if self.state[port.store] is not storage.source(port.source):
@@ -80,7 +83,12 @@ class Walk(Stage):
         fields = [handle.owner for handle in stage.by if isinstance(handle.owner, law.FieldOp)]
         keys = [encode(body.b, storage.source(field).read(body.b, body.item), field.dtype) for field in fields]
         order = body.b.insert(plan.OrderOp(chosen if keys else None, keys, [bits_of(field.dtype) for field in fields]))
-        facts = {"lines": optional_integers(lines), "front": optional_integers(front), "doubt": word_attribute(doubt)}
+        facts = {
+            "lines": optional_integers(schedule.lines),
+            "front": optional_integers(schedule.front),
+            "events": UnitAttr() if schedule.events else None,
+            "doubt": word_attribute(doubt),
+        }
         order.properties |= {name: value for name, value in facts.items() if value is not None}
         storage.moved = outside | self.state
         body.values |= {port.port: count for port, count in self.printed.items()}

@@ -206,7 +206,7 @@ class Builder(Appender):
         return self.insert(memref.StoreOp.get(stored, memory, [self.value(index) for index in indices]))
 
     def atomic(self, kind: str, value: SSAValue, memory: SSAValue, *indices: Index) -> SSAValue:
-        """Gives what the memory held. Only a sum on a CPU may use that."""
+        """Gives what the memory held. Only a sum of integers may use that."""
         operands = [value, memory, *map(self.value, indices)]
         number = IntegerAttr(ATOMIC_KINDS[kind], i64)
         op = memref.AtomicRMWOp.create(operands=operands, result_types=[value.type], properties={"kind": number})

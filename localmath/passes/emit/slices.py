@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 
 from xdsl.dialects import affine, arith, memref, scf
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, Region, SSAValue
@@ -43,14 +43,19 @@ def is_flat(ops: Iterable[Operation]) -> bool:
 class Slice:
     """An op in `inputs` needs only those values, and a copy leaves it to its caller. Such an op need not be an effect.
 
-    A slice that makes no check is for items that have passed theirs.
+    A slice that makes no check is for items that have passed theirs, unless it is given `opened` branches. It takes
+    both arms of those.
     """
 
     def __init__(
-        self, body: Block, effects: Iterable[Operation], inputs: Mapping[Operation, Sequence[SSAValue]] | None = None
+        self,
+        body: Block,
+        effects: Iterable[Operation],
+        inputs: Mapping[Operation, Sequence[SSAValue]] | None = None,
+        opened: Container[scf.IfOp] | None = None,
     ) -> None:
-        self.body, self.inputs, effects = body, inputs or {}, list(effects)
-        self.has_passed = not any(isinstance(op, plan.CheckOp | plan.NoticeOp) for op in effects)
+        self.body, self.inputs, self.opened, effects = body, inputs or {}, opened or (), list(effects)
+        self.has_passed = opened is None and not any(isinstance(op, plan.CheckOp | plan.NoticeOp) for op in effects)
         self.ops: set[Operation] = set()
         self.values: set[SSAValue] = set()
         self._pending: list[SSAValue] = []
@@ -81,7 +86,7 @@ class Slice:
             return self.inputs[op]
         match op:
             case scf.IfOp():
-                return [] if self._is_taken(op) else [op.cond]
+                return [] if self._is_taken(op) or op in self.opened else [op.cond]
             case scf.ForOp():
                 return [op.lb, op.ub, op.step]
             case scf.WhileOp():
@@ -213,6 +218,8 @@ class _Copy:
         kept, (then, otherwise) = self.kept(op.results), op.regions
         if self.part._is_taken(op):
             results: Sequence[SSAValue] = self.yielded(then, kept)
+        elif op in self.part.opened:
+            results = self.yielded(then, ()) + self.yielded(otherwise, ())
         else:
             (condition,) = self.of([op.cond])
             results = self.b.branch(condition, lambda: self.yielded(then, kept), lambda: self.yielded(otherwise, kept))

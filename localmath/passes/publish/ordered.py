@@ -21,6 +21,7 @@ from localmath.passes.emit.memory import Access, Array, Elements, Site, unravel
 from localmath.passes.emit.slices import Slice, effects_in
 from localmath.passes.emit.sorting import Sorter
 from localmath.passes.emit.steps import NOTHING, Steps
+from localmath.passes.publish.events import Events
 from localmath.passes.publish.fronts import SideBySide
 from localmath.sizes import (
     greatest,
@@ -43,8 +44,16 @@ class Ordered:
         beforehand = effects.index(self.order)
         items.run(self.steps, "subset", effects[:beforehand])
         effects = effects[beforehand + 1 :]
-        if self.order.keys:
+        if self.order.keys or self.order.events:
             self.count = self.steps.word(items.size) if items.count is None else items.count
+        events = Events(items, self.order, self.steps, effects) if self.order.events else None
+        if events and events.foresight.pays:
+            order = self._sort([]).order if self.order.keys else None
+            events.lower(self.count, order.load_index if order else lambda b, position: position)
+        elif events and self.order.doubt is not None:  # which leaves it to the sweep that follows
+            with self.steps.serial("doubt") as b:
+                self.steps.set(b, self.order.doubt.value.data, 1)
+        elif self.order.keys:
             self._sweep(self._sort(self._choose_gathered(Slice(items.body, effects))), effects)
         elif self.order.lines or self.order.front:
             SideBySide(items, self.order, self.steps, effects).lower()

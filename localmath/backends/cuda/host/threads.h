@@ -41,6 +41,7 @@ static inline T atomicCAS(T *address, T expected, T value) {
   return old;
 }
 
+#define __threadfence()
 #define __popc __builtin_popcount
 #define __popcll __builtin_popcountll
 #define __clzll __builtin_clzll

@@ -1,6 +1,6 @@
 // Atomic updates. Only the addition of floats depends on the order of the threads.
 #define LM_ATOMIC_NATIVE(KIND, T, CALL) \
-  LM_INLINE void lm_atomic_##KIND##_##T(T *place, T value) { CALL(place, value); }
+  LM_INLINE T lm_atomic_##KIND##_##T(T *place, T value) { return CALL(place, value); }
 
 // A least or a greatest value only ever improves, so a plain look spares most of the atomics.
 #define LM_ATOMIC_EXTREME(KIND, T, AS, CALL, IS_BETTER)                          \
