@@ -87,6 +87,7 @@ def test_no_failed_call_goes_unnoticed(prepare, counter, mock, capfd):
     gc.collect()
     # A context that cannot be popped would stay current for the other tests.
     for name in sorted(set(mock.calls) - {"cuCtxPopCurrent"}):
+        kept = prepare(counter.law, {counter.u: 0})  # it retries a release that was put off, which hides a failed wait
         mock.failing[name] = UNKNOWN
         with warnings.catch_warnings(record=True) as warned:
             warnings.simplefilter("always")
@@ -98,4 +99,5 @@ def test_no_failed_call_goes_unnoticed(prepare, counter, mock, capfd):
                 report = error.message
         assert not mock.failing
         assert name.removesuffix("WithFlags") in report
+        del kept
         gc.collect()

@@ -48,11 +48,10 @@ def test_a_warm_execution_only_queues(prepare, mock):
     mock.calls.clear()
     receipt = prepared.execute()
     assert mock.pending
-    queueing = {"cuLaunchKernel", "cuGraphLaunch", "cuMemcpyDtoHAsync", "cuEventRecord"}
+    queueing = {"cuLaunchKernel", "cuGraphLaunch", "cuEventRecord"}
     assert set(mock.calls) <= queueing | {"cuCtxPushCurrent", "cuCtxPopCurrent"}
-    assert mock.calls["cuMemcpyDtoHAsync"] == 1
     if lm.CUDA().driver == "cuda-bindings":
-        assert mock.calls["cuLaunchKernel"] == 2  # the first and the last; the law itself is in graphs
+        assert mock.calls["cuLaunchKernel"] == 1  # the last; the law itself is in graphs
     receipt.wait()
     assert not mock.pending
 

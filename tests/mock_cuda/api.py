@@ -120,8 +120,8 @@ class MockDriver:
         """A test sets `captured`, as another library's capture in the global mode would."""
         require(not any(stream.captured for stream in streams), model.CAPTURE_UNSUPPORTED, "this spoils a capture")
 
-    def memory_at(self, address, size=1):
-        found = [memory for memory in self.memories.values() if not memory.pinned and memory.has(address, size)]
+    def memory_at(self, address, size=1, pinned=False):
+        found = [memory for memory in self.memories.values() if memory.pinned <= pinned and memory.has(address, size)]
         require(found and found[0].device == self.device, INVALID_VALUE, f"{address:#x} is not this device's memory")
         return found[0]
 
@@ -155,7 +155,9 @@ class MockDriver:
         function = self.find(function, Function)
         require(function.module in self.objects.values(), INVALID_HANDLE, "its module is unloaded")
         function.check_geometry(grid, block, shared)
-        return function.work(grid[0], block[0], function.arguments(places, extra), self.memory_at)
+        return function.work(
+            grid[0], block[0], function.arguments(places, extra), lambda word: self.memory_at(word, pinned=True)
+        )
 
     # Devices and contexts
 

@@ -147,7 +147,7 @@ class Function:
         for declaration, word in zip(self.module.declared[self.name], arguments, strict=True):
             if "*" in declaration:
                 uses.append(memory_at(word))
-            words.append(word - DEVICE_BITS if "*" in declaration else word)
+            words.append(word % DEVICE_BITS if "*" in declaration else word)
         return self.module.emulation.launcher(Launch(self.module.code, self.name, grid, block, words_of(*words))), uses
 
 

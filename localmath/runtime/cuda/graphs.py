@@ -73,7 +73,7 @@ def _as_graphs(pieces: Sequence[Launch | Loop], driver: Driver) -> list[Part]:
         if isinstance(piece, Launch):
             launches.append(piece)
             continue
-        parts += [driver.graph(launches)] if launches else []
+        parts += [driver.graph(launches)] if len(launches) > 1 else map(driver.launcher, launches)
         parts += [piece] if piece else []
         launches = []
     return parts

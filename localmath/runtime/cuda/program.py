@@ -71,6 +71,8 @@ class CudaProgram(Program):
         self.parts = schedule(entries["run"], self._resolve, driver)
         self.loops = any(isinstance(part, Loop) for part in self.parts)
         self.interruption = Interruption()
+        self.has_begun = False
+        """Whether the last execution came to its end, which begins the next."""
 
     def _buffers(self, storage: Mapping[int, Array]) -> Iterator[Array]:
         # Apart, a sanitizer sees a kernel that strays from one workspace buffer into the next.
@@ -123,6 +125,7 @@ class CudaProgram(Program):
             return self._execute(lambda: self._play(self.parts), values, after, self.latch)
 
     def reset(self) -> None:
+        self.has_begun = False
         with self.driver:
             self.driver.clear(self.control.pointer, _CONTROL_BYTES)
 
@@ -143,7 +146,9 @@ class CudaProgram(Program):
             self._store_parameters(values)
         with _held(after) as tickets:
             refused = any(map(_known_to_have_failed, after))
-            self.begin(self.status, self.control.pointer, BY_DEPENDENCY if refused else ADMITTED)
+            has_begun, self.has_begun = self.has_begun, False
+            if refused or not has_begun:
+                self.begin(self.status, self.control.pointer, BY_DEPENDENCY if refused else ADMITTED)
             for ticket in tickets:
                 if ticket.report is not None:
                     self.require(self.status, self.control.pointer, ticket.report.pointer)
@@ -151,8 +156,8 @@ class CudaProgram(Program):
         report = self.reports.take()
         ticket = CudaTicket(self.reports, report, self.manifest)
         self.end(self.status, self.control.pointer, report.pointer, latch)
-        self.driver.copy_to_host(report.copy, report.pointer)
-        self.driver.record(report.copied)
+        self.has_begun = True
+        self.driver.record(report.written)
         return ticket
 
     def _store_parameters(self, values: Values) -> None:

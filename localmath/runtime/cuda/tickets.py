@@ -1,4 +1,4 @@
-"""How an execution on a GPU ended: a few words that stay on the device for its dependents, and a copy for the host."""
+"""How an execution on a GPU ended: a few words of the host's memory, which its dependents on the device read too."""
 
 from __future__ import annotations
 
@@ -21,9 +21,8 @@ _AT_ONCE = 16
 
 class Report(NamedTuple):
     pointer: int
-    copy: np.ndarray
-    copied: Any
-    memory: object
+    words: np.ndarray
+    written: Any
 
 
 class Reports:
@@ -40,10 +39,8 @@ class Reports:
         return self.free.pop()
 
     def _grow(self) -> None:
-        memory = self.driver.allocate(8 * _WORDS * _AT_ONCE)
-        copies = self.driver.allocate_pinned(_WORDS * _AT_ONCE).reshape(_AT_ONCE, _WORDS)
-        for number, copy in enumerate(copies):
-            self.free.append(Report(memory.pointer + 8 * _WORDS * number, copy, self.driver.event(), memory))
+        for words in self.driver.allocate_pinned(_WORDS * _AT_ONCE).reshape(_AT_ONCE, _WORDS):
+            self.free.append(Report(words.ctypes.data, words, self.driver.event()))
 
 
 class CudaTicket(Ticket):
@@ -60,8 +57,8 @@ class CudaTicket(Ticket):
         with self._waiting:
             if (report := self.report) is not None:
                 with self.driver:
-                    self.driver.wait(report.copied)
-                outcome = self._outcome_in(report.copy)
+                    self.driver.wait(report.written)
+                outcome = self._outcome_in(report.words)
                 with self.lock:
                     self.outcome, self.report = outcome, None
                 self._free.append(report)

@@ -74,7 +74,7 @@ class Driver(ABC):
 
     @abstractmethod
     def allocate_pinned(self, words: int) -> np.ndarray:
-        """Host int64 words that the device can copy to while the host goes on."""
+        """Host int64 words that kernels and copies reach, at the same address, while the host goes on."""
 
     @abstractmethod
     def clear(self, pointer: int, size: int) -> None:
