@@ -16,6 +16,7 @@ _ON_GPU = {
     "gpu warp counts": r" within_\d",
     "gpu runs": r"void .* lm_fold_\w+\(.* carried_\d",
     "gpu inverse": r" lm_invert_\d",
+    "gpu events": r" lm_events_\d",
 }
 
 
