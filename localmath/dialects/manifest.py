@@ -72,7 +72,10 @@ class Buffer:
 
 @dataclass(frozen=True)
 class Failure:
-    """One way to fail. `key` names its entry in the catalogue; `places` is the origin and then each caller."""
+    """One way to fail. `key` names its entry in the catalogue; `places` is the origin and then each caller.
+
+    `bound` is a size in extents, which follows `expected`.
+    """
 
     key: str
     message: str
@@ -80,6 +83,14 @@ class Failure:
     stage: str | None = None
     expected: str | None = None
     actual: Literal["int64", "float64"] | None = None
+    bound: str | None = None
+
+    def expected_at(self, values: Mapping[str, int]) -> str | None:
+        return (
+            self.expected
+            if self.bound is None
+            else f"{self.expected} {sizes.substituted(sizes.parse(self.bound), values)}"
+        )
 
     @property
     def origin(self) -> SourceOrigin | None:

@@ -38,7 +38,7 @@ def record_interface(module: ModuleOp) -> None:
             copy.attributes["use"] = law.UseAttr(law.Use(name in written, op in needing, dtypes, keys.components or ()))
     # Binding gives each space's extents a value, and refuses a negative size.
     declared = law.extents_in(interface)
-    spaces = {name: symbol(name) for name in law.extents_in(module) if name not in declared}
+    spaces: dict[str, int] = {name: symbol(name) for name in law.extents_in(module) if name not in declared}
     spare = dict.fromkeys((op.capacity or 0) - op.size for op in law.open_arrays(module))
     spaces |= {f"the room left in local array {k}": size for k, size in enumerate(spare)}
     for name, size in spaces.items():

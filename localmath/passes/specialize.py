@@ -78,7 +78,7 @@ def require_valid(op: Operation, values: Mapping[str, int]) -> None:
     for size in () if isinstance(op, law.StageOp) else law.sizes_in(op):
         number = sizes.substituted(size, values)
         if isinstance(size, sizes.Size) and isinstance(number, int) and not 0 <= number <= limits.ITEMS:
-            nouns = {law.RepeatOp: "a repeat", law.LoopOp: "a loop"}
+            nouns: dict[type, str] = {law.RepeatOp: "a repeat", law.LoopOp: "a loop"}
             what = op.label.data if isinstance(op, law.Declaration) else nouns.get(type(op), "an array")
             given = ", ".join(f"{name} = {values[name]}" for name in sizes.symbols_in([size]) if name in values)
             message = f"the size {size} of {what} is {number} where {given}"

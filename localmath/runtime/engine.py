@@ -12,8 +12,6 @@ The runtime holds a lock around every call of one program, so an engine needs no
 
 from __future__ import annotations
 
-import contextlib
-import re
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -24,7 +22,6 @@ from typing import Any, Literal, Self
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from localmath import sizes
 from localmath.diagnostics import LocalMathError
 from localmath.dialects.manifest import ACTUAL, FAILURE, ITEM, Manifest
 from localmath.runtime.memory.arrays import HOST, LEGACY_STREAM, Array, Device
@@ -64,9 +61,9 @@ class Program(ABC):
     def setup(self) -> Outcome:
         """Set the status word OK, run the entry "setup", and wait."""
 
+    @abstractmethod
     def point_at(self, storage: Mapping[int, Array]) -> None:
         """Use other arrays of the same layout from now on. Nothing may be queued."""
-        raise NotImplementedError
 
     def can_follow(self, ticket: Ticket) -> bool:
         """Whether `submit` takes this ticket. For any other, the runtime waits on the host and passes what it found."""
@@ -181,15 +178,6 @@ def failure_in(manifest: Manifest, status: Sequence[int] | np.ndarray) -> LocalM
         failure.message,
         origin=failure.origin,
         item=None if item < 0 else item,
-        expected=failure.expected and _with_numbers(failure.expected, manifest),
+        expected=failure.expected_at(dict(zip(manifest.extents, manifest.values, strict=False))),
         actual=actual,
     )
-
-
-def _with_numbers(expected: str, manifest: Manifest) -> str:
-    """A bound that ends the text may be a size in extents."""
-    values = dict(zip(manifest.extents, manifest.values, strict=False))
-    if values and (found := re.fullmatch(r"(.*(?:<=?|most) )(.+)", expected)):
-        with contextlib.suppress(ValueError, KeyError):
-            return f"{found[1]}{sizes.evaluate(sizes.parse(found[2]), values)}"
-    return expected

@@ -61,11 +61,16 @@ def _buffers(op: law.Declaration, written: bool) -> Iterator[Buffer]:
 
 class InterpretedProgram(HostProgram):
     def __init__(self, module: ModuleOp, manifest: Manifest, storage: Mapping[int, Array], latch: bool) -> None:
-        declarations = law.declarations(module)
         parameters = law.given_parameters(module)
         super().__init__({name: np.zeros(1, op.dtype) for name, op in parameters.items()}, latch)
+        self._module, self._manifest = module, manifest
+        self.point_at(storage)
+
+    def point_at(self, storage: Mapping[int, Array]) -> None:
+        """`setup` must follow."""
+        module, declarations = self._module, law.declarations(self._module)
         parts: dict[str, dict[Any, np.ndarray]] = {}
-        for position, buffer in enumerate(manifest.buffers):
+        for position, buffer in enumerate(self._manifest.buffers):
             parts.setdefault(buffer.name, {})[buffer.part] = storage[position].on_host()
         self._interpreter = Interpreter(module, {name: _arranged(declarations[name], parts[name]) for name in parts})
 

@@ -132,7 +132,8 @@ def _chains(world: World) -> str:
     dtype, length = world.choice(FLOATS), line.size
     stage = Stage(world, part_of(world, space) if world.chance(0.5) else domain_on(world, space), local=True)
     own, shared = stage.domain.own, world.new_field(line, Element(dtype))
-    lines, result = (world.new_field(on, Element(dtype)) for on in (world.new_space((*space.shape, length)), space))
+    rows = space.shape if len(stage.domain.binders) == len(space.shape) else (space.size,)
+    lines, result = (world.new_field(on, Element(dtype)) for on in (world.new_space((*rows, length)), space))
     stage.line(f"kept, p, q = np.zeros(41, np.{dtype}), {stage.scalar(dtype, 1)}, np.{dtype}(1)")
     with stage.block(f"for n in range({length})"):
         with stage.block(f"if {world.choice(['n % 3 == 1', 'n > 0', stage.condition()])}"):

@@ -3,6 +3,7 @@
 import operator
 from dataclasses import replace
 
+from tools.fuzz.failures import failing_steps
 from tools.fuzz.idioms import idiom_stage
 from tools.fuzz.keyed import keyed_steps
 from tools.fuzz.parts import parts_steps
@@ -21,10 +22,11 @@ def generate(seed: int, scale: str | None = None, has_extents: bool = False) -> 
     With `has_extents` most sizes are extents, and the program's `extents` has the values that were drawn.
     """
     world = World(seed, scale, has_extents)
-    law = _steps(world, depth=0)
+    law = failing_steps(world) if seed % 32 in (2, 17, 31) else _steps(world, depth=0)
     tunings = [_tuning(world) for _ in range(3)]
     if seed % 16 == 6:  # not drawn, so that the seeds which the tests pin stay short
         law = f"lm.sequence({', '.join(world.random.sample([law, _accumulation(world)], 2))})"
+    world.collections = []  # the steps below come before their producers
     if seed % 32 in (5, 28, 29):
         law = f"lm.sequence({parts_steps(world)}, {law})"
     if seed % 32 in (16, 26):

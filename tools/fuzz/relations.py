@@ -174,7 +174,7 @@ def _chain(world: World, domain: Space, codomain: Space | None, degree: int, dep
 
 def _inverse(world: World, domain: Space, codomain: Space | None, degree: int, depth: int) -> Relation:
     forward = _any(world, codomain or world.space(), domain, degree, depth)
-    degree = max(1, forward.crowding - world.risky())
+    degree = max(1, int(forward.crowding) - world.risky())  # a degree is static
     if degree > WIDEST:
         return _fixed(world, domain, codomain, 1, depth)
     name = world.declare("r", f"lm.InverseRelation({forward.name}, {degree})")

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
+from tools.fuzz.extents import Drawn
 from tools.fuzz.reads import Domain, Reads
 from tools.fuzz.relations import mesh_on, relation_from
 from tools.fuzz.world import COMMON, FLOATS, INTEGERS, Collection, Element, Field, Space, World
@@ -124,9 +125,18 @@ class Stage(Reads):
         start = f"np.zeros({extent}, np.{dtype})"
         if extent == 40 and self.domain.size < 100:  # long ones are not spelled out
             start = [start, f"np.ones(300, np.{dtype})", f"np.zeros(70_000, np.{dtype})"][self.domain.size % 3]
+        lengths = [n for space in self.world.spaces for n in space.shape if isinstance(n, Drawn) and n < 200]
+        if is_open := bool(lengths) and self.domain.size < 1100:
+            extent = self.world.style.choice(lengths) + 1
+            start = f"np.{self.world.style.choice(['zeros', 'ones'])}({extent}, np.{dtype})"
         name = self.let(start)
         for _ in range(2):
             self.line(f"{name}[{self.below(extent)}] = {self.scalar(dtype, 1)}")
+        if is_open and self.chance(0.6):
+            other = self.let(f"{name}[::-1].copy()")
+            with self.loop():
+                self.line(f"{other}[1:] += {name}[:-1]")
+                self.line(f"{name}, {other} = {other}, {self.choice([name, f'{name} - {other}', f'np.sort({name})'])}")
         self.let(f"{name}[{self.below(extent)}]", dtype)
 
     def _assert(self, dtype: str) -> None:
@@ -331,6 +341,10 @@ class OrderedStage(Stage):
             if not by or not world.risky():
                 by.append(world.key_field(space, space.size, spread="even", reserved=True))
             self.options.append(f"by=({''.join(f'{field.name}, ' for field in by)})")
+        return self.with_state()
+
+    def with_state(self) -> str:
+        world, space = self.world, self.domain.space
         self.favourites = [self._destination(self.choice([space, world.space(occupied=True)])) for _ in range(2)]
         initials = [
             world.field(f.space, f.element) if self.chance(0.4) and f.limit is None else f for f in self.favourites
@@ -346,7 +360,7 @@ class OrderedStage(Stage):
         return self.finish("ordered")
 
     def _update(self, field: Field) -> None:
-        index = self.shifted() if field.space == self.domain.space else self.key(field.space)
+        index = self.shifted() if field.space == self.domain.space else "0" if self.local else self.key(field.space)
         field, part = self._part(field, None)
         adds = not field.element.members and field.element.dtype != "bool_" and field.limit is None and self.chance(0.5)
         self._emit(None, lambda: f"{field.name}[{index}]{part} {'+=' if adds else '='} {self.value_for(field)}")

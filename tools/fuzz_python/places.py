@@ -12,6 +12,7 @@ import sys
 import tempfile
 import textwrap
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -199,8 +200,8 @@ def judge(seed: int, folder: Path, options: dict[str, Any]) -> tuple[Verdict, st
     return Verdict("differs", f"in {wrong}") if wrong else Verdict("agrees"), source
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m tools.fuzz_python.places", description=__doc__)
+def campaign(judge: Callable[..., tuple[Verdict, str]], module: str, description: str) -> int:
+    parser = argparse.ArgumentParser(prog=f"python -m {module}", description=description)
     parser.add_argument("--seed", type=int, default=0, help="of the first stage; the others follow it")
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--compiled", type=int, default=20, help="one stage in this many runs on a compiled backend")
@@ -222,4 +223,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(campaign(judge, __spec__.name, __doc__))

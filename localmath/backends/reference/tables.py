@@ -49,7 +49,7 @@ def _packed_rows(relation: law.Relation, tables: Mapping[str, np.ndarray], slot:
     for item in range(size):
         row = first + item
         if count < 0:
-            raise _bad_row(relation, item, "a negative count", "0 <= count", count)
+            raise _bad_row(relation, item, "a negative count", "at least 0", count)
         if item < count and not 0 <= row < len(bank):
             raise _bad_row(relation, item, "a row outside its bank", f"0 <= row < {len(bank)}", row)
         live = item < count and ("active" not in tables or tables["active"][row])
@@ -58,4 +58,4 @@ def _packed_rows(relation: law.Relation, tables: Mapping[str, np.ndarray], slot:
 
 def _bad_row(relation: law.Relation, item: int, what: str, expected: str, actual: int) -> LocalMathError:
     message = f"the table of '{relation.label.data}' has {what}"
-    return LocalMathError("out_of_range", message, item=item, expected=expected, actual=actual)
+    return LocalMathError("bad_table", message, item=item, expected=expected, actual=actual)

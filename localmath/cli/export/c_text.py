@@ -84,7 +84,7 @@ def code_number(key: str) -> int:
 def failure_row(failure: Failure) -> str:
     """An initialiser of the templates' `failure` type."""
     entry, origin = catalogue()[failure.key], failure.origin
-    texts = [entry.contract, failure.message, failure.stage, failure.expected, origin.file if origin else None]
+    texts = [entry.contract, failure.message, failure.stage, failure.expected_at({}), origin.file if origin else None]
     actual = {None: "0", "int64": "'i'", "float64": "'f'"}[failure.actual]
     fields = [str(code_number(failure.key)), *map(literal, texts), str(origin.line if origin else 0), actual]
     return f"{{{', '.join(fields)}, -1, {{0}}}},"

@@ -14,7 +14,13 @@ from localmath.dialects.law.declarations import CollectionOp, SpaceOp
 from localmath.dialects.law.reads import ArrayOp, ExtentOp, SlotOp
 from localmath.dialects.law.structure import RepeatOp, StageOp
 
-_ONE_SIZE = {RepeatOp: "count", CollectionOp: "capacity", LoopOp: "most", ArrayOp: "extent", SlotOp: "below"}
+_ONE_SIZE: dict[type, str] = {
+    RepeatOp: "count",
+    CollectionOp: "capacity",
+    LoopOp: "most",
+    ArrayOp: "extent",
+    SlotOp: "below",
+}
 
 
 def sizes_in(op: Operation) -> tuple[int, ...]:
@@ -34,7 +40,7 @@ def sizes_in(op: Operation) -> tuple[int, ...]:
 
 def open_arrays(module: ModuleOp) -> list[ArrayOp]:
     """The arrays inside stages whose sizes depend on extents."""
-    return [op for op in module.walk() if isinstance(op, ArrayOp) and not isinstance(op.size, int)]
+    return [op for op in module.walk() if isinstance(op, ArrayOp) and not sizes.is_static([op.size])]
 
 
 def extents_in(module: ModuleOp) -> list[str]:

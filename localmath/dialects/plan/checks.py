@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xdsl.dialects.builtin import I64, IndexType, IntegerAttr, f32, f64, i1, i64
 from xdsl.ir import SSAValue
@@ -28,12 +28,24 @@ ROUNDS_A_POLL = 4096
 
 @dataclass(frozen=True)
 class Reason:
-    """A way to fail, as the user is told of it. `stage` is given only outside that stage's steps."""
+    """A way to fail, as the user is told of it. `stage` is given only outside that stage's steps.
+
+    `bound` is a size in extents, whose value follows `expected` in a report.
+    """
 
     key: str
     message: str
     expected: str | None = None
     stage: str | None = None
+    bound: str | None = None
+
+    def up_to(self, size: int) -> Reason:
+        """With a size at the end of `expected`."""
+        return (
+            replace(self, expected=f"{self.expected} {size}")
+            if isinstance(size, int)
+            else replace(self, bound=str(size))
+        )
 
 
 @irdl_attr_definition

@@ -105,7 +105,7 @@ def _flatten(a: Lazy) -> Any:
 
 def _reshape(a: Lazy, *shape: Any) -> Any:
     """A view of an array in memory. Of any other it is a copy that cannot be changed, where NumPy may have a view."""
-    given = shape[0] if len(shape) == 1 else shape
+    given: Any = shape[0] if len(shape) == 1 else shape
     lengths = [
         as_index(length, "a shape") for length in ([given] if is_number(extent_value(given)) else entries(given))
     ]
@@ -253,7 +253,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **_OF_LENGTHS,
     **{
         getattr(np, name): _on_slices(function)
-        for name, function in (_OF_ONE | {"sort": sort, "flip": _flip, "roll": _roll}).items()
+        for name, function in [*_OF_ONE.items(), ("sort", sort), ("flip", _flip), ("roll", _roll)]
     },
     **{np.concatenate: _concatenate, np.append: _append},
 }

@@ -81,14 +81,14 @@ def longest(length: Any, depth: int = 8) -> Any:
     """A size that an integer cannot exceed, where one is plain."""
     if (size := size_of(length)) is not None:
         return size
-    if (node := raw(length)) in current().longest or not depth or node.op not in _BOUNDED:
-        return current().longest.get(node)
-    known = [
-        most for argument in node.args[node.op == "select" :] if (most := longest(argument, depth - 1)) is not None
-    ]
+    node = raw(length)
+    noted = current().longest.get(node)
+    operands = node.args[node.op == "select" :] if depth and node.op in _BOUNDED else ()
+    known = [most for operand in operands if (most := longest(operand, depth - 1)) is not None]
     if len(known) < (1 if node.op in ("minimum", "convert") else 2):
-        return None
-    return functools.reduce(_BOUNDED[node.op], known)
+        return noted
+    derived = functools.reduce(_BOUNDED[node.op], known)
+    return derived if noted is None else least(noted, derived)
 
 
 class Moment(SingleUse):

@@ -33,6 +33,7 @@ from localmath.frontend.trace.lazy import (
     longest,
     require_fit,
 )
+from localmath.frontend.trace.merge import UNSET, merge, parts_of, rebuilt
 from localmath.frontend.trace.scalars import (
     INT64,
     Scalar,
@@ -45,7 +46,8 @@ from localmath.frontend.trace.scalars import (
     stored,
 )
 from localmath.frontend.trace.series import integer
-from localmath.sizes import greatest, product
+from localmath.frontend.trace.unions import Pick, Scopes
+from localmath.sizes import at_most, greatest, product
 
 
 class Allocation(NamedTuple):
@@ -122,6 +124,16 @@ class Local(Lazy):
     def standing_in(self, array: Any) -> Any:
         return Array(array.grid(), array.dtype, self.owners) if self.then is None else array
 
+    def merge_whole(self, values: Sequence[Any], pick: Pick, scopes: Scopes) -> Any:
+        if (whole := super().merge_whole(values, pick, scopes)) is not None:
+            return whole
+        rows = [[UNSET] * len(dataclasses.fields(self)) if each is UNSET else parts_of(each) or () for each in values]
+        merged = rebuilt([self], [merge(column, pick, scopes) for column in zip(*rows, strict=True)])
+        for axis, length in enumerate(merged.shape):
+            if size_of(length) is None:
+                _note_bound(length.node, [longest(each.shape[axis]) for each in values if each is not UNSET])
+        return merged
+
     def viewed(self, starts: Index, steps: Index, axes: Sequence[int | None], shape: Shape) -> Any:
         if not shape:
             return self.entry(starts)
@@ -130,6 +142,16 @@ class Local(Lazy):
             if axis is not None:
                 strides[axis] = integer("add", strides[axis], integer("multiply", stride, step))
         return dataclasses.replace(self, offset=self._position(starts), strides=tuple(strides), shape=shape)
+
+
+def _note_bound(length: Node, bounds: list[Any]) -> None:
+    """A loop's round has been traced with the bound that its length had, so that may not grow."""
+    known, most = current().longest, None if None in bounds else functools.reduce(greatest, bounds)
+    if length.op == "carried" and length in known and not (most is not None and at_most(most, known[length])):
+        hint = "make it as long as it can get, and count the entries that are in use"
+        raise refusal("not_static", "is an array that may grow in each round of a loop", hint=hint)
+    if most is not None:
+        known.setdefault(length, most)
 
 
 def _strides_of(shape: Shape, last: Any = 1) -> tuple[Any, ...]:

@@ -94,9 +94,9 @@ class Body:
                 self.operation(op)
         self.b.location = outer
 
-    def check(self, op: Operation, holds: SSAValue, key: str, message: str, expected: str | None, actual: Any) -> None:
+    def check(self, op: Operation, holds: SSAValue, reason: plan.Reason, actual: Any) -> None:
         if op in self.part.checks:
-            self.b.check(holds, plan.Reason(key, message, expected), actual)
+            self.b.check(holds, reason, actual)
 
     def assume(self, holds: SSAValue, value: Index, fallback: Index) -> SSAValue:
         return self.b.insert(plan.AssumeOp(holds, self.b.value(value), self.b.value(fallback))).result
@@ -144,7 +144,7 @@ class Body:
                 b.store(values[op.value], values[op.array], values[op.slot])
             case law.CheckOp():
                 expected, actual = op.expected.data if op.expected else None, op.actual and values.get(op.actual)
-                self.check(op, values[op.condition], op.contract.data, op.message.data, expected, actual)
+                self.check(op, values[op.condition], plan.Reason(op.contract.data, op.message.data, expected), actual)
             case law.HaltOp():
                 b.insert(plan.HaltOp(values[op.condition]))
             case law.PublishOp():
@@ -185,8 +185,10 @@ class Body:
         if not self.part.checks:
             return position
         inside = self.b.below(position, extent)
-        expected = f"0 <= index < {extent if isinstance(extent, Extent) else 'count'}"
-        self.check(op, inside, "out_of_range", message, expected, position)
+        reason = plan.Reason(
+            "out_of_range", message, "0 <= index <" if isinstance(extent, Extent) else "0 <= index < count"
+        )
+        self.check(op, inside, reason.up_to(extent) if isinstance(extent, Extent) else reason, position)
         return self.assume(inside, position, 0)
 
     def site(self, op: law.AtOp) -> Site:
@@ -231,7 +233,7 @@ class Body:
             assert isinstance(op.port, law.ResolveOp)
             for key in filter(lambda key: is_float(key.type), op.keys[: len(op.port.scores)]):
                 is_number = self.b.insert(arith.CmpfOp(values[key], values[key], "ord")).result
-                self.check(op, is_number, "invalid_score", "a score is NaN", "a number", values[key])
+                self.check(op, is_number, plan.Reason("invalid_score", "a score is NaN", "a number"), values[key])
         place = op.scalar.at if op.scalar else op.site and op.site.owner
         if isinstance(place, law.AtOp) and same(place.place.size, 0):
             return  # a write into nothing has already failed
@@ -277,7 +279,7 @@ class Body:
             rounds, most = b.sub(end, begin), limits.BRIEF if op.most is None else op.maximum
             bounded = b.either(b.compare("sle", end, begin), b.compare("ule", rounds, most))
             message = "there are more values than the maximum"
-            self.check(op, bounded, "bound_exceeded", message, f"at most {most}", rounds)
+            self.check(op, bounded, plan.Reason("bound_exceeded", message, "at most").up_to(most), rounds)
             last = self.assume(bounded, last, first)
         if op not in self.part.ops:
             return
@@ -311,7 +313,7 @@ class Body:
                 proceed = self.values[op.next.proceed] if op.next.proceed else body.args[1]
                 if is_watched:
                     goes_on = b.insert(plan.PollOp(_rounds_in(op.body.block))).goes_on
-                    self.check(op, goes_on, manifest.INTERRUPTION, "the loop was stopped", None, None)
+                    self.check(op, goes_on, plan.Reason(manifest.INTERRUPTION, "the loop was stopped"), None)
                     proceed = b.all(proceed, goes_on)
                 b.insert(scf.YieldOp(b.value(following), proceed, *carried))
             results = b.insert(scf.WhileOp(state, types, Region(test), Region(body))).results[2:]

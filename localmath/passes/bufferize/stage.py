@@ -78,7 +78,7 @@ class Stage:
                     prefix, message = self.storage.control(b, stage.prefix), "the prefix lies outside the domain"
                     b.check(
                         b.below(prefix, size + 1),
-                        plan.Reason("invalid_control", message, f"0 <= prefix <= {size}"),
+                        plan.Reason("invalid_control", message, "0 <= prefix <=").up_to(size),
                         prefix,
                     )
                     count = b.min(count, prefix)

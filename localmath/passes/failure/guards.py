@@ -54,7 +54,7 @@ def _describe(whole: Plan, check: plan.CheckOp) -> dict[str, Any]:
         places.append({"file": origin.file, "line": origin.line, "column": origin.column, "label": origin.label})
         origin = origin.caller
     actual = check.actual and ("float64" if is_float(check.actual.type) else "int64")
-    texts = {"key": reason.key, "message": reason.message, "expected": reason.expected}
+    texts = {"key": reason.key, "message": reason.message, "expected": reason.expected, "bound": reason.bound}
     return {**texts, "places": places, "stage": reason.stage or whole.stage_name(check), "actual": actual}
 
 

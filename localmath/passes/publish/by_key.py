@@ -29,7 +29,7 @@ def merge(stage: Stage, port: Port) -> None:
         with stage.judge.serial("total") as b:
             message = f"there are more keys than {port.facts.target!r} can hold"
             fits = b.compare("sle", stage.judge.get(b, count), room)
-            b.check(fits, plan.Reason("overflow", message, f"at most {room}")).location = port.op.location
+            b.check(fits, plan.Reason("overflow", message, "at most").up_to(room)).location = port.op.location
     with stage.finish.each("place", room, count) as (b, position):
         port.into.store(b, records.load(b, position), position)
     with stage.finish.serial("count") as b:

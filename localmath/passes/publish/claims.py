@@ -35,7 +35,7 @@ def _ordinals(stage: Stage, ports: Sequence[Port]) -> dict[plan.EmitOp, Index]:
     if not fits:
         with stage.at_end(stage.checks) as b:
             made = b.sub(b.load(following), start)
-            reason = plan.Reason("limit", "an item makes more writes than can be put in order", f"at most {room}")
+            reason = plan.Reason("limit", "an item makes more writes than can be put in order", "at most").up_to(room)
             b.check(b.compare("sle", made, room), reason, made)
     return ordinals
 

@@ -54,8 +54,8 @@ class Collection:
             steps.set(b, self.total, total if facts.target == law.PRINTED else b.min(total, room))
             if "overflow" in facts.fails:
                 reason = plan.Reason(
-                    "overflow", f"there are more records than {facts.target!r} can hold", f"at most {room}"
-                )
+                    "overflow", f"there are more records than {facts.target!r} can hold", "at most"
+                ).up_to(room)
                 b.check(b.compare("sle", total, room), reason, total).location = self.port.op.location
 
     def rows(self, effects: Effects) -> Iterator[tuple[Builder, plan.EmitOp, list[Index]]]:

@@ -162,7 +162,7 @@ class Lanes:
         inside = b.below(key, size)
         if not relation.optional and self.checked:
             message = f"a key of {keys.label.data!r} lies outside {relation.codomain.label.data!r}"
-            b.check(inside, plan.Reason("out_of_range", message, f"0 <= key < {size}", self.stage), key)
+            b.check(inside, plan.Reason("out_of_range", message, "0 <= key <", self.stage).up_to(size), key)
         return b.select(inside, key, 0 if is_total(relation) else law.ABSENT)
 
     def product_lane(self, relation: law.ProductOp, site: Site, lane: Index) -> Index:

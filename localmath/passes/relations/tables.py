@@ -76,8 +76,8 @@ class Topology:
     def _build(self, steps: Steps, relation: law.Relation, fields: Mapping[law.FieldOp, Array]) -> None:
         self._invert(steps, relation, fields) if isinstance(relation, law.InverseOp) else self._copy(steps, relation)
 
-    def _check(self, b: Builder, holds: SSAValue, message: str, expected: str | None, actual: Index) -> None:
-        b.check(holds, plan.Reason("out_of_range", message, expected, self.stage), actual)
+    def _check(self, b: Builder, holds: SSAValue, message: str, expected: str, bound: int, actual: Index) -> None:
+        b.check(holds, plan.Reason("bad_table", message, expected, self.stage).up_to(bound), actual)
 
     def given(self, relation: law.Relation) -> dict[str, Array]:
         """A stored relation's tables, as the caller gave them."""
@@ -131,7 +131,7 @@ class Topology:
                 if given["endpoints"].dtype == "uint64":
                     absent = b.negate(b.below(lane, live))
                 message = f"the table of {name!r} holds a bad endpoint"
-                self._check(b, b.either(present, absent), message, f"-1, or 0 <= endpoint < {size}", endpoint)
+                self._check(b, b.either(present, absent), message, "-1, or 0 <= endpoint <", size, endpoint)
                 table.endpoints.store(b, b.select(present, endpoint, law.ABSENT), item, lane)
                 b.store(b.select(present, b.add(lane, 1), b.load(length)), length)
             if table.lengths:
@@ -145,17 +145,17 @@ class Topology:
                 return item, degree
             count = given["counts"].load_index(b, item)
             self._check(
-                b, fits := b.below(count, degree + 1), f"{name!r} has a bad count", f"0 <= count <= {degree}", count
+                b, fits := b.below(count, degree + 1), f"{name!r} has a bad count", "0 <= count <=", degree, count
             )
             return item, b.select(fits, count, 0)
         slot, rows = fact(relation, "storage", {}).get("slot", 0), given["endpoints"].shape[0]
         count, offset = given["counts"].load_index(b, slot), given["offsets"].load(b, slot)
-        self._check(b, b.compare("sge", count, 0), f"{name!r} has a negative count", None, count)
+        self._check(b, b.compare("sge", count, 0), f"{name!r} has a negative count", "at least", 0, count)
         wide = b.convert(offset, i64, signed=given["offsets"].dtype.kind == "i")
         row = b.index(b.add(wide, b.convert(item, i64)))
         counted, inside = b.compare("slt", item, count), b.below(row, rows)
         message = f"a row of {name!r} lies outside its bank"
-        self._check(b, b.either(b.negate(counted), inside), message, f"0 <= row < {rows}", row)
+        self._check(b, b.either(b.negate(counted), inside), message, "0 <= row <", rows, row)
 
         def lanes() -> Index:
             return b.select(b.compare("ne", given["active"].load_index(b, row), 0), degree, 0)

@@ -78,4 +78,5 @@ def _can_be_reported(failure: Failure) -> bool:
         {"file", "line"} <= place.keys() and all(type(value) is kinds.get(key) for key, value in place.items())
         for place in failure.places
     )
+    failure.expected_at({})  # raises for a bound that is no size
     return placed and failure.key in catalogue() and failure.actual in (None, "int64", "float64")

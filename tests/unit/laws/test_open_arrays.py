@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import localmath as lm
+from tools.fuzz_python import arrays
 
 n, m = lm.Extent("n"), lm.Extent("m")
 rows, table = lm.Space(n), lm.Space((n, m))
@@ -173,6 +174,12 @@ def test_code_serves_sizes_up_to_a_power_of_two():
     assert small == full != larger and "room 128" in larger
 
 
+def test_random_stages_agree_with_python(tmp_path):
+    for seed in (3, 4, 79, 81):
+        verdict, source = arrays.judge(seed, tmp_path, {"backend": "reference"})
+        assert verdict.kind == "agrees", f"{verdict.detail}\n{source}"
+
+
 def test_failures(fails_at):
     @lm.law(rows)
     def inner(i):
@@ -223,6 +230,13 @@ def _has_no_bound(a, b, i):
     return np.zeros(int(a[i, 0])).sum()
 
 
+def _grows(a, b, i):
+    v = np.zeros(a.shape[1])
+    for k in range(i):
+        v = np.append(v, k)
+    return v.sum()
+
+
 def _outdates_a_small_view(a, b, i):
     v = np.zeros(a.shape[1])
     square = v[:4].reshape(2, 2)
@@ -235,6 +249,7 @@ def _outdates_a_small_view(a, b, i):
     [
         (_changes_a_chosen_slice, "has chosen"),
         (_has_no_bound, "no bound"),
+        (_grows, "may grow"),
         (_outdates_a_small_view, "square is a copy"),
     ],
 )
