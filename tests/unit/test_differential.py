@@ -85,6 +85,12 @@ def test_an_edited_schedule_has_the_same_bits_or_is_refused(agreed, seed, backen
     assert "edited" in agreed(generate(seed), [backend]).features
 
 
+def test_a_planted_failure_leaves_the_same_state(agreed):
+    sources = (generate(seed, "small") for seed in range(17, 9999, 32))
+    sorting = next(source for source in sources if "(space2, by=f1, state={f2: f3})" in source and "] = 0" in source)
+    assert "duplicate_order" in agreed(sorting, ["cpu2"]).contracts
+
+
 def test_the_seeds_reach_every_strategy():
     assert set(STRATEGIES) <= set().union(*SEEDS.values())
 

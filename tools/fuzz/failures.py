@@ -4,7 +4,7 @@ They have few other checks, since a stage that cannot otherwise fail is where a 
 """
 
 from tools.fuzz.reads import Domain
-from tools.fuzz.stages import OrderedStage, Stage
+from tools.fuzz.stages import Stage
 from tools.fuzz.world import Element, Field, World
 
 
@@ -30,13 +30,21 @@ def _control(world: World, domain: Domain, keys: Field) -> str:
 
 
 def _ordered(world: World, domain: Domain, keys: Field, is_outside: bool) -> str:
-    stage = OrderedStage(world, domain, local=True)
+    stage = Stage(world, domain, local=True)
     stage.options += [f"by={keys.name}"] * (not is_outside or world.chance(0.5))
     if is_outside and world.chance(0.4):
         stage.line(f"assert {keys.name}[i] < {domain.size}")
     elif is_outside:
         stage.options.append(_control(world, domain, keys))
-    return stage.with_state()
+    state = [world.new_field(world.choice([keys.space, world.one]), reserved=True) for _ in range(world.between(1, 2))]
+    starts = [world.new_field(f.space, f.element, reserved=True) if world.chance(0.6) else f for f in state]
+    stage.options.append(
+        f"state={{{', '.join(f'{f.name}: {start.name}' for f, start in zip(state, starts, strict=True))}}}"
+    )
+    for field in state:
+        adds = not field.element.members and field.element.dtype != "bool_" and world.chance(0.5)
+        stage.line(f"{field.name}[{'0' if field.space == world.one else 'i'}] {'+' * adds}= {stage.value_for(field)}")
+    return stage.finish("ordered")
 
 
 def _parallel(world: World, domain: Domain, keys: Field, is_outside: bool) -> str:

@@ -341,10 +341,6 @@ class OrderedStage(Stage):
             if not by or not world.risky():
                 by.append(world.key_field(space, space.size, spread="even", reserved=True))
             self.options.append(f"by=({''.join(f'{field.name}, ' for field in by)})")
-        return self.with_state()
-
-    def with_state(self) -> str:
-        world, space = self.world, self.domain.space
         self.favourites = [self._destination(self.choice([space, world.space(occupied=True)])) for _ in range(2)]
         initials = [
             world.field(f.space, f.element) if self.chance(0.4) and f.limit is None else f for f in self.favourites
@@ -360,7 +356,7 @@ class OrderedStage(Stage):
         return self.finish("ordered")
 
     def _update(self, field: Field) -> None:
-        index = self.shifted() if field.space == self.domain.space else "0" if self.local else self.key(field.space)
+        index = self.shifted() if field.space == self.domain.space else self.key(field.space)
         field, part = self._part(field, None)
         adds = not field.element.members and field.element.dtype != "bool_" and field.limit is None and self.chance(0.5)
         self._emit(None, lambda: f"{field.name}[{index}]{part} {'+=' if adds else '='} {self.value_for(field)}")
