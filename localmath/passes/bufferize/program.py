@@ -16,7 +16,7 @@ from localmath.dialects.law import schedule_of
 from localmath.passes.analysis import writes
 from localmath.passes.analysis.dependencies import steps_of
 from localmath.passes.analysis.sites import Box
-from localmath.passes.bufferize.ranks import communicate
+from localmath.passes.bufferize.ranks import communicate, forgiving
 from localmath.passes.bufferize.rotation import Rotor
 from localmath.passes.bufferize.stage import Stage
 from localmath.passes.bufferize.storage import Storage
@@ -61,7 +61,7 @@ class Program:
     def step(self, parent: ModuleOp | law.RepeatOp, op: law.Step) -> None:
         if isinstance(op, law.StageOp):
             turning = [port.store for port in law.ports_of(op) if schedule_of(port).alternates]
-            with self.stage(op, turning):
+            with self.stage(op, turning), forgiving(self.steps, op):
                 elsewhere = {store: self.spares[store][0] for store in turning}
                 for store in turning:
                     if _writers(parent, store) > 1:
@@ -156,7 +156,10 @@ class Program:
 
 
 def _writers(parent: ModuleOp | law.RepeatOp, store: law.Store) -> int:
-    return sum(port.store is store for stage in law.stages_in(parent) for port in law.ports_of(stage))
+    """An exchange is not one: it writes only ghosts, and does so before each read."""
+    moves = (op for op in parent.walk() if isinstance(op, law.Transfer) and not isinstance(op, law.ExchangeOp))
+    ports = (port for stage in law.stages_in(parent) for port in law.ports_of(stage))
+    return sum(port.store is store for port in ports) + sum(store in move.destinations for move in moves)
 
 
 class _Rounds:

@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
-from localmath.dialects import law, plan
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from xdsl.ir import SSAValue
+
+from localmath.dialects import law, manifest, plan
 from localmath.dialects.facts import fact
 from localmath.passes.analysis.dependencies import can_fail
 from localmath.passes.analysis.sites import Box, volume
@@ -25,6 +30,26 @@ def communicate(storage: Storage, steps: Steps, transfer: law.Transfer) -> None:
     call_host(storage, steps, "send", transfer)
     if not isinstance(transfer.next_op, law.StageOp) or inside_of(transfer.next_op, steps.options) is None:
         call_host(storage, steps, "receive", transfer)
+
+
+def item_numbers(storage: Storage, stage: law.StageOp) -> list[SSAValue]:
+    """The memory that has the items' numbers in the whole law, if the stage runs over those of a `law.visit`."""
+    users = (use.operation for use in stage.prefix.uses) if stage.prefix else ()
+    return [storage.single(op.items).memory for op in users if isinstance(op, law.VisitOp)]
+
+
+@contextmanager
+def forgiving(steps: Steps, stage: law.StageOp) -> Iterator[None]:
+    """Around a stage. If it is `forgiven`, the law goes on after its failure."""
+    if not fact(stage, "forgiven") or not can_fail(stage):
+        yield
+        return
+    with steps.always(), steps.serial("entered") as b:
+        steps.set(b, entered := steps.word(), steps.is_set(b, manifest.OK))
+    yield
+    with steps.within(plan.GuardOp(entered)), steps.always(), steps.serial("forgive") as b:
+        is_failure = b.compare("ne", steps.get(b, manifest.FAILURE), manifest.INTERRUPTED)
+        steps.set(b, manifest.OK, b.either(steps.is_set(b, manifest.OK), is_failure))
 
 
 def inside_of(stage: law.StageOp, options: law.Options) -> Box | None:
