@@ -35,6 +35,7 @@ nav:
       - errors.md
   - Running them:
       - running.md
+      - saving.md
       - shipping.md
       - inspection.md
       - schedules.md

@@ -278,6 +278,20 @@ class Prepared:
         self._queue.was_brief = None
         self._write(descriptor, value.values if isinstance(value, Allocation) else value, local)
 
+    def save(self, path: Any, which: Any = None, attributes: Mapping[str, Any] | None = None) -> None:
+        """Replace the save in a folder by the law's fields, collections and mutable tables, or by `which` of them."""
+        from localmath.runtime.saving import save
+
+        with self._lock:
+            save(self, self._storage, path, which, attributes)
+
+    def load(self, path: Any, which: Any = None) -> dict[str, Any]:
+        """Take the values of a save, from any number of ranks, and give its attributes. A refusal changes nothing."""
+        from localmath.runtime.saving import load
+
+        with self._lock:
+            return load(self, self._storage, path, which)
+
     def _copy(self, descriptor: object, local: bool) -> Any:
         return self._storage.copy(self._storage.find(descriptor))
 
