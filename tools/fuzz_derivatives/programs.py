@@ -108,6 +108,26 @@ _WRITES = (
     "p[order[i]].at[key[i] % 2] += {0}",
     "key[i] = (key[i] + ({0} > 0.05)) % 3",
     "mask[i] = {0} > 0.05",
+    "q[key[i]] *= 1 + {0} / 4",
+    "q[key[i]] *= max({0}, 0) * mask[i]",
+    "v[key[i] % n] *= np.cos(np.array([{0}, {1}, 0.5]))",
+    "q[key[i]] = lm.reduce(np.cos({0}), op=np.multiply, seed=dt)",
+    "q[key[i]] = lm.reduce({0} / 4, seed=np.sin(dt))",
+    "q[key[i]] = lm.reduce({0}, op=np.maximum, seed=dt)",
+    "if mask[i]:\n    {F}[i] = lm.unique({0}, onempty=dt * dt)",
+)
+_MATRICES = (
+    "np.array([[2 + {0}, {1}], [{2}, 3.0]])",
+    "np.array([[2, {0}, 0.1], [{1}, 3, {2}], [0, {0}, 4 + {1}]])",
+    "np.array([[3 + {0}, {1}], [0.5, 2 + {2}], [{1}, 1.0]])",
+    "np.array([[3 + {0}, {1}, 0.3], [{2}, 2 + {2}, {0}]])",
+)
+_FACTORS = (
+    "u, w, vh = np.linalg.svd(m, full_matrices=False)\nx = (u @ np.diag(np.log(1 + w)) @ vh)[0, 1]\ny = (u @ vh)[1, 0]",
+    "u, w, vh = np.linalg.svd(m)\nx = np.sin(u[0, -1] ** 2 + vh[-1, 0] ** 2)\ny = np.sin(w[0])",
+    "x = np.sin(np.linalg.svdvals(m).prod())",
+    "w, u = np.linalg.eigh(m @ m.T)\nif y > 0:\n    w = np.sin(w / 4)\nx = np.sin(((u * w) @ u.T)[1, 0])",
+    "u, w = np.linalg.qr(m)\nx, y = u[1, 1] * u[0, 1], np.sin(w[0, 1] * w[0, 0])",
 )
 
 
@@ -145,6 +165,11 @@ class _Writer:
                 [f"{w} = np.array([x, y, {e()}])", f"{w}[key[i]] = {e()}", f"x = {w}[(key[i] + i) % 3] * {w}[0]"],
                 [f"{w} = np.zeros(3)", f"for {k} in range(key[i] + 2):", f"    {w}[{k} % 3] += {w}[i % 3] * y + {e()}"]
                 + [f"x = np.tanh({w}.sum())"],
+                [f"{w} = np.zeros(20)", f"for {k} in lm.bounded(range(key[i] + 2), maximum=4):"]
+                + [f"    {w}[({k} + i) % 3] = np.sin({w}[({k} + 1) % 3] * y + {e()})", *inner]
+                + ["    if y > 0:", f"        {w}[{k}] *= {w}[key[i]] + x", f"x = np.tanh({w}[key[i]] + {w}[i % 3])"],
+                [f"{w} = np.zeros(20)", f"{w}[key[i]] = {e()}", f"{w}[i % 3] += x"]
+                + [f"for {k} in range(key[i] + 1):", f"    y = np.sin(y + {w}[{k}] * x)"],
             ]
         )
 
@@ -156,6 +181,9 @@ class _Writer:
 
     def with_locals(self, leaves: list[str]) -> list[str]:
         first = [f"{name} = {self.expression(leaves)}" for name in "xy"]
+        if self.random.random() < 0.04:
+            matrix = self.pick(_MATRICES).format(*(f"np.sin({self.pick(['x', 'y', *leaves])})" for _ in range(3)))
+            first += [f"m = {matrix}", self.pick(_FACTORS)]
         return first + (self.local(leaves) if self.random.random() < 0.4 else [])
 
     def plain(self, rounds: list[str]) -> str:
@@ -193,8 +221,11 @@ class _Writer:
             f"q[key[i]] += {self.expression(leaves, 1)} / 2",
             "v[i][key[i]] = y * v[i][0]",
             "for k in lm.bounded(range(key[i] + 1), maximum=3):\n    q[k] = np.sin(q[k] * y + a[i])",
+            "for k in lm.bounded(range(key[i] + 1), maximum=3):\n    q[(k + 1) % 3] = np.sin(q[k] + y)",
             "lm.halt_when(y > 0.6)",
         ]
+        if self.random.random() < 0.3:
+            body.insert(2, "for k in range(key[i] + 1):\n    x = np.sin(x + a[(i + k) % n] * v[k % n][k])")
         return self.define(f"ordered({domain}{by}, state={state})", body + self.random.sample(more, 2), _head(rounds))
 
     def with_records(self, rounds: list[str]) -> str:

@@ -18,6 +18,7 @@ from localmath.dialects import limits
 from localmath.frontend.errors import brief, refusal
 from localmath.frontend.library.arithmetic import apply
 from localmath.frontend.library.creation import make_array, require_array
+from localmath.frontend.library.decomposition_rules import of_eigh, of_qr, of_svd, with_rule
 from localmath.frontend.library.functions import constant, reinterpret
 from localmath.frontend.library.indexing import replace, take
 from localmath.frontend.library.iterators import loop
@@ -57,14 +58,18 @@ def svd(a: Any, full_matrices: Any = True, compute_uv: Any = True, hermitian: An
     full, vectors = constant(full_matrices, "`full_matrices`"), constant(compute_uv, "`compute_uv`")
     mirror = constant(hermitian, "`hermitian`")
 
-    def factors(matrix: np.ndarray) -> Any:
-        matrix = _mirrored(matrix) if mirror else matrix
+    def decompose(matrix: np.ndarray, complete: bool) -> Sequence[np.ndarray]:
         wide = matrix.shape[0] < matrix.shape[1]
-        values, sides = _singular(matrix if wide else matrix.T, full, vectors)
-        if not vectors:
-            return values
+        values, sides = _singular(matrix if wide else matrix.T, full or complete, vectors or complete)
+        if sides is None:
+            return [values]
         long, short = sides[0], _conjugated(sides[1])
-        return SVDResult(short.T, values, long) if wide else SVDResult(long.T, values, short)
+        return (short.T, values, long) if wide else (long.T, values, short)
+
+    def factors(matrix: np.ndarray) -> Any:
+        picks = [1] if not vectors else None if full or matrix.shape[0] == matrix.shape[1] else range(3)
+        found = with_rule(_mirrored(matrix) if mirror else matrix, decompose, of_svd, picks)
+        return SVDResult(*found) if vectors else found[0]
 
     return _on_matrices(factors, a, square=mirror)
 
@@ -74,27 +79,34 @@ def svdvals(x: Any, /) -> Any:
 
 
 def eigh(a: Any, UPLO: Any = "L") -> Any:
-    return _on_matrices(functools.partial(_eigen, upper=_is_upper(UPLO), vectors=True), a, square=True)
+    upper = _is_upper(UPLO)
+    return _on_matrices(lambda m: EighResult(*with_rule(_mirrored(m, upper), _eigen, of_eigh, None)), a, square=True)
 
 
 def eigvalsh(a: Any, UPLO: Any = "L") -> Any:
-    return _on_matrices(functools.partial(_eigen, upper=_is_upper(UPLO), vectors=False), a, square=True)
+    upper = _is_upper(UPLO)
+    return _on_matrices(lambda m: with_rule(_mirrored(m, upper), _eigen, of_eigh, [0])[0], a, square=True)
 
 
 def qr(a: Any, mode: Any = "reduced") -> Any:
     if not isinstance(mode, str) or mode not in ("reduced", "complete", "r"):
         raise refusal("type", "`mode` is 'reduced', 'complete' or 'r'", actual=brief(mode))
 
-    def factors(matrix: np.ndarray) -> Any:
-        count = len(matrix) if mode == "complete" else min(matrix.shape)
+    def decompose(matrix: np.ndarray, complete: bool) -> Sequence[np.ndarray]:
+        count, has_basis = len(matrix) if complete else min(matrix.shape), complete or mode != "r"
         scales = [_scale(column) for column in matrix.T]
         columns = [_times(column, down) for column, (down, _) in zip(matrix.T, scales, strict=True)]
-        basis, reduced = _householder(columns, 0 if mode == "r" else count)
+        basis, reduced = _householder(columns, count if has_basis else 0)
         triangle = np.array(
             [_times(column[:count], up) for column, (_, up) in zip(reduced, scales, strict=True)], object
         )
         triangle[np.triu_indices(len(triangle), 1, count)] = matrix[0, 0].dtype.type(0)
-        return triangle.T if mode == "r" else QRResult(basis.T, triangle.T)
+        return (basis.T, triangle.T) if has_basis else [triangle.T]
+
+    def factors(matrix: np.ndarray) -> Any:
+        picks = [1] if mode == "r" else None if mode == "complete" or len(matrix) <= len(matrix.T) else range(2)
+        found = with_rule(matrix, decompose, of_qr, picks)
+        return found[0] if mode == "r" else QRResult(*found)
 
     return _on_matrices(factors, a)
 
@@ -199,9 +211,9 @@ def _singular(columns: np.ndarray, full: bool, vectors: bool) -> tuple[np.ndarra
     return values, (basis, np.array([row[length:] for row in rows], object))
 
 
-def _eigen(matrix: np.ndarray, upper: bool, vectors: bool) -> Any:
+def _eigen(matrix: np.ndarray, vectors: bool) -> Sequence[np.ndarray]:
     """Jacobi's method."""
-    matrix, count = _mirrored(matrix, upper), len(matrix)
+    count = len(matrix)
     down, up = _scale(matrix[np.tril_indices(count)])
     eps = float(np.finfo(down.dtype).eps)
 
@@ -228,8 +240,8 @@ def _eigen(matrix: np.ndarray, upper: bool, vectors: bool) -> Any:
     scaled, rows = _sorted(list(grid.diagonal()), grid[:, count:], operator.lt)
     values = np.array(_times(scaled, up), object)
     if not vectors:
-        return values
-    return EighResult(values, np.array([_times(row, _orientation(row, down * up)) for row in rows], object).T)
+        return [values]
+    return values, np.array([_times(row, _orientation(row, down * up)) for row in rows], object).T
 
 
 def _householder(columns: Sequence[Vector], count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -10,6 +10,7 @@ import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from localmath.dialects import law
 from localmath.dialects.facts import set_fact
@@ -19,8 +20,10 @@ from localmath.dialects.locations import error_at
 from localmath.float_mode import in_default_float_mode
 from localmath.passes.differentiate.activity import active_values
 from localmath.passes.differentiate.building import Workshop, clearing, floats_of, refused, remove
+from localmath.passes.differentiate.nearby import with_shadows
 from localmath.passes.differentiate.pruning import inherited
 from localmath.passes.differentiate.rules import mark_of
+from localmath.passes.differentiate.seeds import without_seeds
 from localmath.passes.differentiate.sweeps import pull_back
 from localmath.passes.differentiate.tangents import push_forward
 from localmath.passes.legalize import legalize
@@ -63,15 +66,22 @@ def differentiate(module: ModuleOp, pairs: Mapping[str, str], reverse: bool, mem
             del op.attributes[name]
     shop = Workshop(module)
     partners = _partners(shop, pairs)
-    steps = [step for step in module.ops if isinstance(step, law.Step)]
     indices = [op for op in module.ops if law.is_round(op)]
+    varying = {each.handle for each in (*partners, *(indices if reverse else ()))}  # type: ignore[union-attr]
+    for stage in list(law.stages_in(module)):
+        if (shadowed := with_shadows(stage)) is not stage:
+            Rewriter.replace_op(stage, shadowed)
+        first, last = without_seeds(shop, shadowed, varying)
+        Rewriter.insert_op(first, InsertPoint.before(shadowed))
+        Rewriter.insert_op(last, InsertPoint.after(shadowed))
+    steps = [step for step in module.ops if isinstance(step, law.Step)]
     for step in steps:
         step.detach()
     if reverse:
         made = pull_back(shop, steps, partners, memory)
     else:
         made = push_forward(shop, steps, partners, active_values(steps, [each.handle for each in partners]))
-    blank = inherited(made, [op for op in shop.added if isinstance(op, law.FieldOp)])
+    blank = inherited(made, [op for op in shop.added if isinstance(op, law.FieldOp) and op not in shop.unread])
     module.body.block.add_ops([*(clearing(field, steps[0]) for field in blank), *made])
     for step in steps:
         remove(step)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from xdsl.dialects import arith, scf
 from xdsl.ir import Operation, SSAValue
@@ -12,24 +12,25 @@ from localmath.dialects.scalars import PURE_OPS, is_float
 from localmath.passes.differentiate.building import refused
 from localmath.passes.differentiate.rules import carriers, mark_of
 
+Carriers = Callable[[Operation], Sequence[int]]
 _STOP = "if no derivative should pass here, use `lm.stop_gradient`"
 
 
 def active_values(steps: Sequence[Operation], listed: Iterable[SSAValue]) -> set[SSAValue]:
     """A store, a parameter or an array is there as its handle. Refuses what neither mode can differentiate."""
     ops, listed = [op for step in steps for op in step.walk()], list(listed)
-    flows = [pair for op in ops for pair in _flows(op) if all(is_float(v.type) or v.type == law.HANDLE for v in pair)]
-    varied = _reached(listed, flows)
-    active = varied & _reached(listed, [(to, source) for source, to in flows])
+    flows = flows_in(steps, carriers)
+    varied = reached(listed, flows)
+    active = varied & reached(listed, [(to, source) for source, to in flows])
     for op in ops:
         if isinstance(op, arith.BitcastOp) and op.input in varied and _keeps_bits(op.result):
-            what = "the bits of a float have no derivative, and float16, `svd`, `eigh` and `qr` work on bits"
+            what = "the bits of a float have no derivative: float16 and complex or large decompositions use them"
             raise refused(op, what, f"give a helper around it a rule with `lm.custom_derivative`; {_STOP}")
         if mark_of(op) == "spent" and op.results[0] in active:
-            raise refused(op, "the rule of `lm.custom_derivative` gives no second derivative", "use the plain helper")
+            what = "`lm.custom_derivative`, a decomposition and the vjp of a product have no second derivative"
+            raise refused(op, what, "a plain helper, or a loop of one item, has one")
         if isinstance(op, law.ValueOp) and op.value in active and _is_in_port(op):
-            hint = "fill the field in a stage of its own, or put the parameter into the value that is written"
-            raise refused(op, "a seed, a fill or an `op=` uses a parameter that is listed", hint)
+            raise refused(op, "an `op=` uses a parameter that is listed", "put it into the value that is written")
         is_collection = isinstance(op, law.CollectionPort) and op.destination in active
         if is_collection and (isinstance(op, law.KeyedOp) or "keep" in op.properties):
             hint = f"sum into a field instead; {_STOP}"
@@ -37,7 +38,13 @@ def active_values(steps: Sequence[Operation], listed: Iterable[SSAValue]) -> set
     return active
 
 
-def _flows(op: Operation) -> Iterator[tuple[SSAValue, SSAValue]]:
+def flows_in(steps: Iterable[Operation], through: Carriers) -> list[tuple[SSAValue, SSAValue]]:
+    """From float to float, directly or by way of a store or an array. `through` picks the operands of a pure op."""
+    pairs = (pair for step in steps for op in step.walk() for pair in _flows(op, through))
+    return [pair for pair in pairs if all(is_float(value.type) or value.type == law.HANDLE for value in pair)]
+
+
+def _flows(op: Operation, through: Carriers) -> Iterator[tuple[SSAValue, SSAValue]]:
     parent = op.parent_op()
     match op:
         case law.ReadOp() | law.ValueOp() | law.GetOp():
@@ -58,10 +65,10 @@ def _flows(op: Operation) -> Iterator[tuple[SSAValue, SSAValue]]:
             for first, *others in zip(op.body.block.args[1:], op.initial, op.next.carried, op.final, strict=True):
                 yield from ((source, to) for source in others[:2] for to in (first, others[2]))
         case _:
-            yield from ((op.operands[k], op.results[0]) for k in carriers(op))
+            yield from ((op.operands[k], op.results[0]) for k in through(op))
 
 
-def _reached(starts: Iterable[SSAValue], flows: Iterable[tuple[SSAValue, SSAValue]]) -> set[SSAValue]:
+def reached(starts: Iterable[SSAValue], flows: Iterable[tuple[SSAValue, SSAValue]]) -> set[SSAValue]:
     onward: dict[SSAValue, list[SSAValue]] = {}
     for source, to in flows:
         onward.setdefault(source, []).append(to)
@@ -91,7 +98,7 @@ def _is_in_port(op: Operation | None) -> bool:
 
 
 def fold_of(port: law.ReduceOp, floats: Sequence[int]) -> str | None:
-    """The one op by which each of these components folds its writes, if that is a sum, a difference or an extreme."""
+    """The one op by which each of these components folds its writes, if that is a sum, a product or an extreme."""
     block, kinds = port.combine.block, set[str | None]()
     assert block.last_op is not None
     results = block.last_op.operands
@@ -99,6 +106,7 @@ def fold_of(port: law.ReduceOp, floats: Sequence[int]) -> str | None:
         op, pair = results[position].owner, (block.args[position], block.args[len(results) + position])
         if not isinstance(op, Operation):
             return None
-        is_plain = tuple(op.operands) == pair or (isinstance(op, arith.AddfOp) and tuple(op.operands) == pair[::-1])
+        commutes = isinstance(op, arith.AddfOp | arith.MulfOp)
+        is_plain = tuple(op.operands) == pair or (commutes and tuple(op.operands) == pair[::-1])
         kinds.add(op.name.removeprefix("arith.") if is_plain else None)
-    return kinds.pop() if len(kinds) == 1 and kinds <= {"addf", "subf", "minimumf", "maximumf"} else None
+    return kinds.pop() if len(kinds) == 1 and kinds <= {"addf", "subf", "mulf", "minimumf", "maximumf"} else None

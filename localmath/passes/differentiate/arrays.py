@@ -1,57 +1,125 @@
-"""An item's own arrays as plain values, so that a backward sweep can compute any part of a body again."""
+"""An item's own arrays, such that a backward sweep can compute any branch or round of a body again.
+
+A small array becomes plain values. Another one logs what each write replaces, and counts its writes in a plain value.
+Each block starts by undoing those that are past its count, of which there are none the first time that it runs.
+"""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from xdsl.dialects import scf
 from xdsl.dialects.builtin import i64
 from xdsl.ir import Block, Operation, SSAValue
 
 from localmath.dialects import law
 from localmath.dialects.scalars import constant_value
-from localmath.passes.differentiate.building import Stage, refused
+from localmath.passes.differentiate.building import loops_around, refused
+from localmath.passes.differentiate.rewriting import Rewriter
+from localmath.sizes import Extent, at_most, bounds, greatest
 
-LONGEST = 256
-"""An access at a computed position takes a choice for each entry."""
+_SMALL, _LONGEST = 16, 256
+"""Entries of an array that becomes plain values: by choice, and at most."""
+_MOST_WRITES = 2**17
 
 
-def has_arrays(stage: law.StageOp) -> bool:
-    return any(isinstance(op, law.ArrayOp) and op.values is None for op in stage.walk())
+class _Log(NamedTuple):
+    length: Extent
+    positions: SSAValue
+    replaced: SSAValue
+    done: SSAValue
 
 
-def without_arrays(stage: law.StageOp) -> law.StageOp:
-    rewriter = _Rewriter(stage)
+def repeatable(stage: law.StageOp, active: set[SSAValue]) -> tuple[law.StageOp, set[Operation]]:
+    """The stage, and the writes in it that only serve to undo others."""
+    arrays = [op for op in stage.walk() if isinstance(op, law.ArrayOp) and op.values is None]
+    if not (arrays := [op for op in arrays if at_most(op.size, _SMALL) or not _is_settled(op, active)]):
+        return stage, set()
+    rewriter = _Arrays(stage, arrays)
     rewriter.block(stage.body.block)
-    return rewriter.b.op
+    return rewriter.b.op, rewriter.undoing
 
 
-class _Rewriter:
-    def __init__(self, stage: law.StageOp) -> None:
-        self.b = Stage(stage.label.data, stage)
-        self.values = self.b.values
-        self.entries: dict[SSAValue, list[SSAValue]] = {}
+def _is_settled(array: law.ArrayOp, active: set[SSAValue]) -> bool:
+    """Whether it is written for the last time before any branch or loop that uses it and is reversed."""
+    is_used = False
+    for op in array.parent.ops if array.parent else ():
+        inner = [*op.walk()]
+        if accesses := [
+            each for each in inner if isinstance(each, law.GetOp | law.PutOp) and each.array is array.array
+        ]:
+            is_used |= bool(op.regions) and any(_carries(each, active) for each in inner)
+            if is_used and any(isinstance(each, law.PutOp) for each in accesses):
+                return False
+    return True
+
+
+def _carries(op: Operation, active: set[SSAValue]) -> bool:
+    return not active.isdisjoint(
+        [op.port.destination] if isinstance(op, law.PublishOp) else [*op.results, *op.operands]
+    )
+
+
+def _most_writes(array: law.ArrayOp) -> Extent | None:
+    puts, outer = (use.operation for use in array.array.uses), len(loops_around(array))
+    counts = (math.prod(loop.maximum for loop in loops_around(op)[outer:]) for op in puts if isinstance(op, law.PutOp))
+    count = sum(counts)
+    return greatest(count, 1) if bounds(count)[0] <= _MOST_WRITES else None
+
+
+class _Arrays(Rewriter):
+    def __init__(self, stage: law.StageOp, arrays: Sequence[law.ArrayOp]) -> None:
+        super().__init__(stage)
+        self.arrays, self.undoing = set(arrays), set[Operation]()
+        self.logs: dict[SSAValue, _Log] = {}
 
     def block(self, block: Block | None) -> Sequence[SSAValue]:
+        used = (op.array for op in block.walk() if isinstance(op, law.GetOp | law.PutOp)) if block else ()
+        for array in [array for array in dict.fromkeys(used) if array in self.logs]:
+            self.undo(array)
+        return super().block(block)
+
+    def plain(self, op: Any) -> None:
+        if op in self.arrays:
+            return self.declare(op)
+        if isinstance(op, law.PutOp) and op.array in self.logs:
+            self.log(op)
+        elif isinstance(op, law.GetOp | law.PutOp) and op.array in self.entries.keys() - self.logs.keys():
+            return self.access(op)
+        self.b.copy(op, self.values)
+
+    def declare(self, op: law.ArrayOp) -> None:
         b = self.b
-        for op in block.ops if block else ():
-            b.location = op.location
-            if isinstance(op, scf.YieldOp | law.NextOp):
-                return op.operands
-            if isinstance(op, law.ArrayOp) and op.values is None:
-                if op.size > LONGEST:
-                    raise refused(op, f"lm.vjp takes arrays of at most {LONGEST} entries inside a stage")
-                self.entries[op.array] = [b.number(0, op.scalar)] * op.size
-            elif isinstance(op, law.GetOp | law.PutOp) and op.array in self.entries:
-                self.access(op)
-            elif isinstance(op, scf.IfOp):
-                self.branch(op)
-            elif isinstance(op, law.LoopOp):
-                self.loop(op)
-            else:
-                b.copy(op, self.values)
-        return ()
+        if not at_most(op.size, _SMALL) and (length := _most_writes(op)) is not None:
+            b.copy(op, self.values)
+            parts = (length, i64), (length, op.scalar), (1, i64)
+            self.logs[op.array] = _Log(length, *(b.insert(law.ArrayOp(*part)).array for part in parts))
+            self.entries[op.array] = [b.number(0)]
+        elif not at_most(op.size, _LONGEST) or not isinstance(op.size, int):
+            what = f"an array of more than {_LONGEST} entries may be written more than {_MOST_WRITES} times"
+            raise refused(op, what, "give the loops that write it a static bound, as with `lm.bounded`")
+        else:
+            self.entries[op.array] = [b.number(0, op.scalar)] * op.size
+
+    def log(self, op: Any) -> None:
+        b, log, (count,) = self.b, self.logs[op.array], self.entries[op.array]
+        replaced = b.insert(law.GetOp(self.values[op.array], self.values[op.slot])).value
+        slot, self.entries[op.array] = b.slot(count, log.length), [b("addi", count, 1)]
+        self.undoing.add(b.insert(law.PutOp(log.replaced, slot, replaced)))
+        b.insert(law.PutOp(log.positions, slot, self.values[op.slot.owner.position]))
+        b.insert(law.PutOp(log.done, b.slot(0, 1), *self.entries[op.array]))
+
+    def undo(self, array: Any) -> None:
+        b, log, (count,) = self.b, self.logs[array], self.entries[array]
+        done = b.insert(law.GetOp(log.done, b.slot(0, 1))).value
+        with b.inside(Block(arg_types=[i64])) as body:
+            slot = b.slot(b("subi", b("subi", done, 1), body.args[0]), log.length)
+            position, replaced = (b.insert(law.GetOp(part, slot)).value for part in (log.positions, log.replaced))
+            self.undoing.add(b.insert(law.PutOp(self.values[array], b.slot(position, array.owner.size), replaced)))
+            b.insert(law.NextOp([], None))
+        b.insert(law.LoopOp(b.number(0), b.clamped(b("subi", done, count), log.length + 1), log.length, [], body))
+        b.insert(law.PutOp(log.done, b.slot(0, 1), count))
 
     def access(self, op: Any) -> None:
         b, entries, slot = self.b, list(self.entries[op.array]), op.slot.owner
@@ -68,33 +136,14 @@ class _Rewriter:
             value = b.select(b.compare("eq", position, k), entries[k], value)
         self.values[op.value] = value
 
-    def changed_in(self, op: Operation) -> list[SSAValue]:
+    def extras(self, op: Operation) -> list[SSAValue]:
         puts = (inner.array for inner in op.walk() if isinstance(inner, law.PutOp))
         return [array for array in dict.fromkeys(puts) if array in self.entries]
 
-    def joined(self, values: Sequence[SSAValue], arrays: Sequence[SSAValue]) -> list[SSAValue]:
-        return [*(self.values[value] for value in values), *(x for array in arrays for x in self.entries[array])]
+    def joined(self, values: Sequence[SSAValue], extras: Sequence[SSAValue]) -> list[SSAValue]:
+        return [*(self.values[value] for value in values), *(x for array in extras for x in self.entries[array])]
 
-    def define(self, values: Sequence[SSAValue], arrays: Sequence[SSAValue], made: Sequence[SSAValue]) -> None:
+    def define(self, values: Sequence[SSAValue], extras: Sequence[SSAValue], made: Sequence[SSAValue]) -> None:
         rest = iter(made)
         self.values.update({value: next(rest) for value in values})
-        self.entries.update({array: [next(rest) for _ in self.entries[array]] for array in arrays})
-
-    def branch(self, op: scf.IfOp) -> None:
-        arrays, before, arms, results = self.changed_in(op), self.entries, [Block(), Block()], []
-        for arm, region in zip(arms, op.regions, strict=True):
-            self.entries = dict(before)
-            with self.b.inside(arm):
-                results.append(self.joined(self.block(region.first_block), arrays))
-        self.entries = before
-        self.define(op.results, arrays, self.b.branch(self.values[op.cond], arms, results))
-
-    def loop(self, op: law.LoopOp) -> None:
-        b, arrays = self.b, self.changed_in(op)
-        initial = self.joined(op.initial, arrays)
-        with b.inside(Block(arg_types=[i64, *(value.type for value in initial)])) as body:
-            self.define(op.body.block.args, arrays, body.args)
-            self.block(op.body.block)
-            b.insert(law.NextOp(self.joined(op.next.carried, arrays), op.next.proceed and self.values[op.next.proceed]))
-        made = b.insert(law.LoopOp(self.values[op.begin], self.values[op.end], op.maximum, initial, body))
-        self.define(op.final, arrays, made.final)
+        self.entries.update({array: [next(rest) for _ in self.entries[array]] for array in extras})

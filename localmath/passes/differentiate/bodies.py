@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from xdsl.dialects import scf
@@ -26,8 +26,11 @@ Cotangents = dict[Any, SSAValue]
 
 
 class Reversal(ABC):
-    def __init__(self, b: Stage, active: set[SSAValue]) -> None:
-        self.b, self.values, self.active = b, b.values, active
+    def __init__(self, b: Stage, active: set[SSAValue], undoing: Collection[Operation]) -> None:
+        """`undoing` are the writes to arrays that are no part of the law."""
+        self.b, self.values, self.active, self.undoing = b, b.values, active, undoing
+        self.adjoints: dict[SSAValue, SSAValue] = {}
+        """For each array, the one of its cotangents."""
 
     @abstractmethod
     def access(self, op: Operation, cotangents: Cotangents) -> None:
@@ -49,6 +52,9 @@ class Reversal(ABC):
         if block is None or block.last_op is None:
             return cotangents
         self.recompute(block)
+        for op in block.ops:
+            if isinstance(op, law.ArrayOp) and op.array in self.active:
+                self.adjoints[op.array] = b.insert(law.ArrayOp(op.size, op.scalar)).array
         for value, cotangent in zip(block.last_op.operands, ends, strict=False):
             if cotangent is not None:
                 self.give(cotangents, value, cotangent)
@@ -63,6 +69,13 @@ class Reversal(ABC):
                     found = self.branch(op, results) if isinstance(op, scf.IfOp) else self.loop(op, results)
                     for key, term in found:
                         self.give(cotangents, key, term)
+            elif isinstance(op, law.GetOp | law.PutOp):
+                if any(results) or self._is_active_write(op):
+                    adjoint, slot = self.adjoints[op.array], values[op.slot]
+                    held = b.insert(law.GetOp(adjoint, slot)).value
+                    if isinstance(op, law.PutOp):
+                        self.give(cotangents, op.value, held)
+                    b.insert(law.PutOp(adjoint, slot, b("addf", held, *results) if results else b.number(0, held.type)))
             elif results and results[0] is not None:
                 operands = [values[operand] for operand in op.operands]
                 for k in (k for k in carriers(op) if op.operands[k] in self.active):
@@ -71,7 +84,13 @@ class Reversal(ABC):
         return cotangents
 
     def _is_active_write(self, op: Operation) -> bool:
+        if isinstance(op, law.PutOp):
+            return op.array in self.active and op not in self.undoing
         return isinstance(op, law.PublishOp) and op.port.destination in self.active
+
+    def is_in_order(self, op: Operation) -> bool:
+        """Whether it matters in which order the rounds that hold this op are reversed."""
+        return isinstance(op, law.PutOp)
 
     def branch(self, op: scf.IfOp, ends: Sequence[SSAValue | None]) -> list[tuple[Any, SSAValue]]:
         b, arms, found = self.b, [Block(), Block()], []
@@ -100,7 +119,9 @@ class Reversal(ABC):
     def needs_tape(self, op: law.LoopOp, chosen: list[int], carried: list[SSAValue], stop: SSAValue) -> bool:
         with self.b.inside(Block()) as trial:
             _, results, tapes = self.rounds(op, chosen, carried, self.values[op.begin], stop, 1, op.maximum)
-        needed = needed_by([*results, *(inner for inner in trial.walk() if isinstance(inner, law.PublishOp))])
+        writes = [inner for inner in trial.walk() if isinstance(inner, law.PublishOp | law.PutOp)]
+        own = {inner.array for inner in trial.walk() if isinstance(inner, law.ArrayOp)}
+        needed = needed_by([*results, *(write for write in writes if write.operands[0] not in own)])
         for inner in reversed(list(trial.ops)):
             remove(inner)
         return not needed.isdisjoint(tapes)
@@ -124,10 +145,10 @@ class Reversal(ABC):
     ) -> tuple[list[Any], Sequence[SSAValue], list[SSAValue]]:
         """Reverses the rounds `low..high`. Its results are the carried cotangents, and then a sum for each key."""
         b, (counter, *arguments) = self.b, op.body.block.args
-        tapes = [b.insert(law.ArrayOp(length, argument.type)).array for argument in arguments]
+        tapes: list[SSAValue] = [b.insert(law.ArrayOp(length, argument.type)).array for argument in arguments]
 
         def slot(number: SSAValue) -> SSAValue:
-            return b.insert(law.SlotOp(b.clamped(b("subi", number, low), length), length)).slot
+            return b.slot(b("subi", number, low), length)
 
         def record(number: SSAValue, values: Sequence[SSAValue]) -> None:
             place = slot(number)
@@ -145,8 +166,8 @@ class Reversal(ABC):
             ends = dict(zip(chosen, body.args[1:], strict=True))
             found = self.block(op.body.block, [ends.get(k) for k in range(len(arguments))])
             before = [found.pop(arguments[k], b.number(0, arguments[k].type)) for k in chosen]
-            if before == [*body.args[1:]]:  # the rounds of a sum can go in their own order, in which more is proved
-                number.replace_all_uses_with(body.args[0])
+            if before == [*body.args[1:]] and not any(map(self.is_in_order, op.walk())):
+                number.replace_all_uses_with(body.args[0])  # a sum's rounds keep their order, in which more is proved
             self.close(before, [*found.values()])
         return [*found], self.summing(low, high, most, carried, body), tapes
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr, ModuleOp, StringAttr, f32, i1, i64
 from xdsl.dialects.math import Math
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from localmath.diagnostics import LocalMathError
 from localmath.dialects import law
@@ -44,6 +46,21 @@ def floats_of(store: law.Store, among: Iterable[int] | None = None) -> list[int]
 
 def type_of(store: law.Store, component: int) -> Attribute:
     return value_type(law.components(store.dtype)[component])
+
+
+def record_of(dtypes: Iterable[np.dtype]) -> np.dtype:
+    return np.dtype([(f"s{n}", dtype) for n, dtype in enumerate(dtypes)])
+
+
+def narrowed(port: Any, part: Sequence[int] | None, singly: bool = False) -> Any:
+    if part is not None and (singly or len(part) < len(law.components(port.store.dtype))):
+        port.narrow(part, singly)
+    return port
+
+
+def loops_around(op: Any) -> list[law.LoopOp]:
+    parent = op.parent_op()
+    return [] if parent is None else loops_around(parent) + [parent] * isinstance(parent, law.LoopOp)
 
 
 class Body(Appender):
@@ -92,6 +109,10 @@ class Body(Appender):
         set_fact(chosen.owner, law.DERIVATIVE, mark)
         return chosen
 
+    def derived(self, value: SSAValue, like: Any) -> SSAValue:
+        """The one value, with the derivative of the other."""
+        return self.select(self.number(1, i1), value, like, mark="last")
+
     def all(self, conditions: Iterable[SSAValue]) -> SSAValue:
         holds = None
         for condition in conditions:
@@ -101,6 +122,17 @@ class Body(Appender):
     def clamped(self, value: SSAValue, below: Extent) -> SSAValue:
         """For a value that is in range already, so that this is proved."""
         return self("maxsi", self("minsi", value, below - 1), 0)
+
+    def slot(self, position: Any, extent: Any) -> SSAValue:
+        position = self.clamped(position, extent) if isinstance(position, SSAValue) else self.number(position)
+        return self.once(("slot", position, str(extent)), lambda: law.SlotOp(position, extent))
+
+    def blank_of(self, port: Any) -> list[SSAValue]:
+        """The scalars of its seed or fill."""
+        (*ops, end), values = port.blank.ops, Values()
+        for op in ops:
+            self.copy(op, values)
+        return [values[value] for value in end.operands]
 
     def branch(self, condition: SSAValue, arms: Sequence[Block], results: Sequence[Sequence[SSAValue]]) -> Any:
         for arm, values in zip(arms, results, strict=True):
@@ -133,6 +165,19 @@ class Body(Appender):
         return self.read(source, self.at(source.on, [0]))
 
 
+@contextlib.contextmanager
+def before(op: Any) -> Iterator[Body]:
+    yield (b := Body(Block(), op.location))
+    Rewriter.inline_block(b.block, InsertPoint.before(op))
+
+
+@contextlib.contextmanager
+def instead_of(op: Operation) -> Iterator[Body]:
+    with before(op) as b:
+        yield b
+    remove(op)
+
+
 class Stage(Body):
     """A new stage over a space, or with the domain and the controls of another."""
 
@@ -152,10 +197,8 @@ class Stage(Body):
         self.op.location = like.location
         super().__init__(self.op.body.block, like.location)
 
-    def port(self, port: Any, part: Sequence[int] | None = None, singly: bool = False) -> SSAValue:
+    def port(self, port: Any) -> SSAValue:
         port.location = self.location
-        if part is not None and (singly or len(part) < len(law.components(port.store.dtype))):
-            port.narrow(part, singly)
         body = self.op.body.block
         body.insert_op_before(port, body.first_op) if body.first_op else body.add_op(port)
         return port.port
@@ -166,14 +209,12 @@ class Stage(Body):
         region.insert(law.YieldOp([region.number(*each) for each in zip(numbers, types, strict=False)]))
         return region.block
 
-    def sum_port(
-        self, field: law.Store, part: Sequence[int], singly: bool = False, order: str = "canonical"
-    ) -> SSAValue:
+    def fold(self, kind: str, field: Any, part: Sequence[int], singly: bool = False, order: str = "canonical") -> Any:
         types = [type_of(field, k) for k in part[: 1 if singly else None]]
         region = Body(Block(arg_types=types * 2), self.location)
         totals, terms = region.block.args[: len(types)], region.block.args[len(types) :]
-        region.insert(law.YieldOp([region("addf", *pair) for pair in zip(totals, terms, strict=True)]))
-        return self.port(law.ReduceOp(field.handle, region.block, order=order), part, singly)
+        region.insert(law.YieldOp([region(kind, *pair) for pair in zip(totals, terms, strict=True)]))
+        return narrowed(law.ReduceOp(field.handle, region.block, order=order), part, singly)
 
     def own(self, field: Any) -> SSAValue:
         return self.at(field.on, self.op.binders)
@@ -183,7 +224,9 @@ class Stage(Body):
     ) -> None:
         types = [type_of(field, k) for k in part or range(len(values))]
         scalars = [self.number(*each) for each in zip(values, types, strict=True)]
-        self.insert(law.PublishOp(self.port(law.UniqueOp(field.handle), part), site or self.own(field), scalars))
+        self.insert(
+            law.PublishOp(self.port(narrowed(law.UniqueOp(field.handle), part)), site or self.own(field), scalars)
+        )
 
 
 def copying(source: Any, destination: Any, like: Operation) -> law.StageOp:
@@ -204,6 +247,8 @@ class Workshop:
     def __init__(self, module: ModuleOp) -> None:
         self.module, self.names = module, set(law.declarations(module))
         self.added: list[law.Declaration] = []
+        self.unread: set[law.Declaration] = set()
+        """Fields whose first values do not matter, though that cannot be proved."""
         self._made: dict[Hashable, Any] = {}
 
     def name(self, wanted: str) -> str:

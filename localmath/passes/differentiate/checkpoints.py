@@ -6,17 +6,18 @@ each block run at most `r` times, binomial(c + r, c) blocks can be reached.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from xdsl.dialects.builtin import f64, i64
 from xdsl.ir import Block, Operation, SSAValue
 
-from localmath.dialects import law, limits
+from localmath.dialects import law
 from localmath.dialects.scalars import value_type
-from localmath.passes.differentiate.building import BOOL, INT64, Body, Stage, Workshop, refused
-from localmath.passes.differentiate.writers import put_in_place_of
-from localmath.sizes import Extent, same
+from localmath.passes.differentiate.building import BOOL, INT64, Body, Stage, Workshop, instead_of, refused
+from localmath.passes.differentiate.pruning import pruned
+from localmath.passes.differentiate.tapes import Shelves, Slot, Tape
+from localmath.sizes import Extent
 
 _MOST_RUNS = 2**10
 """Past these the rule is not followed exactly, which costs only time."""
@@ -54,21 +55,20 @@ class Rounds:
         counter, index = self.repeat.index, self.index
         assert index is not None
         if isinstance(op, law.ValueOp) and op.parameter is counter:
-            b = Body(Block(), op.location)
-            value = b.single(index)
-            if self.repeat.rounds is not None:
-                value = b.cast("trunci", b.clamped(b.widened(value, index.dtype), self.repeat.rounds), value.type)
-            op.value.replace_all_uses_with(value)
-            return put_in_place_of(op, b.block)
+            with instead_of(op) as b:
+                value = b.single(index)
+                if self.repeat.rounds is not None:
+                    value = b.cast("trunci", b.clamped(b.widened(value, index.dtype), self.repeat.rounds), value.type)
+                return op.value.replace_all_uses_with(value)
         if isinstance(op, law.Port) and any(counter in inner.operands for inner in op.walk()):
-            raise refused(op, "lm.vjp cannot follow a seed, a fill or an `op=` that uses the round's number")
+            raise refused(op, "lm.vjp cannot follow an `op=` that uses the round's number")
         is_shadowed = isinstance(op, law.RepeatOp) and op.index is counter
         operands = [index.handle if operand is counter else operand for operand in op.operands]
         op.operands = [*operands[:-1], counter] if is_shadowed else operands
         for inner in () if is_shadowed else [inner for r in op.regions for b in r.blocks for inner in b.ops]:
             self._read_index(inner)
 
-    def number(self, value: Callable[[Body], SSAValue]) -> list[Operation]:
+    def number(self, value: Slot) -> list[Operation]:
         if self.index is None:
             return []
         b = self.control("number the round")
@@ -89,29 +89,23 @@ class Rounds:
         return b.op
 
 
-class _Shelves:
-    """Several copies of some fields."""
+def from_one_tape(rounds: Rounds, tape: Tape, reverse: list[Operation]) -> tuple[list[Any], list[Any]]:
+    """Both sweeps of a repeat whose tape holds every round, so that none runs twice."""
+    repeat, shop = rounds.repeat, rounds.shop
+    counter = shop.declare(law.ParameterOp(shop.name("rounds.counter"), INT64))
+    index = repeat.counter or counter
 
-    def __init__(self, rounds: Rounds, fields: Sequence[Any], count: Extent, role: str) -> None:
-        self.repeat, self.count, shop = rounds.repeat, count, rounds.shop
-        if any(len(field.shape) == limits.RANK for field in fields):
-            raise refused(self.repeat, f"a checkpoint needs one more axis, and a space has at most {limits.RANK}")
-        self.copies = {
-            field: shop.field(f"{field.label.data}.{role}", shop.space((count, *field.shape)), field.dtype)
-            for field in fields
-        }
+    def down(b: Body) -> SSAValue:
+        return b("subi", b("subi", tape.count, 1), b.single(counter))
 
-    def transfer(self, slot: Callable[[Body], SSAValue], saves: bool, gate: Any = None) -> list[Operation]:
-        steps: list[Operation] = []
-        for field, copies in self.copies.items():
-            b = Stage(f"{'save' if saves else 'restore'} {field.label.data}", self.repeat, field.on, gate)
-            here, there = b.own(field), b.at(copies.on, [b.clamped(slot(b), self.count), *b.op.binders])
-            if saves:
-                b.assign(copies, b.element(field, here), site=there)
-            else:
-                b.assign(field, b.element(copies, there))
-            steps.append(b.op)
-        return steps
+    forward = tape.recording(
+        [step.clone() for step in repeat.body.ops], lambda b: b.widened(b.single(index), index.dtype)
+    )
+    backward = [*rounds.number(down), *tape.playing(reverse, down)]
+    return (
+        [repeating(repeat, tape.count, forward, index=index.handle)],
+        [repeating(repeat, tape.count, backward, index=counter.handle)],
+    )
 
 
 class Checkpoints:
@@ -125,7 +119,7 @@ class Checkpoints:
         """Of the block that is being reversed."""
         self.places = shop.field("rounds.places", shop.space((slots,)), INT64)
         self.counter = shop.declare(law.ParameterOp(shop.name("rounds.counter"), INT64))
-        self.stack = _Shelves(rounds, state, slots, "checkpoints")
+        self.stack = Shelves(shop, self.repeat, state, slots, "checkpoints")
 
     def place(self, b: Body, slot: SSAValue) -> SSAValue:
         return b.at(self.places.on, [b.clamped(slot, self.slots)])
@@ -137,17 +131,14 @@ class Checkpoints:
         b = self.rounds.start()
         for word in (self.position, self.top, self.places):
             b.assign(word, [0], site=b.at(word.on, [0]))
-        return [b.op, *self.stack.transfer(lambda b: b.number(0), saves=True)]
+        return [b.op, *self.stack.transfers(lambda b: b.number(0), saves=True)]
 
-    def backward(
-        self, advance: Callable[[], list[Any]], needed: Sequence[Any], reverse: list[Operation]
-    ) -> list[Operation]:
-        """`advance` gives steps that bring the state one round on, and `reverse` reads the fields that are `needed`."""
+    def backward(self, state: Sequence[Any], tape: Tape | None, reverse: list[Operation]) -> list[Operation]:
+        """A block of one round needs no tape."""
         rounds, target = self.rounds, self.rounds.target
-        if same(self.block, 1):
+        if tape is None:
             within = [*rounds.number(lambda b: b.single(target)), *reverse]
         else:
-            tape = _Shelves(rounds, needed, self.block, "tape")
 
             def up(b: Body) -> SSAValue:
                 return b.single(self.counter)
@@ -155,15 +146,17 @@ class Checkpoints:
             def down(b: Body) -> SSAValue:
                 return b("subi", b("subi", b.single(self.length), 1), up(b))
 
+            recording = pruned(tape.recording(rounds.steps(), up), [*state, *tape.copies.values()])
             within = [
-                self.counting(self.length, target, up, [*tape.transfer(up, saves=True), *advance()]),
-                self.counting(self.length, target, down, [*tape.transfer(down, saves=False), *reverse]),
+                self.counting(self.length, target, up, recording),
+                self.counting(self.length, target, down, tape.playing(reverse, down)),
             ]
         b, count = rounds.control("count the blocks"), rounds.word("blocks")
         b.assign(count, [self.blocks(b, b.single(target))])
-        return [b.op, repeating(self.repeat, count.handle, [*self.retreat(), self.advance(advance()), *within])]
+        advance = self.advance(pruned(rounds.steps(), state))
+        return [b.op, repeating(self.repeat, count.handle, [*self.retreat(), advance, *within])]
 
-    def counting(self, times: Any, first: Any, offset: Callable[[Body], SSAValue], steps: Sequence[Any]) -> Operation:
+    def counting(self, times: Any, first: Any, offset: Slot, steps: Sequence[Any]) -> Operation:
         steps = [*self.rounds.number(lambda b: b("addi", b.single(first), offset(b))), *steps]
         is_counted = any(self.counter.handle in op.operands for step in steps for op in step.walk())
         return repeating(self.repeat, times.handle, steps, index=self.counter.handle if is_counted else None)
@@ -177,12 +170,12 @@ class Checkpoints:
         words = {self.rounds.target: target, self.length: b("subi", end, target), self.top: top}
         for word, value in (words | {self.position: b.read(self.places, self.place(b, top))}).items():
             b.assign(word, [value])
-        return [b.op, *self.stack.transfer(lambda b: b.single(self.top), saves=False)]
+        return [b.op, *self.stack.transfers(lambda b: b.single(self.top), saves=False)]
 
     def advance(self, steps: Sequence[Operation]) -> Operation:
         """Runs the rounds up to `target`, and leaves checkpoints on the way."""
         leg = self.counting(self.stride, self.base, lambda b: b.single(self.counter), steps)
-        saves = self.stack.transfer(lambda b: b.single(self.top), saves=True, gate=self.keeps.handle)
+        saves = self.stack.transfers(lambda b: b.single(self.top), saves=True, gate=self.keeps.handle)
         return repeating(self.repeat, self.slots, [self.plan(), leg, *saves], until=self.arrived.handle)
 
     def plan(self) -> Operation:
@@ -209,6 +202,6 @@ def _stride(b: Body, left: SSAValue, held: SSAValue) -> SSAValue:
         runs, (_, fewer, reach) = b.cast("sitofp", body.args[0], f64), body.args[1:]
         further = b("divf", b("mulf", reach, b("addf", c, runs)), runs)
         b.insert(law.NextOp([fewer, reach, further], b.compare("olt", further, states)))
-    fewest, fewer, reach = b.insert(law.LoopOp(b.number(1), b.number(_MOST_RUNS + 1), _MOST_RUNS, first, body)).final
-    least = b("maximumf", fewest, b("subf", states, b("subf", reach, fewer)))
-    return b.cast("fptosi", b("minimumf", least, fewer), i64)
+    fewest, before, within = b.insert(law.LoopOp(b.number(1), b.number(_MOST_RUNS + 1), _MOST_RUNS, first, body)).final
+    least = b("maximumf", fewest, b("subf", states, b("subf", within, before)))
+    return b.cast("fptosi", b("minimumf", least, before), i64)

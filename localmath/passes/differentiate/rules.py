@@ -82,13 +82,13 @@ def scaled(b: Body, op: Operation, position: int, operands: Sequence[SSAValue], 
             sign = b.select(b.compare("oeq", x, 0), operands[1], y)
             return b.select(b("xori", b.compare("olt", x, 0), b.compare("olt", sign, 0)), b("negf", t), t)
         case "mulf" | "fma", _:
-            return _absorbing(b, "mulf", t, operands[1 - position])
+            return absorbing(b, "mulf", t, operands[1 - position])
         case "divf", 0:
-            return _absorbing(b, "divf", t, operands[1])
+            return absorbing(b, "divf", t, operands[1])
     if name in _DIVISORS:
-        return _absorbing(b, "divf", t, _DIVISORS[name](b, x, y))
+        return absorbing(b, "divf", t, _DIVISORS[name](b, x, y))
     factor = _FACTORS[name](b, x, y) if name in _FACTORS else _binary_factor(b, name, position, operands, y)
-    return _absorbing(b, "mulf", t, factor)
+    return absorbing(b, "mulf", t, factor)
 
 
 def beats(b: Body, kind: str, second: SSAValue, first: SSAValue) -> SSAValue:
@@ -107,9 +107,9 @@ def _binary_factor(b: Body, name: str, position: int, operands: Sequence[SSAValu
             square = b("addf", b("mulf", left, left), b("mulf", right, right))
             return b("divf", b("negf", left) if position else right, square)
         case "powf", 0:
-            return _absorbing(b, "mulf", right, b("powf", left, b("subf", right, 1)))
+            return absorbing(b, "mulf", right, b("powf", left, b("subf", right, 1)))
         case "powf", 1:
-            return _absorbing(b, "mulf", y, b("log", left))
+            return absorbing(b, "mulf", y, b("log", left))
     raise AssertionError(f"{name} has no rule")
 
 
@@ -117,7 +117,7 @@ def _where(b: Body, condition: SSAValue, t: SSAValue, holds: bool) -> SSAValue:
     return b.select(condition, t, 0) if holds else b.select(condition, 0, t)
 
 
-def _absorbing(b: Body, name: str, t: SSAValue, by: SSAValue) -> SSAValue:
+def absorbing(b: Body, name: str, t: SSAValue, by: SSAValue) -> SSAValue:
     """Zero if `t` is, whatever `by` may be: so what was computed and not used leaves no NaN."""
     known = constant_value(by)
     if known and math.isfinite(known):

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import UnitAttr
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from localmath.dialects import law
 from localmath.passes.analysis import writes
@@ -14,8 +14,8 @@ from localmath.passes.analysis.sites import Axis, static_site
 from localmath.passes.differentiate.bodies import Cotangents, Reversal
 from localmath.passes.differentiate.building import Stage, Workshop, copying, floats_of, type_of
 from localmath.passes.differentiate.pruning import prune_stage
-from localmath.passes.differentiate.writers import Writer
-from localmath.sizes import same
+from localmath.passes.differentiate.writers import Writer, writer_of
+from localmath.sizes import greatest, same
 
 _SINGLE = "single"
 
@@ -39,11 +39,18 @@ def _stencil(site: Any, stage: law.StageOp) -> tuple[Axis, ...] | None:
 
 
 class StageReversal(Reversal):
-    def __init__(self, shop: Workshop, stage: law.StageOp, partner: Callable[[Any], Any], active: set[Any]) -> None:
-        super().__init__(Stage(f"{stage.label.data}.adjoint", stage), active)
+    def __init__(
+        self,
+        shop: Workshop,
+        stage: law.StageOp,
+        partner: Callable[[Any], Any],
+        active: set[Any],
+        undoing: Collection[Operation],
+    ) -> None:
+        super().__init__(Stage(f"{stage.label.data}.adjoint", stage), active, undoing)
         self.shop, self.stage, self.partner = shop, stage, partner
         ports = [port for port in law.ports_of(stage) if floats_of(port.store, port.components)]
-        self.writers = {p: Writer(shop, p, partner(p.store)) for p in ports if p.destination in active}
+        self.writers = {p: writer_of(shop, p, partner(p.store)) for p in ports if p.destination in active}
         reads = [op for op in stage.walk() if isinstance(op, law.ReadOp) and op.value in active]
         self.singly = {partner(op.store) for op in reads if op.slot}
         self.places = {op: _SINGLE if self.is_single(op) else _stencil(op.site.owner, stage) for op in reads}
@@ -68,7 +75,7 @@ class StageReversal(Reversal):
             terms = shares.get(writer.partner, {}).pop(own, {})
             b.assign(writer.partner, self.filled(writer.partner, terms), writer.floats)
             writers.remove(writer)
-        gathers, spread = [], dict[SSAValue, law.FieldOp]()
+        gathers, spread = [], dict[Any, law.FieldOp]()
         for partner, places in shares.items():
             if _SINGLE in places:
                 self.add_to(partner, b.at(partner.on, [0]), places.pop(_SINGLE), "tree")
@@ -118,7 +125,7 @@ class StageReversal(Reversal):
 
     def port(self, partner: law.FieldOp, part: Any, singly: bool = False, order: str = "canonical") -> SSAValue:
         if (key := (partner, part[0])) not in self.ports:
-            self.ports[key] = self.b.sum_port(partner, part, singly, order)
+            self.ports[key] = self.b.port(self.b.fold("addf", partner, part, singly, order))
         return self.ports[key]
 
     def filled(self, partner: law.FieldOp, terms: dict[int, SSAValue], part: Any = None) -> list[SSAValue]:
@@ -130,39 +137,30 @@ class StageReversal(Reversal):
         part = sorted({op.component for op in self.places if self.partner(op.store) is partner}) or [0]
         self.b.insert(law.PublishOp(self.port(partner, part, order=order), site, self.filled(partner, terms, part)))
 
-    def gather(self, partner: Any, places: dict[Any, Any], spread: dict[SSAValue, law.FieldOp]) -> Operation:
-        """Each item leaves its terms at its own site, and each element of the partner sums those meant for it."""
+    def gather(self, partner: Any, places: dict[Any, Any], spread: dict[Any, law.FieldOp]) -> Operation:
+        """Each item leaves its terms at its own site, and each element of the partner sums those meant for it.
+
+        The terms have a margin of zeros on each axis that does not wrap, so that no read leaves them.
+        """
         main, b = self.b, Stage(f"{self.stage.label.data}.gather", self.stage, partner.on, self.stage.gate)
         part = sorted({component for terms in places.values() for component in terms})
         totals = {k: b.read(partner, b.own(partner), k) for k in part}
+        margins, shape, wrap = [], [], []
+        for k, (n, m) in enumerate(zip(partner.shape, self.stage.domain.shape, strict=True)):
+            offsets = [0] if any(axes[k].wraps for axes in places) else [0, *(axes[k].offset for axes in places)]
+            margins.append(max(offsets))
+            shape.append(greatest(n - min(offsets), m) + max(offsets))
+            wrap += [k] * any(axes[k].wraps for axes in places)
+        space = self.stage.over if same(tuple(shape), self.stage.domain.shape) else self.shop.space(tuple(shape))
         for axes, terms in places.items():
+            site = b.at(space, b.op.binders, [m - axis.offset for m, axis in zip(margins, axes, strict=True)], wrap)
             for component, term in terms.items():
-                if term not in spread:
+                if (key := (term, space, *margins)) not in spread:
                     dtype = law.components(partner.dtype)[component]
-                    spread[term] = field = self.shop.field(f"{partner.label.data}.term", self.stage.over, dtype)
+                    spread[key] = field = self.shop.field(f"{partner.label.data}.term", space, dtype)
                     fill = None if self.stage.runs_every_item else main.constants([0], [term.type])
-                    main.insert(
-                        law.PublishOp(main.port(law.UniqueOp(field.handle, fill=fill)), main.own(field), [term])
-                    )
-                totals[component] = b("addf", totals[component], self.term_for(b, axes, spread[term]))
+                    port = main.port(law.UniqueOp(field.handle, fill=fill))
+                    main.insert(law.PublishOp(port, main.at(space, main.op.binders, margins), [term]))
+                totals[component] = b("addf", totals[component], b.read(spread[key], site))
         b.assign(partner, [*totals.values()], part)
         return b.op
-
-    @staticmethod
-    def term_for(b: Stage, axes: tuple[Axis, ...], terms: law.FieldOp) -> SSAValue:
-        """An axis may wrap in any case: an item that is reached only in that way has left a zero."""
-        wrap, tests = [], []
-        for k, (axis, binder, n, m) in enumerate(zip(axes, b.op.binders, b.op.domain.shape, terms.shape, strict=True)):
-            if same(n, m):
-                wrap += [k] * (axis.offset != 0)
-            else:
-                tests += [b.compare("sge", binder, axis.offset), b.compare("slt", binder, m + axis.offset)]
-
-        def read() -> SSAValue:
-            return b.read(terms, b.at(terms.on, b.op.binders, [-axis.offset for axis in axes], wrap))
-
-        if not tests:
-            return read()
-        with b.inside(Block()) as arm:
-            term = read()
-        return b.branch(b.all(tests), [arm, Block()], [[term], b.zeros(terms)])[0]

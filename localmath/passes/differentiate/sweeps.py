@@ -8,16 +8,17 @@ from typing import Any
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from localmath.dialects import law
+from localmath.dialects import law, limits
 from localmath.passes.differentiate.activity import active_values
-from localmath.passes.differentiate.arrays import has_arrays, without_arrays
+from localmath.passes.differentiate.arrays import repeatable
 from localmath.passes.differentiate.building import Workshop, copying, floats_of, refused, remove
-from localmath.passes.differentiate.checkpoints import Checkpoints, Rounds, repeating
+from localmath.passes.differentiate.checkpoints import Checkpoints, Rounds, from_one_tape, repeating
 from localmath.passes.differentiate.ordered import OrderedReversal
 from localmath.passes.differentiate.pruning import inherited, prune_stage, pruned, read_by, written_by
 from localmath.passes.differentiate.stages import StageReversal
+from localmath.passes.differentiate.tapes import Tape, bytes_of, is_worth_keeping
 from localmath.passes.differentiate.writers import number_writes
-from localmath.sizes import Extent, greatest, least, same
+from localmath.sizes import Extent, at_most, greatest, least, same
 
 OPEN_ROOM = 32
 """Checkpoints, and rounds in a block, where the number of rounds is not static."""
@@ -38,7 +39,9 @@ class Sweeper:
         self.measuring = memory is not None
         self.checkpoint_bytes: Extent = 0
         self.round_bytes: Extent = 0
-        """Of one checkpoint, and of one round's tape, of all the repeats together. A first reversal measures them."""
+        self.whole_bytes: Extent = 0
+        """Of a checkpoint, a round's tape and every round's, of all the repeats. A first reversal measures them."""
+        self.originals: dict[Operation, Operation] = {}
         self.saves: dict[Operation, tuple[Any, Any]] = {}
 
     def partner(self, source: Any) -> law.FieldOp:
@@ -49,6 +52,7 @@ class Sweeper:
 
     def block(self, steps: Sequence[Any]) -> Sweeps:
         pairs = [self.repeat(step) if isinstance(step, law.RepeatOp) else self.stage(step) for step in steps]
+        self.originals.update((forward[-1], step) for step, (forward, _) in zip(steps, pairs, strict=True))
         backward: list[Any] = []
         writers: dict[law.Store, tuple[list[Any], dict[Any, Any]]] = {}
         """For each field, the next step that writes it, and the copies made before that."""
@@ -75,17 +79,17 @@ class Sweeper:
         if not stage.ordered:
             for port in law.ports_of(prune_stage(model, [twins[port.port].owner for port in ports])):
                 number_writes(port)
-        if has_arrays(model):
-            model = without_arrays(model)
+        model, undoing = repeatable(model, active_values([model], self.active))
         reversal = OrderedReversal if stage.ordered else StageReversal
-        return [stage.clone()], reversal(self.shop, model, self.partner, active_values([model], self.active)).steps()
+        adjoints = reversal(self.shop, model, self.partner, active_values([model], self.active), undoing).steps()
+        return [stage.clone()], adjoints
 
     def repeat(self, repeat: law.RepeatOp) -> Sweeps:
         written = written_by([repeat])
         if repeat.rounds == 0 or self.active.isdisjoint(store.handle for store in written):
             return [repeat.clone()], []
         rounds = Rounds(self.shop, repeat)
-        again, adjoints = self.block(rounds.steps())
+        again, adjoints = self.block(steps := rounds.steps())
         reverse = self.without_idle_saves(pruned([*again, *adjoints], self.partners.values()))
         whole: Any = repeat.clone()
         if repeat.until:
@@ -95,12 +99,33 @@ class Sweeper:
             times = rounds.target.handle if repeat.until or repeat.size is None else repeat.size
             return [rounds.start().op, whole], [repeating(repeat, times, [*counted, *reverse])]
         state = self.carried(rounds, needed)
-        stack = Checkpoints(rounds, state, *self.room(repeat, state, needed))
+        costly = [step for step in reverse if self.originals.get(step) in steps and is_worth_keeping(step)]
+        slots, block = self.room(
+            repeat, bytes_of(state), bytes_of([*needed, *(each for step in costly for each in written_by([step]))])
+        )
+        tape = None
+        if same(slots, 0) or not same(block, 1):
+            kept = self.keep(costly, steps, reverse)
+            reverse = self.without_idle_saves(pruned(reverse, self.partners.values()))
+            tape = Tape(self.shop, repeat, inherited(reverse, [*_fields(written), *kept]), block, kept)
+            if same(slots, 0):
+                return from_one_tape(rounds, tape, reverse)
+        stack = Checkpoints(rounds, state, slots, block)
         forward = [*stack.start(), whole if repeat.until else stack.advance(rounds.steps())]
         if repeat.rounds is None and not repeat.until and repeat.most_rounds < 2**62:
             forward.insert(0, empty := repeat.clone_without_regions())  # it fails if the index is too narrow
             empty.body.add_block(Block())
-        return forward, stack.backward(lambda: pruned(rounds.steps(), state), needed, reverse)
+        return forward, stack.backward(state, tape, reverse)
+
+    def keep(self, costly: Sequence[Any], steps: list[Any], reverse: list[Any]) -> dict[Any, tuple[int, Any]]:
+        """Makes the reverse of a round copy what these stages write, where it would run them again."""
+        kept = dict[Any, tuple[int, Any]]()
+        for stage in costly:
+            copies = {field: self.shop.like(field, "kept") for field in written_by([stage])}
+            kept |= {copy: (steps.index(self.originals[stage]), field) for field, copy in copies.items()}
+            place = reverse.index(stage)
+            reverse[place : place + 1] = [copying(copy, field, stage) for field, copy in copies.items()]
+        return kept
 
     def without_idle_saves(self, steps: list[Any]) -> list[Any]:
         """The step that would have overwritten a field may have been pruned."""
@@ -117,22 +142,28 @@ class Sweeper:
         more = [field for field in found if field not in needed]
         return self.carried(rounds, needed + more) if more else needed
 
-    def room(self, repeat: law.RepeatOp, state: Sequence[Any], needed: Sequence[Any]) -> tuple[Extent, Extent]:
-        """The number of checkpoints, and the rounds in a block."""
+    def room(self, repeat: law.RepeatOp, checkpoint: Extent, taped: Extent) -> tuple[Extent, Extent]:
+        """The number of checkpoints, and the rounds in a block. One tape for all the rounds needs no checkpoint."""
+        rounds, counted = repeat.size, None if repeat.until else repeat.rounds
         if self.measuring:
-            self.checkpoint_bytes += sum(field.size * field.dtype.itemsize for field in state)
-            self.round_bytes += sum(field.size * field.dtype.itemsize for field in needed)
+            self.checkpoint_bytes += checkpoint
+            self.round_bytes += taped
+            self.whole_bytes += taped * counted if counted else limits.UNBOUNDED
             return 1, 1
-        rounds, size = repeat.size, greatest(self.checkpoint_bytes, 1)
+        size = greatest(self.checkpoint_bytes, 1)
         block: Extent = math.isqrt(rounds) if isinstance(rounds, int) else OPEN_ROOM
         if self.memory is None:
             slots = block + 2 if isinstance(rounds, int) else block
+            if counted and at_most(counted * taped, slots * checkpoint + block * taped):
+                return 0, counted
+        elif counted and at_most(self.whole_bytes, self.memory):
+            return 0, counted
         elif isinstance(size, int) and self.memory < self.checkpoint_bytes:
             error = refused(repeat, "`memory` is less than one checkpoint of each repeat", "give it more bytes")
             error.expected, error.actual = f"at least {size}", self.memory
             raise error
         else:
-            longest = greatest(self.memory // 2 // size, 1)  # of any repeat
+            longest = greatest(self.memory // 2 // greatest(size, self.round_bytes), 1)  # of any repeat
             slots = (self.memory - (0 if same(longest, 1) else longest * self.round_bytes)) // size
             slots, block = slots if rounds is not None else least(slots, 2**10), least(block, longest)
         return greatest(slots if rounds is None else least(slots, (rounds + block - 1) // block), 1), block

@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-from xdsl.dialects import scf
-from xdsl.dialects.builtin import i64
 from xdsl.ir import Block, Operation, SSAValue
 
 from localmath.dialects import law
 from localmath.passes.differentiate.activity import fold_of
-from localmath.passes.differentiate.building import Stage, Values, Workshop, floats_of, refused, type_of
+from localmath.passes.differentiate.building import Stage, Workshop, floats_of, narrowed, record_of, refused, type_of
+from localmath.passes.differentiate.rewriting import Shadowing
 from localmath.passes.differentiate.rules import carriers, scaled
 
 
@@ -29,11 +27,10 @@ def push_forward(shop: Workshop, steps: Sequence[Any], partners: dict[Any, Any],
     return made
 
 
-class _Tangents:
+class _Tangents(Shadowing):
     def __init__(self, shop: Workshop, stage: law.StageOp, partners: dict[Any, Any], active: set[SSAValue]) -> None:
-        self.shop, self.stage, self.partners, self.active = shop, stage, partners, active
-        self.b = Stage(stage.label.data, stage)
-        self.values, self.tangents = self.b.values, Values()
+        super().__init__(stage, active)
+        self.shop, self.partners = shop, partners
         self.joint: dict[law.Port, law.FieldOp] = {}
         """Where a fold that is not a sum keeps each total with its tangent."""
 
@@ -48,79 +45,29 @@ class _Tangents:
             self.partners[store] = self.shop.like(store, "tangent")
         return self.partners[store]
 
-    def tangent(self, value: SSAValue) -> SSAValue:
-        return self.tangents.get(value) or self.b.number(0, value.type)
+    def default(self, value: SSAValue) -> SSAValue:
+        return self.b.number(0, value.type)
 
-    def with_tangents(self, values: Sequence[SSAValue], chosen: Sequence[int]) -> list[SSAValue]:
-        return [*(self.values[value] for value in values), *(self.tangent(values[k]) for k in chosen)]
-
-    def define(self, values: Sequence[SSAValue], chosen: Sequence[int], made: Sequence[SSAValue]) -> None:
-        self.values.update(zip(values, made, strict=False))
-        self.tangents.update(zip((values[k] for k in chosen), made[len(values) :], strict=True))
-
-    def block(self, block: Block | None) -> Sequence[SSAValue]:
-        """Gives what the block ends with."""
-        for op in block.ops if block else ():
-            self.b.location = op.location
-            if isinstance(op, scf.YieldOp | law.YieldOp | law.NextOp):
-                return op.operands
-            if isinstance(op, scf.IfOp):
-                self.branch(op)
-            elif isinstance(op, law.LoopOp):
-                self.loop(op)
-            else:
-                self.plain(op, self.b.copy(op, self.values))
-        return ()
-
-    def plain(self, op: Any, made: Any) -> None:
-        b, tangents, tangent = self.b, self.tangents, None
+    def follow(self, op: Any, made: Any) -> SSAValue | None:
+        b, tangents, tangent = self.b, self.shadows, None
         if isinstance(op, law.Port):
-            tangent = self.port(op) if op.destination in self.active else None
-        elif isinstance(op, law.PublishOp) and op.through in tangents:
+            return self.port(op) if op.destination in self.chosen else None
+        if isinstance(op, law.PublishOp) and op.through in tangents:
             self.publish(op, made)
-        elif isinstance(op, law.PutOp) and op.array in tangents:
-            b.insert(law.PutOp(tangents[op.array], made.slot, self.tangent(op.value)))
-        elif not op.results or op.results[0] not in self.active:
-            return
-        elif isinstance(op, law.ArrayOp):
-            tangent = b.insert(law.ArrayOp(op.size, op.scalar)).array
-        elif isinstance(op, law.GetOp):
-            tangent = b.insert(law.GetOp(tangents[op.array], made.slot)).value
-        elif isinstance(op, law.ValueOp):
-            tangent = b.single(self.partners[op.parameter.owner])
-        elif isinstance(op, law.ReadOp):
+        if not op.results or op.results[0] not in self.chosen:
+            return None
+        if isinstance(op, law.ValueOp):
+            return b.single(self.partners[op.parameter.owner])
+        if isinstance(op, law.ReadOp):
             partner, site = self.partner(op.store), made.site
             if isinstance(partner, law.CollectionOp):
                 site = b.at(partner.handle, site.owner.coordinates, site.owner.offsets)
-            tangent = b.read(partner, site, op.component, made.slot)
-        else:
-            for k in (k for k in carriers(op) if op.operands[k] in tangents):
-                term = scaled(b, op, k, made.operands, made.results[0], tangents[op.operands[k]])
-                term = b.resized(term, op.results[0].type)
-                tangent = term if tangent is None else b("addf", tangent, term)
-        if tangent is not None:
-            tangents[op.results[0]] = tangent
-
-    def branch(self, op: scf.IfOp) -> None:
-        chosen = [k for k, result in enumerate(op.results) if result in self.active]
-        arms, results = [Block(), Block()], []
-        for arm, region in zip(arms, op.regions, strict=True):
-            with self.b.inside(arm):
-                results.append(self.with_tangents(self.block(region.first_block), chosen))
-        self.define(op.results, chosen, self.b.branch(self.values[op.cond], arms, results))
-
-    def loop(self, op: law.LoopOp) -> None:
-        b, (counter, *carried) = self.b, op.body.block.args
-        chosen = [k for k, pair in enumerate(zip(carried, op.final, strict=True)) if self.active.intersection(pair)]
-        initial = self.with_tangents(op.initial, chosen)
-        with b.inside(Block(arg_types=[i64, *(value.type for value in initial)])) as body:
-            self.values[counter] = body.args[0]
-            self.define(carried, chosen, body.args[1:])
-            self.block(op.body.block)
-            proceed = op.next.proceed and self.values[op.next.proceed]
-            b.insert(law.NextOp(self.with_tangents(op.next.carried, chosen), proceed))
-        made = b.insert(law.LoopOp(self.values[op.begin], self.values[op.end], op.maximum, initial, body))
-        self.define(op.final, chosen, made.final)
+            return b.read(partner, site, op.component, made.slot)
+        for k in (k for k in carriers(op) if op.operands[k] in tangents):
+            term = scaled(b, op, k, made.operands, made.results[0], tangents[op.operands[k]])
+            term = b.resized(term, op.results[0].type)
+            tangent = term if tangent is None else b("addf", tangent, term)
+        return tangent
 
     def port(self, port: law.Port) -> SSAValue | None:
         b, partner = self.b, self.partner(port.store)
@@ -136,24 +83,19 @@ class _Tangents:
         types = [type_of(partner, k) for k in floats[: 1 if port.is_singly else None]]
         zeros = port.blank and b.constants([0] * len(types), types)
         if isinstance(port, law.ReduceOp):
-            made: Any = b.sum_port(partner, floats, port.is_singly, port.order).owner
-            return self._with_blank(made, zeros)
-        made = port.clone_without_regions({port.destination: partner.handle})
-        made.attributes = {}
-        b.port(made, floats, port.is_singly)
-        return self._with_blank(made, zeros)
-
-    @staticmethod
-    def _with_blank(port: Any, blank: Block | None) -> SSAValue:
-        if blank is not None:
-            port.regions[0].add_block(blank)
-        return port.port
+            made = b.fold("addf", partner, floats, port.is_singly, port.order)
+        else:
+            made = narrowed(port.clone_without_regions({port.destination: partner.handle}), floats, port.is_singly)
+            made.attributes = {}
+        if zeros is not None:
+            made.regions[0].add_block(zeros)
+        return b.port(made)
 
     def joint_port(self, port: law.ReduceOp, floats: list[int]) -> SSAValue:
         if port.is_singly:
             raise refused(port, "only a sum has a derivative at a computed position of an element")
         b, dtypes = self.b, law.components(port.store.dtype)
-        element = np.dtype([(f"s{n}", dtypes[k]) for n, k in enumerate([*port.components, *floats])])
+        element = record_of(dtypes[k] for k in (*port.components, *floats))
         joint = self.joint[port] = self.shop.field(f"{port.store.label.data}.joint", port.store.operands[0], element)
         chosen, types = self.positions(port), [type_of(joint, k) for k in range(len(element.names or ()))]
 
@@ -165,11 +107,11 @@ class _Tangents:
                 if block.args:
                     self.define(block.args[:half], chosen, made.args[: len(types)])
                     self.define(block.args[half:], chosen, made.args[len(types) :])
-                b.insert(law.YieldOp(self.with_tangents(self.block(block), chosen)))
+                b.insert(law.YieldOp(self.joined(self.block(block), chosen)))
             return made
 
         # An extreme is the same in any order, and in this one the earliest of equal writes gives the tangent.
-        order = port.order if port.order == "tree" and fold_of(port, floats) is None else "canonical"
+        order = port.order if port.order == "tree" and fold_of(port, floats) in (None, "mulf") else "canonical"
         return b.port(law.ReduceOp(joint.handle, region(port.combine.block), region(port.blank), order))
 
     @staticmethod
@@ -181,14 +123,14 @@ class _Tangents:
     def publish(self, op: law.PublishOp, made: law.PublishOp) -> None:
         port = op.port
         if port in self.joint:
-            values = self.with_tangents(op.values, self.positions(port))
+            values = self.joined(op.values, self.positions(port))
         elif isinstance(port, law.FieldPort):
-            values = [self.tangent(op.values[k]) for k in self.positions(port)]
+            values = [self.shadow(op.values[k]) for k in self.positions(port)]
             if isinstance(port, law.ReduceOp) and fold_of(port, floats_of(port.store, port.components)) == "subf":
                 values = [self.b("negf", value) for value in values]
         else:
-            values = [*map(self.tangent, op.values)]
-        self.b.insert(law.PublishOp(self.tangents[op.through], made.site, values, made.keys))
+            values = [*map(self.shadow, op.values)]
+        self.b.insert(law.PublishOp(self.shadows[op.through], made.site, values, made.keys))
 
     def pack(self, port: law.Port, joint: law.FieldOp) -> Operation:
         b, store = Stage(f"pack {port.store.label.data}", port, joint.on), port.store

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import StringAttr, UnitAttr, i1, i64
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from localmath.dialects import law
 from localmath.passes.analysis import writes
@@ -22,12 +22,13 @@ from localmath.passes.differentiate.building import (
     Workshop,
     clearing,
     floats_of,
+    instead_of,
+    narrowed,
     refused,
-    remove,
     type_of,
 )
 from localmath.passes.differentiate.pruning import prune_stage
-from localmath.passes.differentiate.rules import beats
+from localmath.passes.differentiate.rules import absorbing, beats
 from localmath.sizes import at_most
 
 
@@ -35,34 +36,27 @@ def _kind_of(port: law.Port) -> str:
     if isinstance(port, law.ReduceOp):
         if kind := fold_of(port, floats_of(port.store, port.components)):
             return kind
-        hint = "for a product, sum logarithms or multiply in a loop of one item; `lm.jvp` takes any `op=`"
-        raise refused(port, "lm.vjp reverses a reduction that is a sum, a minimum or a maximum", hint)
+        hint = "fold in a loop of one item, or in an ordered stage; `lm.jvp` takes any `op=`"
+        raise refused(port, "lm.vjp reverses a reduction that is a sum, a product, a minimum or a maximum", hint)
     may_repeat = any(map(writes.may_replace, port.publishes)) and not at_most(writes.most_writes(port), 1)
     return "contest" if isinstance(port, law.ResolveOp) or may_repeat else port.law
 
 
 def number_writes(port: law.Port) -> None:
     """Gives each write that may need it one more key: how many its item has made to the port before."""
-    if _kind_of(port) in ("addf", "subf", "unique"):
+    if _kind_of(port) in ("addf", "subf", "mulf", "unique"):
         return
     is_alone = at_most(writes.most_writes(port), 1)
     counter = law.ArrayOp(1, i64)
     if not is_alone:
         law.stage_of(port).body.block.insert_op_before(counter, port)
     for publish in port.publishes:
-        b = Body(Block(), publish.location)
-        number = b.number(0)
-        if not is_alone:
-            slot = b.insert(law.SlotOp(number, 1)).slot
-            number = b.insert(law.GetOp(counter.array, slot)).value
-            b.insert(law.PutOp(counter.array, slot, b("addi", number, 1)))
-        b.insert(law.PublishOp(publish.through, publish.site, publish.values, [*publish.keys, number]))
-        put_in_place_of(publish, b.block)
-
-
-def put_in_place_of(op: Any, block: Block) -> None:
-    op.parent.insert_ops_before([block.detach_op(each) for each in list(block.ops)], op)
-    remove(op)
+        with instead_of(publish) as b:
+            number = b.number(0)
+            if not is_alone:
+                number = b.insert(law.GetOp(counter.array, b.slot(0, 1))).value
+                b.insert(law.PutOp(counter.array, b.slot(0, 1), b("addi", number, 1)))
+            b.insert(law.PublishOp(publish.through, publish.site, publish.values, [*publish.keys, number]))
 
 
 class Writer:
@@ -96,8 +90,8 @@ class Writer:
         """For each float of a write, the value and its cotangent, given those of the destination."""
         values, found = b.values, []
         if self.kind == "collect":
-            position = b.insert(law.PositionOp(self.order.handle, b.op.item, values[publish.keys[-1]])).position
-            site, slot = b.at(source.on, [b.clamped(position, source.size)]), None
+            record = b.insert(law.PositionOp(self.order.handle, b.op.item, values[publish.keys[-1]])).position
+            site, slot = b.at(source.on, [b.clamped(record, source.size)]), None
         else:
             site, slot = site_and_slot(publish, values)
         for n, (position, component) in enumerate(self.places(publish)):
@@ -154,11 +148,7 @@ class Writer:
         if self.port.blank is None:
             site, slot = site_and_slot(op)
             return b.read(self.port.store, site, component, slot)
-        *ops, end = self.port.blank.ops
-        values = Values()
-        for each in ops:
-            b.copy(each, values)
-        return values[end.operands[position]]
+        return b.blank_of(self.port)[position]
 
     def after(self) -> list[Operation]:
         """The stage that clears the cotangents of what the port has replaced."""
@@ -174,9 +164,7 @@ class Writer:
             values = [b.select(c, b.read(partner, site, k), 0) for c, k in zip(kept, self.floats, strict=True)]
             b.assign(partner, values, self.floats)
             return [b.op]
-        made = law.UniqueOp(partner.handle, again="again" in port.properties)
-        if port.is_singly or len(self.floats) < len(law.components(partner.dtype)):
-            made.narrow(self.floats, port.is_singly)
+        made = narrowed(law.UniqueOp(partner.handle, again="again" in port.properties), self.floats, port.is_singly)
 
         def write(b: Body, op: law.PublishOp) -> tuple[Any, ...]:
             return op.site, [b.number(0, type_of(partner, k)) for _, k in self.places(op)], ()
@@ -190,13 +178,72 @@ class Writer:
         old: Any = values[self.port.port].owner
         stage.body.block.insert_op_before(port, old)
         for publish in old.publishes:
-            b = Body(Block(), publish.location)
-            site, scalars, keys, *condition = write(b, publish)
-            made = law.PublishOp(port.port, site, scalars, keys)
-            made.location = publish.location
-            b.insert(scf.IfOp(condition[0], [], [made, scf.YieldOp()]) if condition else made)
-            put_in_place_of(publish, b.block)
+            with instead_of(publish) as b:
+                site, scalars, keys, *condition = write(b, publish)
+                made = law.PublishOp(port.port, site, scalars, keys)
+                made.location = publish.location
+                b.insert(scf.IfOp(condition[0], [], [made, scf.YieldOp()]) if condition else made)
         return prune_stage(stage, [port])
+
+
+class ProductWriter(Writer):
+    """A factor's cotangent is scaled by the product of the others: that of those that are not zero, or else zero."""
+
+    def __init__(self, shop: Workshop, port: law.Port, partner: law.FieldOp) -> None:
+        super().__init__(shop, port, partner)
+        self.product, self.zeros = shop.like(partner, "product"), shop.like(partner, "zeros")
+
+    def cotangents(self, b: Stage, publish: law.PublishOp, source: law.FieldOp) -> list[tuple[SSAValue, SSAValue]]:
+        site, slot = site_and_slot(publish, b.values)
+        pairs = zip(super().cotangents(b, publish, source), self.places(publish), strict=True)
+        return [(x, self.scaled(b, term, b.values[x], site, k, slot)) for (x, term), (_, k) in pairs]
+
+    def scaled(self, b: Body, term: SSAValue, factor: SSAValue, *place: Any) -> SSAValue:
+        product, zeros = (b.read(field, *place) for field in (self.product, self.zeros))
+        others = b("divf", product, _nonzero(b, factor))
+        others = b.select(b.compare("oeq", zeros, _is_zero(b, factor)), others, 0)
+        # At a zero this has not the product's second derivative.
+        return absorbing(b, "mulf", term, b.select(b.number(1, i1), others, b("addf", product, zeros), mark="held"))
+
+    def first_factors(self, b: Stage) -> list[SSAValue]:
+        if self.port.blank is None:
+            return [b.read(self.port.store, b.own(self.partner), k) for k in self.floats]
+        seed = b.blank_of(self.port)
+        return [seed[0 if self.port.is_singly else self.port.components.index(k)] for k in self.floats]
+
+    def before(self) -> list[Operation]:
+        b = Stage(f"factor {self.partner.label.data}", self.stage, self.partner.on, self.stage.gate)
+        steps, first = list[Operation]([b.op]), self.first_factors(b)
+        for field, kind, part in ((self.product, "mulf", _nonzero), (self.zeros, "addf", _is_zero)):
+            b.assign(field, [part(b, x) for x in first], self.floats)
+
+            def write(b: Body, op: law.PublishOp, part: Any = part) -> tuple[Any, ...]:
+                return op.site, [part(b, op.values[position]) for position, _ in self.places(op)], ()
+
+            steps.append(self.rerun("factors", b.fold(kind, field, self.floats, self.port.is_singly), write))
+        return steps
+
+    def after(self) -> list[Operation]:
+        if self.port.blank is not None:
+            return super().after()
+        b = Stage(f"scale {self.partner.label.data}", self.stage, self.partner.on, self.stage.gate)
+        site, pairs = b.own(self.partner), zip(self.first_factors(b), self.floats, strict=True)
+        b.assign(
+            self.partner, [self.scaled(b, b.read(self.partner, site, k), x, site, k) for x, k in pairs], self.floats
+        )
+        return [b.op]
+
+
+def writer_of(shop: Workshop, port: law.Port, partner: law.FieldOp) -> Writer:
+    return (ProductWriter if _kind_of(port) == "mulf" else Writer)(shop, port, partner)
+
+
+def _nonzero(b: Body, factor: SSAValue) -> SSAValue:
+    return b.select(b.compare("oeq", factor, 0), 1, factor)
+
+
+def _is_zero(b: Body, factor: SSAValue) -> SSAValue:
+    return b.select(b.compare("oeq", factor, 0), b.number(1, factor.type), 0)
 
 
 def _ticket(b: Body, stage: law.StageOp, number: SSAValue) -> SSAValue:

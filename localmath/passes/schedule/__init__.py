@@ -4,13 +4,16 @@ import dataclasses
 from dataclasses import dataclass
 
 from xdsl.context import Context
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
 
 from localmath.dialects import law
 from localmath.dialects.law import Options, decide, pin_of, schedule_of
 from localmath.dialects.levels import require_level
 from localmath.dialects.locations import error_at
+from localmath.dialects.scalars import constant_value
 from localmath.float_mode import in_default_float_mode
 from localmath.passes.analysis.fingerprint import is_vouched, vouch
 from localmath.passes.footprint import annotate
@@ -33,6 +36,7 @@ class LawSchedule(Options, ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         require_level(op, "law", self.name)
         self.validate(op)
+        _drop_derivatives(op)
         annotate(op)
         if not all(schedule_of(stage).not_fused for stage in law.stages_in(op)):
             fuse(op)
@@ -48,6 +52,13 @@ class LawSchedule(Options, ModulePass):
         if any("pin" in inner.attributes for inner in op.walk()):
             checker.check(op)
         vouch(op, "footprints", "schedule")
+
+
+def _drop_derivatives(module: ModuleOp) -> None:
+    """It is too late for law-differentiate, so what only that would read is not computed."""
+    for op in [op for op in module.walk() if law.DERIVATIVE in op.attributes and isinstance(op, arith.SelectOp)]:
+        if constant_value(op.cond):
+            Rewriter.replace_op(op, [], [op.lhs])
 
 
 def _forget_schedule(module: ModuleOp) -> None:

@@ -26,7 +26,8 @@ def _is_defined(box: Box, components: Iterable[int], pieces: Sequence[Piece]) ->
 
 
 def verify_flow(module: ModuleOp, errors: Collector) -> None:
-    fields = (op for op in module.ops if isinstance(op, law.FieldOp))
+    """law-differentiate answers for its `scratch`, whose tapes are written at slots that are found as it runs."""
+    fields = (op for op in module.ops if isinstance(op, law.FieldOp) and "scratch" not in op.attributes)
     blank = [
         field for field in fields if is_temporary(field) or not fact(field, "storage", {}).get("initialized", True)
     ]
@@ -91,7 +92,7 @@ class _Flow:
             if isinstance(port, law.ReduceOp) and port.blank is None:
                 for publish in port.publishes:
                     used.add(port.destination, site_of(publish))
-            if isinstance(port, law.StateOp) and not _reads_snapshot(stage, port.store):
+            if isinstance(port, law.StateOp) and not _reads_snapshot(stage, port.store, used):
                 used.reads.pop(port.store, None)
         self.require(stage, used, written, gate)
         self.produced.update(port.store for port in ports)
@@ -118,13 +119,12 @@ def _needed(step: law.Step, store: law.Store) -> Iterable[int]:
     return read or _every_component(store)
 
 
-def _reads_snapshot(stage: law.StageOp, state: law.Store) -> bool:
+def _reads_snapshot(stage: law.StageOp, state: law.Store, used: Usage) -> bool:
     """Whether an ordered stage needs the value that a state field had before it."""
     ports = [port for port in law.ports_of(stage) if isinstance(port, law.StateOp)]
     is_read = bool(components_read(stage.body.walk(), state))
     initials = [port.initial for port in ports if is_read or port.store is not state]
-    relations = usage(stage).relations
-    return state.handle in (*stage.operands, *initials) or any(state in fields_of(relation) for relation in relations)
+    return state.handle in (*stage.operands, *initials) or any(state in fields_of(each) for each in used.relations)
 
 
 def _defined_by(port: law.Port) -> list[Box]:

@@ -71,9 +71,43 @@ def test_checkpoints_stay_within_their_memory(fails):
     assert checkpoint_bytes(lm.vjp(lm.repeat(square, 10_000), pairs, memory=500)) == 480
     assert checkpoint_bytes(lm.vjp(lm.repeat(lm.repeat(square, 99), 99), pairs, memory=500)) <= 500
     assert checkpoint_bytes(lm.vjp(lm.repeat(square, 10_000), pairs)) == 200 * 48
+    assert checkpoint_bytes(lm.vjp(lm.repeat(square, 10_000), pairs, memory=10**9)) == 10_000 * 48
     assert checkpoint_bytes(lm.vjp(lm.repeat(smooth, 10_000), pairs)) == 0
     with fails("not_differentiable", "less than one checkpoint"):
         lm.vjp(lm.repeat(square, 5), pairs, memory=47)
+
+
+def test_ten_thousand_rounds_run_within_their_memory():
+    ring = lm.Space(1000)
+    u = lm.Field(ring, float, name="u")
+
+    @lm.law(ring)
+    def drift(i):
+        u[i] = u[i] - 1e-4 * u[i] * u[i]
+
+    values, slopes = np.ones(1000), np.ones(1000)
+    law = lm.vjp(lm.repeat(drift, 10_000), partners_of(drift, "u"), memory=40 * 8000)
+    prepared = lm.prepare(law, {"u": values, "du": slopes}, threads=1)
+    prepared.run()
+    assert lm.inspect(prepared)["workspace_bytes"] <= (40 + 4) * 8000
+    np.testing.assert_allclose([values, slopes], np.repeat([[1 / 2], [1 / 4]], 1000, 1), rtol=1e-3)  # u / (1 + u t)
+
+
+def test_a_costly_stage_is_taped_and_not_run_again():
+    many = lm.Space(40)
+
+    @lm.law(many)
+    def deposit(p):
+        loss[0] = lm.reduce(np.sin(now[p % 6] + p), seed=0)
+
+    @lm.law(line)
+    def respond(i):
+        now[i] = np.sin(now[i] * loss[0])
+
+    law, values = lm.repeat(lm.sequence(deposit, respond), 5), {"now": VALUES["now"], "loss": np.zeros(1)}
+    stages = lm.inspect(lm.vjp(law, partners_of(law, ["now"]), memory=1000))["stages"]
+    assert [stage["name"] for stage in stages].count("deposit") == 1
+    assert judge(law, values, ["now"], memory=48) == "agrees"
 
 
 @pytest.mark.parametrize("rounds", [-1, 129])

@@ -97,6 +97,60 @@ def test_a_product_and_an_op_of_ones_own_have_tangents():
     assert found["dtotal"].tolist() == [5, 19] and found["dy"].tolist() == [2 * 39 * (2 * 6 * 5 + 1) + 1, 0, 0, 0]
 
 
+def test_a_product_is_reversed_with_its_zeros():
+    pairs = lm.Field(one, (float, 2), name="pairs")
+
+    @lm.law(cells)
+    def product(i):
+        total[i // 2] *= x[i]
+        pairs[0][i % 2] *= x[i]
+
+    law = lm.vjp(product, partners_of(product, ["x", "total", "pairs"]))
+    given = {"x": [2.0, 3, 0, 5], "total": [7.0, 11], "pairs": [[0.0, 13]], "dx": [0.0] * 4}
+    found = run(law, given | {"dtotal": [1.0, 10], "dpairs": [[100.0, 1000]]})
+    assert found["dx"].tolist() == [21, 14 + 65_000, 550, 39_000]
+    assert found["dtotal"].tolist() == [6, 0] and found["dpairs"].tolist() == [[0, 15_000]]
+
+
+def test_a_parameter_in_a_seed_and_a_fill():
+    start = lm.Parameter("start", float)
+
+    @lm.law(cells[1:])
+    def seeded(i):
+        total[0] = lm.reduce(x[i] * total[1], seed=start**2)
+        y[i] = lm.unique(x[i], onempty=start)
+
+    values = {"x": np.arange(4.0), "y": np.ones(4), "total": np.ones(2), "start": 3.0}
+    assert judge(seeded, values, [*values]) == "agrees"
+
+
+def test_a_long_array_in_an_item():
+    """Thomas's algorithm, which also overwrites its array on the way back."""
+    row = lm.Field(lm.Space(260), float, name="row")
+
+    @lm.law(one)
+    def solve(i):
+        c = np.zeros(260)
+        for k in range(1, 260):
+            c[k] = row[k] / (3 - c[k - 1])
+        for k in range(258, -1, -1):
+            c[k] = row[k] - c[k] * c[k + 1]
+            row[k] = c[k]
+
+    assert judge(solve, {"row": np.linspace(0, 1, 260)}, ["row"]) == "agrees"
+
+
+def test_an_ordered_item_reads_its_state_in_any_loop():
+    @lm.ordered(cells, state=[y, total])
+    def relax(i):
+        y[i] = np.sin(sum(x[k] * y[k] for k in range(4 - int(x[0]))))
+        for k in lm.bounded(range(i), maximum=3):
+            total[k % 2] = np.sin(total[1 - k % 2] + y[i])
+
+    values = {"x": np.linspace(0.5, 1, 4), "y": np.linspace(1, 2, 4), "total": np.ones(2)}
+    assert judge(relax, values, [*values]) == "agrees"
+
+
 def test_a_long_while_is_reversed_block_by_block():
     @lm.law(bins)
     def iterate(i):
@@ -148,25 +202,13 @@ def test_a_hessian_times_a_vector_where_the_gradient_is_zero():
     assert run(lm.vjp(gradient, pairs), values | {"ex": 0 * v, "edx": v})["ex"].tolist() == [4, 2, 0, 2]
 
 
-def _matrix(i):
-    return np.array([[x[i], 0], [0, 1]])
-
-
 _half = lm.Field(cells, np.float16)
 _table, _log = lm.KeyedCollection(int, float, 4), lm.Collection(float, 9)
 _scale = lm.Parameter("scale", float)
 
 
 def _decomposes(i):
-    y[i] = np.linalg.svd(_matrix(i)).U[0, 1]
-
-
-def _diagonalises(i):
-    y[i] = np.linalg.eigh(_matrix(i))[1][0, 1]
-
-
-def _orthogonalises(i):
-    y[i] = np.linalg.qr(_matrix(i)).Q[0, 1]
+    y[i] = np.linalg.eigvalsh(np.array([[x[i], 1j], [-1j, 1]]))[0]
 
 
 def _narrows(i):
@@ -179,12 +221,12 @@ def _keys(i):
     _table[i] += x[i]
 
 
-def _fills(i):
-    y[0] = lm.reduce(x[i], seed=_scale)
+def _combines(i):
+    y[0] = lm.reduce(x[i], op=lambda a, b: a + b * _scale)
 
 
-def _multiplies(i):
-    y[0] *= x[i]
+def _folds(i):
+    y[0] = lm.reduce(x[i], op=np.hypot)
 
 
 def _logs(i):
@@ -195,13 +237,11 @@ def _logs(i):
 @pytest.mark.parametrize(
     "body, text",
     [
-        (_decomposes, "svd"),
-        (_diagonalises, "eigh"),
-        (_orthogonalises, "qr"),
+        (_decomposes, "eigvalsh"),
         (_narrows, "_half[i] ="),
         (_keys, "_table[i] +="),
-        (_fills, "seed="),
-        (_multiplies, "*="),
+        (_combines, "op="),
+        (_folds, "hypot"),
         (_logs, "keep="),
     ],
 )
