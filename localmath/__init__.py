@@ -12,6 +12,7 @@ with DefaultFloatMode():  # modules compute constants, and Python keeps those in
     from localmath.runtime.binding.kinds import MutableRelationStorage, allocate, temporary
     from localmath.runtime.cpu.precompiled import Precompiled
     from localmath.runtime.cuda.options import CUDA
+    from localmath.runtime.displays import describe
     from localmath.runtime.inspection import compilation_report, inspect
     from localmath.runtime.plan import Plan, plan, prepare
     from localmath.runtime.prepared import Prepared, storage
@@ -33,6 +34,7 @@ __all__ = [
     "allocate",
     "bind",
     "compilation_report",
+    "describe",
     "inspect",
     "plan",
     "prepare",

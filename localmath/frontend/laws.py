@@ -24,7 +24,7 @@ from localmath.dialects.levels import is_lowered, level_of, require_level
 from localmath.dialects.locations import to_location
 from localmath.float_mode import in_default_float_mode
 from localmath.frontend.descriptors import Descriptor, Field, Parameter
-from localmath.frontend.descriptors.base import Frozen
+from localmath.frontend.descriptors.base import Displayed, Frozen
 from localmath.frontend.descriptors.declarations import Declarations, descriptors_of, extents_of
 from localmath.frontend.descriptors.extents import Extent, plain, size_argument
 from localmath.frontend.descriptors.parameters import join_parameters
@@ -67,7 +67,7 @@ class _Repeat:
     origin: SourceOrigin | None
 
 
-class Law:
+class Law(Displayed):
     """Stages in order, as an xDSL module. `lm.Law(stage, ...)` makes one from explicit stages."""
 
     _parts: tuple[_Piece | _Repeat | Law, ...]

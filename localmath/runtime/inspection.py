@@ -44,11 +44,11 @@ def inspect(subject: Law | Bound | Plan | Prepared | Receipt, level: str | None 
         raise refusal("option", "this level is unknown", expected=", ".join(LEVELS), actual=brief(level))
     match subject:
         case Law():
-            return {"kind": "law", **describe(subject.interface, None, level), **_extents(subject, {})}
+            return {"kind": "law", **facts_of(subject.interface, None, level), **_extents(subject, {})}
         case Bound():
             return {
                 "kind": "bound",
-                **describe(_static(subject.module, subject.extents), None, level),
+                **facts_of(_static(subject.module, subject.extents), None, level),
                 **_extents(subject.law, subject.extents),
             }
         case Plan():
@@ -62,7 +62,7 @@ def inspect(subject: Law | Bound | Plan | Prepared | Receipt, level: str | None 
             facts |= {"ranks": ranks} if (ranks := subject.ranks()) else {}
             return {"kind": "prepared", "backend": subject.compilation.engine.name, **leases, **facts}
         case Receipt():
-            facts = {} if level is None else describe(subject.law.interface, None, level)
+            facts = {} if level is None else facts_of(subject.law.interface, None, level)
             return {"kind": "receipt", **_receipt(subject), **facts}
     expected = "a law, a bound law, a plan, a prepared plan or a receipt"
     raise refusal("option", "this cannot be inspected", expected=expected, actual=brief(subject))
@@ -78,7 +78,7 @@ def compilation_report(prepared: Prepared, levels: bool = False) -> Data:
 def _planned(
     law: Law, compilation: Compilation, manifest: Manifest, values: Mapping[str, int], level: str | None
 ) -> Data:
-    facts = describe(_static(compilation.module, values), manifest.at(values), level)
+    facts = facts_of(_static(compilation.module, values), manifest.at(values), level)
     way = {"generic": compilation.specialized is None, "specialized_because": compilation.specialized}
     return facts | _extents(law, values) | (way if law.extents else {})
 
@@ -100,7 +100,7 @@ def _plain(data: Any) -> Any:
     return [*map(_plain, data)] if isinstance(data, list) else str(data) if isinstance(data, Size) else data
 
 
-def describe(module: ModuleOp, manifest: Manifest | None, level: str | None) -> Data:
+def facts_of(module: ModuleOp, manifest: Manifest | None, level: str | None) -> Data:
     from localmath.passes.footprint import annotate
 
     require_level(module, "law", "lm.inspect")

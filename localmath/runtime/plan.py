@@ -14,6 +14,7 @@ from localmath.dialects import law as ops
 from localmath.dialects.levels import is_scheduled, machine_of, require_level, require_machine
 from localmath.float_mode import in_default_float_mode
 from localmath.frontend import Law
+from localmath.frontend.descriptors.base import Displayed
 from localmath.frontend.errors import brief, refusal
 from localmath.passes.specialize import make_room
 from localmath.runtime.binding.bind import Bound, bind_unverified
@@ -106,7 +107,7 @@ def _require_consistent(
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Plan:
+class Plan(Displayed):
     """A bound law and the way it will run. It can be inspected; nothing is compiled or allocated yet."""
 
     bound: Bound

@@ -14,6 +14,7 @@ from localmath.diagnostics import LocalMathError
 from localmath.dialects.manifest import Manifest
 from localmath.float_mode import in_default_float_mode
 from localmath.frontend import Collection, Field
+from localmath.frontend.descriptors.base import Displayed
 from localmath.frontend.errors import brief, refusal
 from localmath.frontend.trace.watches import require_unchanged, watching
 from localmath.runtime.background import LENT, Leases, Queue, wait_for_memory
@@ -88,7 +89,7 @@ def _unavailable(plan: Prepared) -> LocalMathError:
     return refusal("lease", "this plan was used from inside one of its own calls", hint=hint)
 
 
-class Prepared:
+class Prepared(Displayed):
     """Executing it compiles nothing and allocates nothing. Calls from several threads take turns."""
 
     __iter__ = None

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from localmath.diagnostics import LocalMathError
 from localmath.frontend import Law
+from localmath.frontend.descriptors.base import Displayed
 from localmath.frontend.errors import brief, refusal
 from localmath.runtime.background import Leases
 from localmath.runtime.engine import Outcome, Ticket
@@ -16,7 +17,7 @@ _REASONS = {
 }
 
 
-class Receipt:
+class Receipt(Displayed):
     """One execution. It holds one of its plan's leases until it is waited for."""
 
     def __init__(self, law: Law, number: int, ticket: Ticket, leases: Leases) -> None:

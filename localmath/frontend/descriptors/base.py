@@ -11,6 +11,7 @@ from xdsl.ir import SSAValue
 
 from localmath.dialects import law
 from localmath.frontend.errors import brief, refusal, require
+from localmath.frontend.trace.dispatch import DISPATCH
 
 
 class Frozen:
@@ -32,7 +33,18 @@ class Frozen:
         return self
 
 
-class Descriptor(Frozen):
+class Displayed:
+    """A notebook and IPython show its `lm.describe`. Its `repr` stays one line."""
+
+    def _repr_html_(self) -> str:
+        return DISPATCH.describe(self)._repr_html_()
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
+        display = DISPATCH.describe(self)
+        return {"text/plain": repr(display), "text/html": display._repr_html_()}
+
+
+class Descriptor(Frozen, Displayed):
     """Something that a law declares. Without a name it takes the one it has in the first law that uses it."""
 
     name: str | None

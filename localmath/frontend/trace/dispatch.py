@@ -35,6 +35,8 @@ class _Table:
     look_up: Callable[..., Any]
     # Filled by the runtime's `calls`.
     function_of: Callable[..., Any]
+    # Filled by the runtime's `displays`.
+    describe: Callable[..., Any]
 
 
 DISPATCH = _Table()

@@ -15,6 +15,7 @@ from localmath.dialects.facts import fact, set_fact
 from localmath.dialects.levels import is_scheduled
 from localmath.float_mode import in_default_float_mode
 from localmath.frontend import Collection, Descriptor, Field, Law, Relation
+from localmath.frontend.descriptors.base import Displayed
 from localmath.frontend.errors import brief, refusal
 from localmath.frontend.trace.watches import require_unchanged
 from localmath.passes.analysis.usage import is_temporary
@@ -33,7 +34,7 @@ from localmath.runtime.memory.borrow import require_values
 from localmath.sizes import Size, evaluate
 
 
-class Bound:
+class Bound(Displayed):
     """A law and its checked bindings. `module` copies `law.interface`, with a `storage` fact on each declaration.
 
     If it `is_generic`, the module's sizes and facts are symbolic, and `extents` has the value of each symbol.
