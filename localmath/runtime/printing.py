@@ -27,6 +27,10 @@ def is_printing(program: Program) -> bool:
     return isinstance(program, _Printing)
 
 
+def without_printing(program: Program) -> Program:
+    return program._inner if isinstance(program, _Printing) else program
+
+
 class _Printed(Finished):
     def __init__(self, outcome: Outcome, text: str) -> None:
         super().__init__(outcome)

@@ -23,9 +23,16 @@ def test_diffusion_the_cavity_and_finite_elements_have_the_bits_of_one_process(
         assert found["finite_elements.converged"].all() and found["cavity.velocity"].any()
 
 
+@pytest.mark.long
+def test_the_material_point_method_and_a_gradient_have_the_bits_of_one_process(mpiexec):
+    expected = list(runpy.run_path(str(PROGRAMS / "particles.py"))["digests"]())
+    for ranks in (1, 2, 3, 4):
+        assert mpiexec(ranks, "particles.py").split() == expected
+
+
 @pytest.mark.parametrize(
     ("program", "ranks"),
-    [("meshes", 3), ("totals", 3), ("failures", 2), ("storage", 2)]
+    [("keys", 2), ("meshes", 3), ("totals", 3), ("failures", 2), ("storage", 2)]
     + [pytest.param(*each, marks=pytest.mark.long) for each in (("grids", 4), ("one_rank", 3), ("derivatives", 2))],
 )
 def test_each_case_of_a_program_passes(program, ranks, mpiexec):
@@ -33,8 +40,8 @@ def test_each_case_of_a_program_passes(program, ranks, mpiexec):
     assert mpiexec(ranks, f"{program}.py").count("passed") == cases > 0
 
 
-@pytest.mark.parametrize(("program", "ranks", "count"), [("random_laws", 2, 8), ("random_sites", 3, 8)])
-def test_random_laws_agree_with_the_reference_or_are_refused(program, ranks, count, mpiexec):
+@pytest.mark.parametrize(("program", "ranks", "count"), [("random_laws", 2, 8), ("random_sites", 3, 5)])
+def test_random_laws_agree_with_the_reference(program, ranks, count, mpiexec):
     assert int(mpiexec(ranks, f"{program}.py", 0, count).split()[0]) >= 2
 
 

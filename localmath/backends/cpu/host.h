@@ -4,11 +4,12 @@ typedef struct lm_arguments {
   void **buffers;    /* in the order of the manifest */
   int (*poll)(void); /* may be null; asked now and then between the rounds of a repeat, and stops the law if nonzero */
   double *seconds;   /* may be null; each stage's time is added to its entry */
-  void (*call)(int); /* makes one of the manifest's calls, which only a rank's code has */
+  void (*call)(void *, int); /* makes one of the manifest's calls, which only a rank's code has */
   void (*pool)(lm_part_function *, const void *, int); /* runs the parts of a kernel; if null, OpenMP or a loop does */
   char *stacks; /* LM_STACK_BYTES for each thread, at a multiple of 16; if null, kernels use the threads' own */
 #ifdef LM_IN_PYTHON
   const int *stop; /* may be null; it takes the place of `poll` on a thread that may not call that */
+  void *network;   /* the first argument of `call` */
 #endif
 } lm_arguments;
 
@@ -26,11 +27,13 @@ LM_INLINE i64 lm_execute(i64 (*steps)(lm_execution *), const lm_arguments *argum
   return ok;
 }
 
+#ifdef LM_IN_PYTHON
 LM_INLINE void lm_call_back(lm_execution *execution, int number) {
   lm_restore_mode(execution->callers_mode);
-  execution->arguments->call(number);
+  execution->arguments->call(execution->arguments->network, number);
   execution->callers_mode = lm_enter_default_mode();
 }
+#endif
 
 /* Calls a function for each part, in any order and on any threads. */
 LM_INLINE void lm_parallel(const lm_arguments *arguments, lm_part_function *function, const void *context, int parts) {

@@ -22,10 +22,11 @@ class Arguments(ctypes.Structure):
         ("buffers", ctypes.POINTER(ctypes.c_void_p)),
         ("poll", Poll),
         ("seconds", ctypes.POINTER(ctypes.c_double)),
-        ("call", Call),
+        ("call", ctypes.c_void_p),
         ("pool", ctypes.c_void_p),
         ("stacks", ctypes.c_void_p),
         ("stop", ctypes.c_void_p),
+        ("network", ctypes.c_void_p),
     )
 
 

@@ -71,6 +71,12 @@ class Toolchain:
         with self._compiling("the shortcut", directory, "-O1", source, "-o", "shortcut.so", "-lm"):
             pass
 
+    def build_wire(self, directory: Path) -> None:
+        """Writes wire.so, which is given MPI's functions and so needs no header or library of MPI's."""
+        source = str(Path(__file__).absolute().parent / "wire.c")
+        with self._compiling("the transfers", directory, "-O2", source, "-o", "wire.so"):
+            pass
+
     @contextlib.contextmanager
     def _compiling(self, what: str, directory: Path, *arguments: str) -> Iterator[None]:
         program, *_ = command = [*self.command, *arguments]

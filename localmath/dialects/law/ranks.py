@@ -12,28 +12,50 @@ from localmath.dialects.law.base import HANDLE
 from localmath.dialects.law.declarations import FieldOp
 from localmath.dialects.law.structure import Step
 
+Pairs = Sequence[tuple[SSAValue, SSAValue]]
+
 
 class Transfer(Step):
     """Its number names the routes, which are too long for the IR: which element goes where, and from which rank."""
 
     number = prop_def(IntegerAttr[I64])
 
+    def numbered(self, number: int, *operands: SSAValue | Sequence[SSAValue]) -> None:
+        super().__init__(operands=operands, properties={"number": IntegerAttr(number, i64)})
+
+    def fields_of(self, handles: Sequence[SSAValue]) -> list[FieldOp]:
+        return [self.target(handle, FieldOp, "a field") for handle in handles]
+
     @property
     def fields(self) -> list[FieldOp]:
-        return [self.target(handle, FieldOp, "a field") for handle in self.operands]
+        return self.fields_of(self.operands)
+
+    @property
+    def pairs(self) -> list[tuple[FieldOp, FieldOp]]:
+        """Each field whose elements are sent, and the one that takes them."""
+        return self.halved(self.operands)
+
+    def halved(self, handles: Sequence[SSAValue]) -> list[tuple[FieldOp, FieldOp]]:
+        self.require(len(handles) % 2 == 0, "each source has a destination")
+        fields = self.fields_of(handles)
+        return list(zip(fields[: len(fields) // 2], fields[len(fields) // 2 :], strict=True))
 
     @property
     def sources(self) -> list[FieldOp]:
-        return self.fields[:1]
+        return [source for source, _ in self.pairs]
 
     @property
     def destinations(self) -> list[FieldOp]:
-        return self.fields[1:]
+        return [destination for _, destination in self.pairs]
 
     def verify_(self) -> None:
         super().verify_()
-        pairs = zip(self.sources, self.destinations, strict=True)
-        self.require(all(source.dtype == destination.dtype for source, destination in pairs), "the elements differ")
+        is_alike = all(source.dtype == destination.dtype for source, destination in self.pairs)
+        self.require(self.fields and is_alike, "the elements differ")
+
+
+def _sources_first(pairs: Pairs) -> list[SSAValue]:
+    return [pair[side] for side in (0, 1) for pair in pairs]
 
 
 @irdl_op_definition
@@ -45,36 +67,80 @@ class ExchangeOp(Transfer):
     assembly_format = "$number `of` $refreshed attr-dict"
 
     def __init__(self, number: int, fields: Sequence[SSAValue]) -> None:
-        super().__init__(operands=[fields], properties={"number": IntegerAttr(number, i64)})
+        self.numbered(number, fields)
+
+    @property
+    def pairs(self) -> list[tuple[FieldOp, FieldOp]]:
+        return [(field, field) for field in self.fields]
+
+
+@irdl_op_definition
+class MoveOp(Transfer):
+    """Copies a split field into one that is split in another way, or that every rank holds."""
+
+    name = "law.move"
+    source = operand_def(HANDLE)
+    destination = operand_def(HANDLE)
+    assembly_format = "$number `of` $source `into` $destination attr-dict"
+
+    def __init__(self, number: int, source: SSAValue, destination: SSAValue) -> None:
+        self.numbered(number, source, destination)
+
+
+@irdl_op_definition
+class GatherOp(Transfer):
+    """Gives every rank each rank's elements of some fields, one rank after another. Their destinations follow them."""
+
+    name = "law.gather"
+    carried = var_operand_def(HANDLE)
+    assembly_format = "$number `of` $carried attr-dict"
+
+    def __init__(self, number: int, pairs: Pairs) -> None:
+        self.numbered(number, _sources_first(pairs))
+
+
+class Routed(Transfer):
+    """Its routes are found each time, from its first field, the `guide`."""
+
+    @property
+    def pairs(self) -> list[tuple[FieldOp, FieldOp]]:
+        return self.halved(self.carried)  # type: ignore[attr-defined]
 
     @property
     def sources(self) -> list[FieldOp]:
-        return self.fields
+        return [self.fields[0], *super().sources]
+
+
+@irdl_op_definition
+class FetchOp(Routed):
+    """Copies some pages of split fields into those that follow, of their whole shape. The guide has a bool for each."""
+
+    name = "law.fetch"
+    guide = operand_def(HANDLE)
+    carried = var_operand_def(HANDLE)
+    assembly_format = "$number `by` $guide `of` $carried attr-dict"
+
+    def __init__(self, number: int, guide: SSAValue, pairs: Pairs) -> None:
+        self.numbered(number, guide, _sources_first(pairs))
+
+
+@irdl_op_definition
+class VisitOp(Routed):
+    """Lists a rank's own items and those that others send it, in global order, with their elements of some fields.
+
+    In the guide an item has the bit `r % 64` set for each rank `r` that it goes to. Destinations follow the fields.
+    """
+
+    name = "law.visit"
+    guide = operand_def(HANDLE)
+    count = operand_def(HANDLE)
+    items = operand_def(HANDLE)
+    carried = var_operand_def(HANDLE)
+    assembly_format = "$number `by` $guide `count` $count `items` $items (`with` $carried^)? attr-dict"
+
+    def __init__(self, number: int, guide: SSAValue, count: SSAValue, items: SSAValue, pairs: Pairs) -> None:
+        self.numbered(number, guide, count, items, _sources_first(pairs))
 
     @property
     def destinations(self) -> list[FieldOp]:
-        return self.fields
-
-
-class Copy(Transfer):
-    source = operand_def(HANDLE)
-    destination = operand_def(HANDLE)
-
-    def __init__(self, number: int, source: SSAValue, destination: SSAValue) -> None:
-        super().__init__(operands=[source, destination], properties={"number": IntegerAttr(number, i64)})
-
-
-@irdl_op_definition
-class MoveOp(Copy):
-    """Copies a split field into one that is split in another way."""
-
-    name = "law.move"
-    assembly_format = "$number `of` $source `into` $destination attr-dict"
-
-
-@irdl_op_definition
-class GatherOp(Copy):
-    """Gives every rank each rank's elements of a field, one rank after another."""
-
-    name = "law.gather"
-    assembly_format = "$number `of` $source `into` $destination attr-dict"
+        return [*self.fields_of([self.count, self.items]), *super().destinations]

@@ -19,7 +19,7 @@ from localmath.passes.analysis.slices import Slice
 from localmath.passes.analysis.usage import checks, usage
 from localmath.passes.bufferize.body import Body, place_static, port_region
 from localmath.passes.bufferize.joins import join
-from localmath.passes.bufferize.ranks import call_host, inside_of
+from localmath.passes.bufferize.ranks import call_host, inside_of, item_numbers
 from localmath.passes.bufferize.storage import Storage
 from localmath.passes.emit.builder import Builder
 from localmath.passes.emit.memory import Elements, Site
@@ -175,6 +175,7 @@ class Stage:
         if isinstance(port, law.CollectionPort):
             held = self.storage.parts_of(port.store)
             parts = [held.count.memory, held.starts.memory, *held.sources, *held.keys]
+            parts += item_numbers(self.storage, self.op) if held.sources else ()
         elif facts.strategy in ("direct", "shadow", "tree") and (static := writes.common_site(port)):
             site = place_static(b, static, body.item).operands(b)
         combine = port.combine.block if isinstance(port, law.ReduceOp | law.KeyedOp) and not facts.kinds else None

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from xdsl.context import Context
@@ -21,16 +21,20 @@ from localmath.passes.analysis import topology
 from localmath.passes.distribute import accesses, localise
 from localmath.passes.distribute.accesses import Shape, Work
 from localmath.passes.distribute.batches import Batch, batch
+from localmath.passes.distribute.copies import Copies
 from localmath.passes.distribute.distribution import Distribution
 from localmath.passes.distribute.freshness import Freshness
 from localmath.passes.distribute.grids import Grids, blocks_of
 from localmath.passes.distribute.meshes import Meshes
-from localmath.passes.distribute.reductions import Reductions, destination_of
+from localmath.passes.distribute.postponing import postpone_folds
+from localmath.passes.distribute.reductions import Reductions, Totals, destination_of, sharing_gathers
 from localmath.passes.distribute.scheme import Scheme
-from localmath.passes.distribute.simplify import simplify
+from localmath.passes.distribute.simplify import simplify, spell_out_steps
 from localmath.passes.distribute.tables import Bound
+from localmath.passes.distribute.visits import Visit
+from localmath.passes.distribute.ways import Way, line_axes, way_of
 from localmath.passes.distribute.windows import unroll_windows
-from localmath.passes.distribute.writing import Declarations
+from localmath.passes.distribute.writing import Declarations, erase
 from localmath.passes.footprint import annotate, describe
 from localmath.passes.verify import verify_law
 
@@ -80,8 +84,23 @@ class LawDistribute(ModulePass):
             describe(stage)
         stages = law.stages_in(module)
         split = _split_shapes(stages, partition)
-        is_mesh = bool(partition.owners) or any(accesses.needs_tables(stage, split) for stage in stages)
-        works = {stage: work for stage in stages if (work := accesses.work_of(stage, split, is_mesh))}
+        ways: dict[law.StageOp, Way] = {}
+        for stage in stages:
+            fold = postpone_folds(stage, split, declarations)
+            ways[stage] = way_of(stage, split)
+            ways |= {fold: Way("whole", "it folds what the stage before has kept, in order")} if fold else {}
+        known = [stage for stage in ways if ways[stage].kind == "split"]
+        is_mesh = bool(partition.owners) or any(accesses.needs_tables(stage, split) for stage in known)
+        lines = {stage: axes for stage in ways if not is_mesh and (axes := line_axes(stage, split))}
+        wishes = [(stage.domain.shape, axes) for stage, axes in lines.items()]
+        blocks = blocks_of(split, self.rank, self.ranks, partition.slabs, wishes)
+        for stage, axes in lines.items():
+            if all(count == 1 or axis in axes for axis, count in enumerate(blocks[stage.domain.shape].slabs)):
+                ways[stage] = Way("split", "each rank has whole lines of its items")
+        copies = Copies(declarations, split, self.ranks)
+        works, visits = _works(ways, split, is_mesh, copies)
+        distribution.stages = [_described(stage, way, visits, copies) for stage, way in ways.items() if stage.body.ops]
+        distribution.copies = {copy.label.data: field.label.data for field, copy in copies.of.items()}
 
         batches: dict[law.RepeatOp, Batch] = {}
         scheme: Scheme
@@ -91,12 +110,12 @@ class LawDistribute(ModulePass):
             distribution.owners = {shape: zlib.crc32(array.tobytes()) for shape, array in scheme.owners.items()}
             distribution.replaced = {part.label.data for part in topology.closure(scheme.tables) if part.is_stored}
         else:
-            blocks = blocks_of(split, self.rank, self.ranks, partition.slabs)
             for repeat in [op for op in module.walk() if isinstance(op, law.RepeatOp)]:
                 batches |= batch(repeat, works, blocks, declarations, self.depth, self.cache)
             scheme = Grids(blocks, [*works.values()])
-        Freshness(module, works, batches).insert_exchanges(scheme, distribution)
-        self._rewrite(module, [*works.values()], scheme, declarations, distribution)
+        waiting = sharing_gathers(works)
+        Freshness(module, works, batches, copies).insert_transfers(scheme, distribution)
+        self._rewrite(module, works, visits, waiting, scheme, copies, distribution)
         set_fact(module, "law.rank", {"rank": self.rank, "ranks": self.ranks})
         distribution.tables = declarations.tables
         return distribution
@@ -104,43 +123,94 @@ class LawDistribute(ModulePass):
     def _rewrite(
         self,
         module: ModuleOp,
-        works: Sequence[Work],
+        works: Mapping[law.StageOp, Work],
+        visits: Mapping[law.StageOp, Visit],
+        waiting: Collection[law.StageOp],
         scheme: Scheme,
-        declarations: Declarations,
+        copies: Copies,
         distribution: Distribution,
     ) -> None:
-        fields = [op for op in module.ops if isinstance(op, law.FieldOp) and op.shape in scheme.parts]
-        fields = [op for op in fields if op.handle.first_use is not None]
+        declarations, totals = copies.declarations, Totals()
+        fields = [op for op in module.ops if isinstance(op, law.FieldOp) and accesses.lies_in(op, scheme.parts)]
+        fields = [op for op in fields if op.handle.first_use is not None or op in copies.of]
         names = {op.shape: op.label.data for op in reversed(list(module.ops)) if isinstance(op, law.SpaceOp)}
         scheme.spaces = {
             shape: declarations.space(f"{names[shape]}_part", part.local_shape) for shape, part in scheme.parts.items()
         }
         scheme.describe()
-        for work in works:
+        for stage in law.stages_in(module):
+            _fix_order(stage, works.get(stage), scheme)
+        for each in visits.values():
+            each.find_owners(scheme, self.rank)
+        for stage, work in works.items():
             destinations = {port: destination_of(port) for port in work.combined}
-            localise.require_agreement(work, scheme, distribution)
-            localise.localise(work, scheme, declarations)
-            reductions = Reductions(work, scheme, declarations, distribution, self.ranks) if destinations else None
-            for port, destination in destinations.items():
-                assert reductions is not None
-                reductions.tree(port, destination) if port.order == "tree" else reductions.order_free(port)
+            agreement, visit = localise.agreement_of(work, scheme), visits.get(stage)
+            if visit is None:
+                localise.localise(work, scheme, declarations)
+            else:
+                number = visit.localise(scheme, distribution)
+                agreement = agreement and replace(agreement, domain=number)
+            if agreement is not None:
+                set_fact(stage, "agreement", len(distribution.agreements))
+                distribution.agreements.append(agreement)
+            copies.fetch_pages(stage, scheme, distribution)
+            if destinations:
+                reductions = Reductions(work, scheme, declarations, distribution, self.ranks, visit, totals)
+                reductions.combine(destinations)
+                if stage not in waiting:
+                    totals.place_after(reductions.last, distribution)
+                    totals = Totals()
         for split in fields:
             distribution.parts[split.label.data] = scheme.parts[split.shape]
             split.operands[0] = scheme.spaces[split.shape].handle
         for stage in law.stages_in(module):
+            for port in [port for port in law.ports_of(stage) if port.prints and self.rank]:
+                for op in (*port.publishes, port):
+                    erase(op)
             region_dce(stage.body)
-            if all(stage is not work.stage for work in works):
-                _fix_order(stage)
         declarations.drop_unused()
         for op in module.walk():
             for finding in ("footprint", "proofs", "proved"):
                 op.attributes.pop(finding, None)
 
 
-def _fix_order(stage: law.StageOp) -> None:
-    """Every rank runs this stage in full, on threads of its own. With other bits one could leave a repeat alone."""
+def _works(
+    ways: Mapping[law.StageOp, Way], split: Sequence[Shape], is_mesh: bool, copies: Copies
+) -> tuple[dict[law.StageOp, Work], dict[law.StageOp, Visit]]:
+    """Those of the law's stages, and of the surveys and returns that they need."""
+    works: dict[law.StageOp, Work] = {}
+    visits: dict[law.StageOp, Visit] = {}
+    for stage, way in ways.items():
+        if way.kind == "whole":
+            added = copies.run_in_full(stage)
+        else:
+            if stage.is_stepped and not stage.ordered:
+                spell_out_steps(stage)
+            work = works[stage] = accesses.work_of(stage, split, is_mesh, way.kind == "visited")
+            visits |= {stage: Visit(work, split, copies.declarations)} if work.visits else {}
+            added = [visits[stage].survey] if work.visits else []
+            copies.read_far(work)
+        for other in added:
+            works[other] = accesses.work_of(other, split, is_mesh)
+            if way.kind != "whole":
+                copies.read_far(works[other])
+    return works, visits
+
+
+def _described(stage: law.StageOp, way: Way, visits: Mapping[law.StageOp, Visit], copies: Copies) -> dict[str, object]:
+    both = [stage, visits[stage].survey] if stage in visits else [stage]
+    gathers, pages = (
+        sorted({field.label.data for each in both for field in fields.get(each, ())})
+        for fields in (copies.gathered, copies.paged)
+    )
+    return {"name": stage.label.data, "runs": way.kind, "reason": way.reason, "gathers": gathers, "pages": pages}
+
+
+def _fix_order(stage: law.StageOp, work: Work | None, scheme: Scheme) -> None:
+    """Every rank makes these folds in full, on threads of its own. With other bits one could leave a repeat alone."""
     for port in law.ports_of(stage):
-        if isinstance(port, law.ReduceOp) and port.order == "relaxed":
+        is_shared = not accesses.lies_in(port.store, scheme.parts) and port not in (work.combined if work else ())
+        if isinstance(port, law.ReduceOp) and port.order == "relaxed" and is_shared:
             port.ordering = StringAttr("canonical")
 
 

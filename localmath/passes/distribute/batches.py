@@ -9,8 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from localmath.dialects import law
+from localmath.dialects.facts import fact
 from localmath.passes.analysis import writes
 from localmath.passes.analysis.dependencies import can_fail
+from localmath.passes.analysis.usage import usage
 from localmath.passes.distribute.accesses import Items, Shape, Work
 from localmath.passes.distribute.parts import Block
 from localmath.passes.distribute.writing import Declarations, Writer, place
@@ -71,6 +73,7 @@ def _is_stencil(work: Work, shape: Shape) -> bool:
     ports = law.ports_of(work.stage)
     stencils = all(path.shape == shape and path.start.is_stencil for path in work.paths.values())
     plain = bool(ports) and all(isinstance(port.store, law.FieldOp) and port.store.shape == shape for port in ports)
+    stencils &= not work.stage.ordered and not any(fact(store, "whole") for store in usage(work.stage).reads)
     return work.is_local and work.items.shape == shape and stencils and plain and not can_fail(work.stage)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -19,10 +20,30 @@ class Fetch:
 
 
 @dataclass(frozen=True)
-class Agreement:
-    """A stage that can fail on some ranks only. `once` if its checks depend on nothing that changes."""
+class Paging:
+    """Of a `law.fetch`. `owners_of` takes any sites."""
 
-    domain: Part | None
+    source: Part
+    owners_of: Callable[[np.ndarray], np.ndarray]
+    page: int
+
+
+@dataclass(frozen=True)
+class Visiting:
+    """Of a `law.visit`: what selects the rank's own items from its part, and their global numbers."""
+
+    index: tuple
+    items: np.ndarray
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """A stage that can fail on some ranks only. `once` if its checks depend on nothing that changes.
+
+    Its items are those of a part, or of the `law.visit` with some number, or else global.
+    """
+
+    domain: Part | int | None
     destinations: dict[str, Part]
     once: bool
 
@@ -38,6 +59,12 @@ class Distribution:
     replaced: set[str] = field(default_factory=set)
     """The stored relations that those were made from."""
     transfers: list[list[Fetch]] = field(default_factory=list)
+    live: dict[int, Paging | Visiting] = field(default_factory=dict)
+    """The transfers whose routes are found as the law runs."""
+    copies: dict[str, str] = field(default_factory=dict)
+    """The field that each copy stands for."""
+    stages: list[dict[str, object]] = field(default_factory=list)
+    """How each of the law's stages runs, for `lm.inspect`."""
     agreements: list[Agreement] = field(default_factory=list)
     owners: dict[tuple[int, ...], int] = field(default_factory=dict)
     """A checksum of each mesh space's owners, on which all ranks must agree."""
@@ -45,3 +72,7 @@ class Distribution:
     def add(self, *fetches: Fetch) -> int:
         self.transfers.append(list(fetches))
         return len(self.transfers) - 1
+
+    def add_live(self, transfer: Paging | Visiting) -> int:
+        self.live[number := self.add()] = transfer
+        return number

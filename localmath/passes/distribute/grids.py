@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from xdsl.dialects import arith
@@ -16,15 +16,30 @@ from localmath.passes.distribute.accesses import Items, Path, Shape, Work
 from localmath.passes.distribute.parts import Block, Window, best_slabs, even_cuts
 from localmath.passes.distribute.scheme import Scheme
 from localmath.passes.distribute.writing import Writer
+from localmath.passes.emit.builder import Index
 
 Span = tuple[int, int]
 
 
 def blocks_of(
-    split: Sequence[Shape], rank: int, ranks: int, asked: Mapping[Shape, Sequence[int]]
+    split: Sequence[Shape],
+    rank: int,
+    ranks: int,
+    asked: Mapping[Shape, Sequence[int]],
+    lines: Sequence[tuple[Shape, set[int]]] = (),
 ) -> dict[Shape, Block]:
-    """Spaces with as many axes are cut alike, so that staggered grids line up."""
+    """Spaces with as many axes are cut alike, so that staggered grids line up.
+
+    `lines` has the axes along which some ordered stages may be cut. As many as can be are served, from the first on.
+    """
     slabs = {len(shape): best_slabs(shape, ranks) for shape in sorted(split, key=math.prod)}
+    allowed: dict[int, set[int]] = {}
+    for shape, axes in lines:
+        common = allowed.get(len(shape), axes) & axes
+        if common and math.prod(shape[axis] for axis in common) >= ranks:
+            allowed[len(shape)], cut = common, sorted(common)
+            counts = dict(zip(cut, best_slabs([shape[axis] for axis in cut], ranks), strict=True))
+            slabs[len(shape)] = tuple(counts.get(axis, 1) for axis in range(len(shape)))
     slabs |= {len(shape): tuple(counts) for shape, counts in asked.items()}
     return {shape: Block(rank, [*map(even_cuts, shape, slabs[len(shape)])]) for shape in split}
 
@@ -115,8 +130,23 @@ class Grids(Scheme):
         window, (low, _) = self._windows(items.shape)[binder], self.boxes[items][binder]
         return window.base if self._wraps(items, binder) else low - int(window.held_at(np.array(low)))
 
-    def owners_of(self, shape: Shape, sites: np.ndarray) -> np.ndarray:
-        return self.parts[shape].owners_of(sites)
+    def owner_map(self, shape: Shape) -> Callable[[np.ndarray], np.ndarray]:
+        return self.parts[shape].owners_of
+
+    def owner(self, b: Writer, space: law.SpaceOp, coordinates: Sequence[SSAValue]) -> SSAValue:
+        """The inverse of `even_cuts`."""
+        rank: Index = 0
+        for x, extent, slabs in zip(coordinates, space.shape, self.parts[space.shape].slabs, strict=True):
+            if slabs > 1:
+                rank = b.add(b.mul(rank, slabs), b.div(b.add(b.mul(x, slabs), slabs - 1), extent))
+        return b.number(rank)
+
+    def place(self, b: Writer, space: law.SpaceOp, coordinates: Sequence[SSAValue]) -> tuple[SSAValue, SSAValue]:
+        block, tests, local = self.parts[space.shape], [], []
+        for x, (low, high), (start, _), n in zip(coordinates, block.owned, block.local_box, space.shape, strict=True):
+            tests.append(b.compare("ult", b.sub(x, low), high - low) if high - low < n else None)
+            local.append(b.add(b.min(b.max(x, low), high - 1), start - low) if low < high else 0)
+        return b.all(*tests), b.at(self.spaces[space.shape], local)
 
     def reached(self, items: Items, path: Path | None) -> np.ndarray:
         if path is None:

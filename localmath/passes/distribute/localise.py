@@ -8,34 +8,33 @@ from xdsl.dialects.builtin import IntegerAttr, i64
 from xdsl.ir import Operation, SSAValue
 
 from localmath.dialects import law
-from localmath.dialects.facts import set_fact
+from localmath.dialects.facts import fact
 from localmath.passes.analysis import topology, writes
 from localmath.passes.analysis.sites import volume
 from localmath.passes.analysis.slices import Slice
-from localmath.passes.analysis.usage import checks
+from localmath.passes.analysis.usage import checks, usage
 from localmath.passes.distribute.accesses import Work
-from localmath.passes.distribute.distribution import Agreement, Distribution
+from localmath.passes.distribute.distribution import Agreement
 from localmath.passes.distribute.scheme import Scheme
-from localmath.passes.distribute.writing import Declarations, before, replace, set_controls
+from localmath.passes.distribute.writing import Declarations, Writer, before, replace, set_controls
 from localmath.passes.emit.memory import Site
 from localmath.spans import Span
 
 
-def require_agreement(work: Work, scheme: Scheme, distribution: Distribution) -> None:
+def agreement_of(work: Work, scheme: Scheme) -> Agreement | None:
     """If the whole stage can fail, all ranks settle that before any of them writes."""
     stage, found = work.stage, checks(work.stage)
     ports = law.ports_of(stage)
     disputed = [port for port in ports if writes.can_conflict(port)]
-    if not found and not disputed:
-        return
+    if not (found or disputed) or fact(stage, "forgiven"):
+        return None
     deciding = Slice(stage).add_checks(found)
     for port in disputed:
         deciding.add_writes(port, values=False)
     once = deciding.usage.is_topological and all(map(topology.is_constant, deciding.usage.relations))
     destinations = {port.store.label.data: port.store.shape for port in disputed if port.store.shape in scheme.parts}
     parts = {name: scheme.parts[shape] for name, shape in destinations.items()}
-    set_fact(stage, "agreement", len(distribution.agreements))
-    distribution.agreements.append(Agreement(scheme.parts.get(work.items.shape), parts, once))
+    return Agreement(scheme.parts.get(work.items.shape), parts, once and not work.visits)
 
 
 def localise(work: Work, scheme: Scheme, declarations: Declarations) -> None:
@@ -45,6 +44,7 @@ def localise(work: Work, scheme: Scheme, declarations: Declarations) -> None:
     for port in law.ports_of(stage):
         if port.store.shape in scheme.parts:
             port.properties.pop("total", None)  # it has been proved, and ghosts need not be written
+    changing = [relation for relation in usage(stage).relations if not topology.is_constant(relation)]
     own = {site for site in work.paths if site.is_own}
     whole = tuple(body.args)
     if domain is not work.space:
@@ -52,13 +52,17 @@ def localise(work: Work, scheme: Scheme, declarations: Declarations) -> None:
             body.insert_arg(i64, len(body.args)).name_hint = name
     subset = None if chosen is None else selecting(declarations, f"{stage.label.data}_items", domain, chosen)
     set_controls(stage, domain.handle, None if subset is None else subset.handle)
-    stage.run_over([Span(low, max(low, high)) for low, high in box])
+    steps = stage.steps if stage.is_stepped and volume(box) else [1] * len(box)  # of lines, along their whole axes
+    stage.run_over([Span(low, max(low, high), step) for (low, high), step in zip(box, steps, strict=True)])
     if domain is not work.space:
         _globalise(work, scheme, whole, keep=bool(volume(box)))
     if not volume(box):
         for op in reversed([op for op in body.ops if not isinstance(op, law.Port)]):
             op.detach()
             op.erase(safe_erase=False)
+        b = Writer(body, stage.location)
+        for relation in changing:  # to use one is to have it validated, which fails on all ranks or on none
+            b.insert(law.LanesOp(relation.handle, b.at(relation.domain, [0])))
         return
     for op in ops:
         if isinstance(op, law.AtOp) and op in work.paths and op.shape in scheme.parts:
@@ -99,5 +103,6 @@ def _move_site(site: law.AtOp, is_own: bool, work: Work, scheme: Scheme) -> None
 
 def _holds_data(op: Operation, work: Work) -> bool:
     if isinstance(op, law.ReadOp | law.PublishOp):
-        return isinstance(op.store if isinstance(op, law.ReadOp) else op.port.store, law.FieldOp)
+        store = op.store if isinstance(op, law.ReadOp) else op.port.store
+        return isinstance(store, law.FieldOp) and not fact(store, "whole")
     return isinstance(op, law.ScalarOp) or op in work.lanes

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from xdsl.dialects import arith
@@ -36,12 +36,12 @@ class Meshes(Scheme):
         rank: int,
         ranks: int,
     ) -> None:
-        self.declarations, self.rank, self.tables = declarations, rank, Tables(bound)
+        self.declarations, self.rank, self.ranks, self.tables = declarations, rank, ranks, Tables(bound)
         self.hops: dict[Hop, tuple[Shape, Shape, np.ndarray]] = {}
         for work in works:
-            for op in work.lanes:
-                self.tables.add(op.relation, work.stage)
             for path in _paths(work):
+                for relation in path.hops:
+                    self.tables.add(relation, work.stage)
                 for hop in self._hops(work.items.shape, path):
                     self.hops[hop] = self.hops.get(hop) or self._link(hop)
         links = [link for link in self.hops.values() if link[0] in split and link[1] in split]
@@ -84,8 +84,23 @@ class Meshes(Scheme):
         inside[tuple(slice(*span) for span in items.box)] = True
         return np.flatnonzero(chosen & inside.ravel())
 
-    def owners_of(self, shape: Shape, sites: np.ndarray) -> np.ndarray:
-        return self.owners[shape][sites]
+    def owner_map(self, shape: Shape) -> Callable[[np.ndarray], np.ndarray]:
+        return self.owners[shape].__getitem__
+
+    def owner(self, b: Writer, space: law.SpaceOp, coordinates: Sequence[SSAValue]) -> SSAValue:
+        if (key := ("owners", space.shape)) not in self.relations:
+            ranks, name = self.declarations.space("ranks", [self.ranks]), f"{space.label.data}_owners"
+            self.relations[key] = self.declarations.table(name, space, ranks, self.owners[space.shape])
+        return b.lane(self.relations[key], b.at(space, coordinates))
+
+    def place(self, b: Writer, space: law.SpaceOp, coordinates: Sequence[SSAValue]) -> tuple[SSAValue, SSAValue]:
+        part, local = self.parts[space.shape], self.spaces[space.shape]
+        if (key := ("places", space.shape)) not in self.relations:
+            places = np.full(space.size, law.ABSENT, np.int32)
+            places[part.sites[part.local_index]] = part.local_index[0]
+            self.relations[key] = self.declarations.table(f"{space.label.data}_places", space, local, places)
+        found = b.lane(self.relations[key], b.at(space, coordinates))
+        return b.compare("sge", found, 0), b.at(local, [b.max(found, 0)])
 
     def reached(self, items: Items, path: Path | None) -> np.ndarray:
         sites = self.items[items]

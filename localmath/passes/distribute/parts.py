@@ -63,6 +63,10 @@ class Part(ABC):
     @abstractmethod
     def ghosts(self) -> Route: ...
 
+    @abstractmethod
+    def within(self, box: Box) -> tuple[tuple, np.ndarray]:
+        """What the rank owns of a box: an index into its part, and the sites in the order that this gives them."""
+
     def route(self, sites: np.ndarray) -> Route:
         """For those of the sites that other ranks own."""
         sites = distinct(sites)
@@ -166,6 +170,12 @@ class Block(Part):
     def ghosts(self) -> Route:
         return self.route(self.outside(tuple((window.low, window.high) for window in self.windows)))
 
+    def within(self, box: Box) -> tuple[tuple, np.ndarray]:
+        spans = [(max(a, c), max(a, c, min(b, d))) for (a, b), (c, d) in zip(self.owned, box, strict=True)]
+        shifts = [start - low for (start, _), (low, _) in zip(self.local_box, self.owned, strict=True)]
+        index = tuple(slice(low + shift, high + shift) for (low, high), shift in zip(spans, shifts, strict=True))
+        return index, np.ravel_multi_index(np.ix_(*(np.arange(*span) for span in spans)), self.shape).ravel()
+
 
 @dataclass
 class Listing(Part):
@@ -202,6 +212,11 @@ class Listing(Part):
 
     def ghosts(self) -> Route:
         return self.route(self.sites)
+
+    def within(self, box: Box) -> tuple[tuple, np.ndarray]:
+        inside = [(low <= x) & (x < high) for x, (low, high) in zip(self.index, box, strict=True)]
+        places = self.local_index[0][np.logical_and.reduce(inside)]
+        return (places,), self.sites[places]
 
 
 def even_cuts(extent: int, slabs: int) -> list[int]:

@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
-from xdsl.dialects import arith, scf
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Block, Region, SSAValue
 
 from localmath.dialects import law
 from localmath.dialects.plan import TREE_BLOCK as BLOCK
 from localmath.dialects.scalars import value_type
 from localmath.passes.analysis import writes
+from localmath.passes.analysis.dependencies import can_fail, touched
 from localmath.passes.analysis.writes import fold_kinds
 from localmath.passes.distribute import parts
 from localmath.passes.distribute.accesses import Work
 from localmath.passes.distribute.distribution import Distribution, Fetch
 from localmath.passes.distribute.localise import selecting
 from localmath.passes.distribute.scheme import Scheme
+from localmath.passes.distribute.visits import Visit
 from localmath.passes.distribute.writing import Declarations, Writer, before, erase, place
 from localmath.passes.emit.folds import identities
 
@@ -33,12 +39,48 @@ def destination_of(port: law.ReduceOp) -> tuple[int, ...]:
     return site.offsets if port.order == "tree" and site else ()
 
 
+@dataclass
+class Totals:
+    """What some stages have left for one gather, and the stages that then finish their reductions."""
+
+    pairs: list[tuple[SSAValue, SSAValue]] = dataclasses.field(default_factory=list)
+    stages: list[law.StageOp] = dataclasses.field(default_factory=list)
+
+    def place_after(self, step: law.Step, distribution: Distribution) -> None:
+        for stage in reversed(self.stages):
+            location = stage.location
+            place(stage, step, after=True)
+            stage.location = location
+        place(law.GatherOp(distribution.add(), self.pairs), step, after=True)
+
+
+def sharing_gathers(works: Mapping[law.StageOp, Work]) -> set[law.StageOp]:
+    """The stages whose totals can wait for those of the next, which neither looks at them nor can fail."""
+    found: set[law.StageOp] = set()
+    waiting: set[str] = set()
+    for stage, work in works.items():
+        waiting = waiting if stage.prev_op in found else set()
+        waiting |= {port.store.label.data for port in work.combined}
+        following = works.get(stage.next_op)  # type: ignore[arg-type]
+        if work.combined and following and following.combined and not (stage.gate or can_fail(following.stage)):
+            found |= set() if waiting & set().union(*touched(following.stage)) else {stage}
+    return found
+
+
 class Reductions:
     """The steps that follow one local stage."""
 
     def __init__(
-        self, work: Work, scheme: Scheme, declarations: Declarations, distribution: Distribution, ranks: int
+        self,
+        work: Work,
+        scheme: Scheme,
+        declarations: Declarations,
+        distribution: Distribution,
+        ranks: int,
+        visit: Visit | None,
+        totals: Totals,
     ) -> None:
+        self.visit, self.totals = visit, totals
         self.work, self.scheme, self.declarations, self.distribution = work, scheme, declarations, distribution
         self.stage, self.part, self.ranks = work.stage, scheme.parts[work.items.shape], ranks
         self.last: law.Step = self.stage
@@ -63,8 +105,19 @@ class Reductions:
         self.last = step
 
     def _stage(self, suffix: str, space: law.SpaceOp) -> tuple[law.StageOp, Writer]:
-        self._then(stage := law.StageOp(f"{self.stage.label.data}.{suffix}", space.handle, gate=self.gate))
+        stage = law.StageOp(f"{self.stage.label.data}.{suffix}", space.handle, gate=self.gate)
+        stage.location = self.stage.location
         return stage, Writer(stage.body.block, stage.location)
+
+    def _total(self, port: law.ReduceOp, own: law.FieldOp, gathered: law.FieldOp) -> tuple[law.StageOp, Writer]:
+        stage, b = self._stage("total", gathered.space)
+        self.totals.pairs.append((own.handle, gathered.handle))
+        self.totals.stages.append(stage)
+        if port.order == "relaxed":  # every rank must get the same bits
+            port.ordering = StringAttr("canonical")
+        port.detach()
+        b.block.add_op(port)
+        return stage, b
 
     def _field(self, name: str, shape: Sequence[int], dtype: np.dtype) -> law.FieldOp:
         return self.declarations.field(name, self.declarations.space(f"{name}_space", shape), dtype)
@@ -73,6 +126,10 @@ class Reductions:
         with before(port) as b:
             order = "canonical" if port.order == "tree" else port.order
             return b.insert(law.ReduceOp(field.handle, combine, seed, order))
+
+    def combine(self, destinations: Mapping[law.ReduceOp, Sequence[int]]) -> None:
+        for port, destination in destinations.items():
+            self.tree(port, destination) if port.order == "tree" else self.order_free(port)
 
     def order_free(self, port: law.ReduceOp) -> None:
         """Each rank folds its own items onto the identity, and every rank folds those results."""
@@ -83,30 +140,31 @@ class Reductions:
         b = Writer(Block(), port.location)
         b.insert(law.YieldOp(identities(b, fold_kinds(port) or (), law.components(port.store.dtype))))
         local = self._redirect(port, share, b.block, _copy(port.combine))
-        owned = None
-        if not self.work.is_local:
-            chosen = np.zeros(self.part.local_shape, bool)
-            chosen[self.part.local_index] = True
-            owned = selecting(self.declarations, f"{self.work.space.label.data}_owned", self._domain, chosen)
         for publish in port.publishes:
-            publish.operands[0] = local.port
-            if owned is not None:
-                with before(publish) as b:
-                    is_owned = b.compare("sge", b.lane(owned, b.at(self._domain, self.stage.binders)), 0)
-                    branch = b.insert(scf.IfOp(is_owned, [], Region(Block())))
-                publish.detach()
-                branch.true_region.block.add_ops([publish, scf.YieldOp()])
+            with before(publish) as b, b.when(self._own(b)[0]):
+                b.publish(local, publish.site, publish.values)
+            erase(publish)
 
         shares = self._field(f"{name}_shares", (self.ranks, store.size), store.dtype)
-        self._then(law.GatherOp(self.distribution.add(), share.handle, shares.handle))
-        stage, b = self._stage("total", shares.space)
-        port.detach()
-        b.block.add_op(port)
+        stage, b = self._total(port, share, shares)
         b.publish(port, b.at(store.space, stage.binders[1:]), b.element(shares, b.at(shares.space, stage.binders)))
 
     @property
     def _domain(self) -> law.SpaceOp:
         return self.scheme.spaces[self.work.items.shape]
+
+    @functools.cached_property
+    def _owned(self) -> law.FixedOp:
+        chosen = np.zeros(self.part.local_shape, bool)
+        chosen[self.part.local_index] = True
+        return selecting(self.declarations, f"{self.work.space.label.data}_owned", self._domain, chosen)
+
+    def _own(self, b: Writer) -> tuple[SSAValue | None, SSAValue]:
+        """Whether the rank owns the item, where it may not; and the item's site in its part."""
+        if self.visit is not None:
+            return self.scheme.place(b, self.work.space, self.visit.binders)
+        site = b.at(self._domain, self.stage.binders)
+        return None if self.work.is_local else b.compare("sge", b.lane(self._owned, site), 0), site
 
     def tree(self, port: law.ReduceOp, destination: Sequence[int]) -> None:
         """A node is a flag that says whether it is present, and a value. Leaves go to the rank that has their block."""
@@ -115,8 +173,7 @@ class Reductions:
         name, node = store.label.data, np.dtype([("present", bool), ("value", store.dtype)])
         nodes = self.declarations.field(f"{name}_leaves", self._domain, node)
         self._write_leaves(port, nodes)
-        source, shape = self.part, self.work.items.shape
-        owners_of: Callable[[np.ndarray], np.ndarray] = lambda sites: self.scheme.owners_of(shape, sites)  # noqa: E731
+        source, owners_of = self.part, self.scheme.owner_map(self.work.items.shape)
         while True:
             size = math.prod(source.shape)
             blocks = -(-size // (BLOCK * self.ranks))
@@ -133,10 +190,7 @@ class Reductions:
             owners_of = source.owners_of
 
         gathered = self._field(f"{name}_gathered", (blocks * self.ranks,), node)
-        self._then(law.GatherOp(self.distribution.add(), nodes.handle, gathered.handle))
-        stage, b = self._stage("total", gathered.space)
-        port.detach()
-        b.block.add_op(port)
+        stage, b = self._total(port, nodes, gathered)
         present, *value = b.element(gathered, b.at(gathered.space, stage.binders))
         with b.when(present):
             b.publish(port, b.at(store.space, destination), value)
@@ -150,12 +204,15 @@ class Reductions:
         local = self._redirect(port, leaves, seed.block, combine.block)
         for publish in port.publishes:
             with before(publish) as b:
-                b.publish(local, b.at(self._domain, self.stage.binders), [b.truth(True), *publish.values])
+                is_owned, site = self._own(b)
+                with b.when(is_owned if self.visit else None):  # nothing reads the leaf of a ghost
+                    b.publish(local, site, [b.truth(True), *publish.values])
             erase(publish)
 
     def _halve(self, port: law.ReduceOp, run: law.FieldOp, nodes: law.FieldOp) -> None:
         """Each item combines one block by halves."""
         stage, b = self._stage("blocks", nodes.space)
+        self._then(stage)
         rows = [b.insert(law.ArrayOp(_HALF, value_type(dtype))).array for dtype in law.components(run.dtype)]
 
         def get(position: SSAValue) -> list[SSAValue]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -27,8 +27,16 @@ class Scheme(ABC):
         """Records the `part` on each of the spaces."""
 
     @abstractmethod
-    def owners_of(self, shape: Shape, sites: np.ndarray) -> np.ndarray:
-        """Of any sites, held or not."""
+    def owner_map(self, shape: Shape) -> Callable[[np.ndarray], np.ndarray]:
+        """Gives the owners of any sites, held or not. It may outlive the scheme."""
+
+    @abstractmethod
+    def owner(self, b: Writer, space: law.SpaceOp, coordinates: Sequence[SSAValue]) -> SSAValue:
+        """The same as the law runs, from global coordinates."""
+
+    @abstractmethod
+    def place(self, b: Writer, space: law.SpaceOp, coordinates: Sequence[SSAValue]) -> tuple[SSAValue, SSAValue]:
+        """Whether the rank owns a site, and its site in the part if so."""
 
     @abstractmethod
     def reached(self, items: Items, path: Path | None) -> np.ndarray:

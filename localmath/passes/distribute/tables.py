@@ -12,7 +12,7 @@ from localmath.dialects.facts import fact
 from localmath.dialects.locations import error_at
 from localmath.passes.analysis import topology
 from localmath.passes.analysis.sites import StaticSite
-from localmath.passes.distribute.accesses import Shape, refusal
+from localmath.passes.distribute.accesses import Shape
 
 Bound = Mapping[str, Mapping[str, np.ndarray]]
 """The tables of each stored relation. In text, a relation carries its `endpoints` as a fact instead."""
@@ -53,8 +53,6 @@ class Tables(dict[law.Relation, np.ndarray]):
 
     def _derive(self, relation: law.Relation, stage: law.StageOp) -> np.ndarray:
         shape = relation.domain.shape
-        if isinstance(relation, law.BoundaryOp) and relation.exterior:
-            raise refusal(stage, f"the relation {relation.label.data!r} has exterior lanes, in a law with tables")
         if form := topology.stencil(relation):
             binders = np.indices(shape, sparse=True)
             lanes = ([*map(np.add, binders, offset)] for offset in form[0])

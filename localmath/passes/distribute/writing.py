@@ -7,11 +7,13 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 import numpy as np
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import ModuleOp, UnitAttr, i64
 from xdsl.ir import Block, Operation, SSAValue
 
 from localmath.dialects import law
 from localmath.dialects.facts import set_fact
+from localmath.dialects.scalars import is_float
 from localmath.passes.emit.builder import Builder, Index
 
 Declared = TypeVar("Declared", bound=law.Declaration)
@@ -58,8 +60,14 @@ class Writer(Builder):
     def lane(self, relation: law.Relation, site: SSAValue, lane: Index = 0) -> SSAValue:
         return self.insert(law.LaneOp(relation.handle, site, self.number(lane))).endpoint
 
-    def publish(self, port: law.Port, site: SSAValue, values: Sequence[SSAValue]) -> None:
-        self.insert(law.PublishOp(port.port, site, values))
+    def publish(self, port: law.Port, site: SSAValue | None, values: Sequence[SSAValue]) -> law.PublishOp:
+        return self.insert(law.PublishOp(port.port, site, values))
+
+    def check_scores(self, port: law.ResolveOp, keys: Sequence[SSAValue]) -> None:
+        """Fails as a write with these keys would."""
+        for score in (key for key in keys[: len(port.scores)] if is_float(key.type)):
+            is_number = self.insert(arith.CmpfOp(score, score, "ord")).result
+            self.insert(law.CheckOp(is_number, "invalid_score", "a score is NaN", "a number", score))
 
     def overwrite(self, field: law.FieldOp, site: SSAValue, values: Sequence[SSAValue]) -> None:
         """The stage's one write to a field."""
@@ -100,9 +108,9 @@ def replace(old: SSAValue, new: SSAValue, users: Sequence[Operation] | None = No
             use.operation.operands[use.index] = new
 
 
-def set_controls(stage: law.StageOp, over: SSAValue, subset: SSAValue | None) -> None:
+def set_controls(stage: law.StageOp, over: SSAValue, subset: SSAValue | None, prefix: SSAValue | None = None) -> None:
     """Only the gate is kept."""
-    model = law.StageOp(stage.label.data, over, gate=stage.gate, subset=subset)
+    model = law.StageOp(stage.label.data, over, gate=stage.gate, prefix=prefix, subset=subset)
     stage.operands, stage.properties[_SEGMENTS] = list(model.operands), model.properties[_SEGMENTS]
     model.drop_all_references()
 
@@ -149,6 +157,12 @@ class Declarations:
         field = self._add(law.FieldOp(self._name(name), space.handle, dtype))
         set_fact(field, "storage", {"kind": "owned", "initialized": True})
         return field
+
+    def copy_of(self, field: law.FieldOp) -> law.FieldOp:
+        """It stands next to the field, and so before the relations that read that."""
+        copy = self.field(f"{field.label.data}_whole", field.space, field.dtype)
+        self.block.insert_op_after(self.block.detach_op(copy), field)
+        return copy
 
     def table(self, name: str, domain: law.SpaceOp, codomain: law.SpaceOp, endpoints: np.ndarray) -> law.FixedOp:
         endpoints = np.ascontiguousarray(endpoints, np.int32).reshape(domain.size, -1)

@@ -30,6 +30,9 @@ class Collection:
     def __init__(self, stage: Stage, port: Port) -> None:
         self.stage, self.port, shape = stage, port, port.facts.writes.shape
         self.count, self.starts, *others = map(Array.of, port.op.parts)
+        is_numbered = bool(others) and others[-1].memory.owner.facts.role == "field"  # type: ignore[union-attr]
+        self.numbers = others.pop() if is_numbered else None
+        """On a rank: each item's number in the whole law."""
         sources = [array for array in others if str(array.memory.owner.facts.parts[0]).startswith("source")]  # type: ignore[union-attr]
         self.columns, self.keys = Elements((*port.into.arrays, *sources)), Elements(tuple(others[len(sources) :]))
         self.groups, self.total = math.prod(shape) if shape else None, stage.judge.word()
@@ -63,7 +66,8 @@ class Collection:
         with self.port.at_start() as b:
             lane = b.local(plan.INDEX, 0)
         for b, emit in self.port.writes(effects):
-            row = [*self.port.values(emit), self.stage.number(b, self.stage.item), b.advance(lane)]
+            item = self.stage.number(b, self.stage.item)
+            row = [*self.port.values(emit), self.numbers.load(b, item) if self.numbers else item, b.advance(lane)]
             yield b, emit, row[: len(self.columns.scalars)]
 
     def close(self) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from localmath.dialects import law as ops
 from localmath.dialects.facts import fact
+from localmath.dialects.manifest import REPORT_WORDS
 from localmath.dialects.text import to_text
 from localmath.frontend import Collection, Descriptor, Field, Law, Relation
 from localmath.frontend.descriptors.declarations import descriptors_of
@@ -28,10 +29,13 @@ from localmath.runtime.compilation import Compilation
 from localmath.runtime.engine import Values
 from localmath.runtime.options import queue_options
 from localmath.runtime.prepared import Prepared
+from localmath.runtime.printing import without_printing
+from localmath.runtime.ranks.network import Network
 from localmath.runtime.ranks.partition import partition_of
-from localmath.runtime.ranks.program import Network, RankEngine, RankProgram
+from localmath.runtime.ranks.program import RankEngine, RankProgram
 from localmath.runtime.ranks.team import Team, team_of
-from localmath.runtime.ranks.transfers import Exchange, Traffic
+from localmath.runtime.ranks.transfers import Exchange
+from localmath.runtime.ranks.wire import Traffic, Wire
 from localmath.runtime.receipts import Receipt
 from localmath.runtime.storage import Held, joined
 
@@ -140,8 +144,11 @@ class RankPrepared(Prepared):
             held for held in wholes if all(array.size <= _COMPARED_SCALARS for array in held.arrays.values())
         ]
         self._large_wholes = [held for held in wholes if held not in self._small_wholes]
-        assert isinstance(self._program, RankProgram)
-        self._program.connect(self._network)
+        self._stages, program = distribution.stages, without_printing(self._program)
+        assert isinstance(program, RankProgram)
+        program.connect(self._network)
+        self._aside = Wire(team, np.zeros(REPORT_WORDS, np.int64), [])
+        """For what is sent between executions, and is not counted."""
         for name, descriptor in whole.law.descriptors.items():
             if name in self._parts and descriptor in whole.bindings and (values := whole.bindings[descriptor].initial):
                 self._scatter(name, values, self._parts[name].index)
@@ -149,14 +156,15 @@ class RankPrepared(Prepared):
     @property
     def traffic(self) -> Traffic:
         """A copy of the counts so far."""
-        return dataclasses.replace(self._network.traffic)
+        return self._network.wire.traffic
 
     def ranks(self) -> dict[str, Any]:
         parts = [
             {"name": name, "owned": list(part.owned_shape), "held": list(part.local_shape)}
             for name, part in self._parts.items()
         ]
-        return {"rank": self._team.rank, "size": self._team.size, "parts": parts, "transfers": self._network.describe()}
+        plan = {"parts": parts, "stages": self._stages, "transfers": self._network.described}
+        return {"rank": self._team.rank, "size": self._team.size, **plan}
 
     def _admit(self, dependencies: Sequence[Receipt], parameters: Mapping[str, Any]) -> Values:
         """A gate or a key that the caller has edited on one rank alone would leave the others waiting for ever."""
@@ -237,8 +245,10 @@ class RankPrepared(Prepared):
     def _scatter(self, name: str, values: Mapping[Any, np.ndarray], index: Any) -> None:
         """Each rank takes what it owns from its own values, and its ghosts from their owners."""
         part, held = self._parts[name], self._storage.find(name)
-        exchange = Exchange(self._team, [Fetch(name, part, part.ghosts())], [self._field(name).dtype], Traffic())
-        fetch_ghosts = exchange.mover([*held.arrays.values()], [*held.arrays.values()])
+        exchange = Exchange(
+            self._team, [Fetch(name, part, part.ghosts())], [self._field(name).dtype], self._team.exchange
+        )
+        fetch_ghosts = self._aside.player(exchange.move([*held.arrays.values()], [*held.arrays.values()]))
         own = [(array.on_host(), values[member][index]) for member, array in held.arrays.items()]
         with self._team.talking():  # nothing is written until every rank has all that it needs
             for array, piece in own:

@@ -17,8 +17,8 @@ import threading
 import traceback
 import weakref
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any, cast
 
 import numpy as np
@@ -164,13 +164,17 @@ class Team:
         _abort(self.comm)
 
     def exchange(self, outgoing: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """Sends a row of integers to each rank, and gives the row from each."""
+        """`swap`, with a meeting before each of its steps."""
+        return self.swap(outgoing, self.talking)
+
+    def swap(self, outgoing: Sequence[np.ndarray], step: Callable[[], Any] = nullcontext) -> list[np.ndarray]:
+        """Sends a row of integers to each rank, and gives the row from each. For use while talking."""
         words, counts = np.concatenate(outgoing, dtype=_WORD), np.array([len(row) for row in outgoing], _WORD)
         theirs = np.zeros_like(counts)
-        with self.talking():
+        with step():
             self.comm.Alltoall(counts, theirs)
         incoming = np.zeros(theirs.sum(), _WORD)
-        with self.talking():
+        with step():
             self.comm.Alltoallv([words, counts.tolist()], [incoming, theirs.tolist()])
         return [incoming[first:end] for first, end in itertools.pairwise([0, *np.cumsum(theirs)])]
 

@@ -1,10 +1,9 @@
-"""Messages. Their buffers and the offsets of their elements are worked out once, at `prepare`."""
+"""Messages on fixed routes. Their buffers and the offsets of their elements are worked out once."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,69 +12,68 @@ from localmath.passes.distribute.distribution import Fetch
 from localmath.passes.distribute.parts import distinct
 from localmath.runtime.memory.arrays import Array
 from localmath.runtime.ranks.team import Team
+from localmath.runtime.ranks.wire import COPY, GATHER, RECEIVE, SEND, WAIT, Instruction
 
-Action = Callable[[], object]
-_ALIGNMENT = 8
-
-
-@dataclass
-class Traffic:
-    """What this rank has sent to others, and the operations that all ranks made together, within executions."""
-
-    messages: int = 0
-    bytes: int = 0
-    collectives: int = 0
+Swap = Callable[[Sequence[np.ndarray]], list[np.ndarray]]
+_WORD = 8
+"""Messages count these, since MPI counts in an int."""
 
 
-def _elements(array: Array, member: law.Member, places: np.ndarray) -> tuple[np.ndarray, np.ndarray | slice]:
-    """The array's memory as one row, and where each scalar at the places lies in it: component after component."""
-    size, axes = array.dtype.itemsize, len(array.shape) - len(member.shape)
-    low, high = array.span
-    memory = array.view(0, array.dtype, [(high - low) // size], [size]).on_host()
-    steps = [stride // size for stride in array.strides]
-    starts = sum(map(np.multiply, np.unravel_index(places, array.shape[:axes]), steps))
-    components = np.tensordot(steps[axes:], np.indices(member.shape), 1).astype(np.intp)
-    offsets = np.add.outer(components.ravel(), starts).ravel()
-    is_run = len(offsets) > 0 and bool((np.diff(offsets) == 1).all())
-    return memory, slice(offsets[0], offsets[-1] + 1) if is_run else offsets
+class _Spots(NamedTuple):
+    """Some elements of one member. Each component has an address, and each element an offset from it."""
+
+    components: list[int]
+    offsets: np.ndarray
 
 
-def _taking(array: Array, member: law.Member, places: np.ndarray, segment: np.ndarray) -> Action:
-    memory, offsets = _elements(array, member, places)
-    if isinstance(offsets, slice):
-        return partial(np.copyto, segment, memory[offsets])
-    return partial(memory.take, offsets, None, segment, "clip")  # unlike "raise", it writes straight to the segment
+def _spots(array: Array, member: law.Member, places: np.ndarray) -> _Spots:
+    axes = len(array.shape) - len(member.shape)
+    offsets = sum(map(np.multiply, np.unravel_index(places, array.shape[:axes]), array.strides))
+    components = np.tensordot(array.strides[axes:], np.indices(member.shape), 1).astype(np.int64).ravel()
+    return _Spots((array.pointer + components).tolist(), offsets)
 
 
-def _putting(array: Array, member: law.Member, places: np.ndarray, segment: np.ndarray) -> Action:
-    memory, offsets = _elements(array, member, places)
-    return partial(memory.__setitem__, offsets, segment)
+def _copies(to: _Spots, source: _Spots, member: law.Member) -> Iterator[Instruction]:
+    """In runs of equal steps, which are most often rows."""
+    if count := len(to.offsets):
+        gaps = np.diff([to.offsets, source.offsets])
+        steps = np.median(gaps[:, :1024], axis=1).astype(np.int64) if count > 1 else np.zeros(2, np.int64)
+        firsts = np.flatnonzero(np.append(True, (gaps != steps[:, np.newaxis]).any(axis=0)))
+        runs = np.column_stack([to.offsets[firsts], source.offsets[firsts], np.diff(firsts, append=count)])
+        for addresses in zip(to.components, source.components, strict=True):
+            yield Instruction(COPY, (*addresses, runs, len(runs), *steps.tolist(), member.dtype.itemsize))
 
 
 class _Message:
-    """One segment for each member of each field."""
+    """One segment for each member of each field, component after component."""
 
     def __init__(self, places: Sequence[np.ndarray], dtypes: Sequence[np.dtype]) -> None:
         self.pieces = [(member, at) for at, dtype in zip(places, dtypes, strict=True) for member in law.members(dtype)]
         sizes = [len(at) * member.size * member.dtype.itemsize for member, at in self.pieces]
-        starts = np.cumsum([0, *(-(-size // _ALIGNMENT) * _ALIGNMENT for size in sizes)])
-        self.spans = [slice(start, start + size) for start, size in zip(starts, sizes, strict=False)]
-        self.words = np.zeros(starts[-1] // _ALIGNMENT, np.int64)  # MPI counts in an int, so not in bytes
+        self.starts = np.cumsum([0, *(-(-size // _WORD) * _WORD for size in sizes)]).tolist()
+        self.words = self.starts[-1] // _WORD
 
-    def actions(self, action: Callable[..., Action], arrays: Sequence[Array]) -> list[Action]:
-        raw = self.words.view(np.uint8)
+    def segments(self, address: int) -> list[_Spots]:
+        found = []
+        for (member, at), start in zip(self.pieces, self.starts, strict=False):
+            width = member.dtype.itemsize
+            components = [address + start + k * len(at) * width for k in range(member.size)]
+            found.append(_Spots(components, np.arange(len(at)) * width))
+        return found
+
+    def within(self, arrays: Sequence[Array]) -> list[_Spots]:
+        return [_spots(array, member, at) for array, (member, at) in zip(arrays, self.pieces, strict=True)]
+
+    def copies(self, to: Sequence[_Spots], source: Sequence[_Spots]) -> list[Instruction]:
         return [
-            action(array, member, at, raw[span].view(member.dtype))
-            for array, (member, at), span in zip(arrays, self.pieces, self.spans, strict=True)
-            if len(at)
-        ]
+            each for *ends, (member, _) in zip(to, source, self.pieces, strict=True) for each in _copies(*ends, member)
+        ]  # type: ignore[call-arg]
 
 
 class Exchange:
-    """One message for each pair of ranks that has something to pass on. Making one is collective."""
+    """One message for each pair of ranks that has something to pass on. Making one is collective, through `swap`."""
 
-    def __init__(self, team: Team, fetches: Sequence[Fetch], dtypes: Sequence[np.dtype], traffic: Traffic) -> None:
-        self.team, self.traffic = team, traffic
+    def __init__(self, team: Team, fetches: Sequence[Fetch], dtypes: Sequence[np.dtype], swap: Swap) -> None:
         self.incoming: dict[int, _Message] = {}
         asking = [np.zeros(0, np.int64)] * team.size
         for peer in distinct(np.concatenate([fetch.route.owners for fetch in fetches])).tolist():
@@ -84,65 +82,49 @@ class Exchange:
             asking[peer] = np.concatenate([np.cumsum([len(each) for each in sites]), *sites])
             self.incoming[peer] = _Message([route.places[chosen] for route, chosen in theirs], dtypes)
         self.outgoing: dict[int, _Message] = {}
-        for peer, asked in enumerate(team.exchange(asking)):
+        for peer, asked in enumerate(swap(asking)):
             if len(asked):  # where each field's sites end, and then the sites
                 sites = np.split(asked[len(fetches) :], asked[: len(fetches) - 1])
                 places = [fetch.source.places_of(each) for fetch, each in zip(fetches, sites, strict=True)]
                 self.outgoing[peer] = _Message(places, dtypes)
-        if team.rank in self.incoming:
-            self.incoming[team.rank].words = self.outgoing[team.rank].words
-        self.receipts = [(message.words, peer) for peer, message in self.incoming.items() if peer != team.rank]
-        self.sendings = [(message.words, peer) for peer, message in self.outgoing.items() if peer != team.rank]
-        self.bytes = sum(words.nbytes for words, _ in self.sendings)
-        self._requests: list[object] = []
+        self.own = [side.pop(team.rank) for side in (self.incoming, self.outgoing) if team.rank in side]
+        self.buffers = {
+            message: np.zeros(message.words, np.int64) for message in (*self.incoming.values(), *self.outgoing.values())
+        }
+        self.requests = {message: np.zeros(1, np.int64) for message in self.buffers}
+        self.bytes = _WORD * sum(message.words for message in self.outgoing.values())
 
-    def sender(self, sources: Sequence[Array]) -> Action:
-        packing = [action for message in self.outgoing.values() for action in message.actions(_taking, sources)]
-        comm, traffic = self.team.comm, self.traffic
+    def _posted(self, kind: int, peer: int, message: _Message) -> Instruction:
+        return Instruction(kind, (self.buffers[message], message.words, peer, self.requests[message]))
 
-        def send() -> None:
-            self._requests = [comm.Irecv(words, peer) for words, peer in self.receipts]
-            for action in packing:
-                action()
-            self._requests += [comm.Isend(words, peer) for words, peer in self.sendings]
-            traffic.messages += len(self.sendings)
-            traffic.bytes += self.bytes
+    def send(self, sources: Sequence[Array]) -> list[Instruction]:
+        steps = [self._posted(RECEIVE, peer, message) for peer, message in self.incoming.items()]
+        for peer, message in self.outgoing.items():
+            steps += message.copies(message.segments(self.buffers[message].ctypes.data), message.within(sources))
+            steps.append(self._posted(SEND, peer, message))
+        return steps
 
-        return send
+    def receive(self, destinations: Sequence[Array]) -> list[Instruction]:
+        steps = [Instruction(WAIT, (request,)) for request in self.requests.values()]
+        for message in self.incoming.values():
+            steps += message.copies(message.within(destinations), message.segments(self.buffers[message].ctypes.data))
+        return steps
 
-    def receiver(self, destinations: Sequence[Array]) -> Action:
-        unpacking = [action for message in self.incoming.values() for action in message.actions(_putting, destinations)]
-        wait = self.team.mpi.Request.Waitall
-
-        def receive() -> None:
-            wait(self._requests)
-            for action in unpacking:
-                action()
-
-        return receive
-
-    def mover(self, sources: Sequence[Array], destinations: Sequence[Array]) -> Action:
-        send, receive = self.sender(sources), self.receiver(destinations)
-        return lambda: (send(), receive())
+    def move(self, sources: Sequence[Array], destinations: Sequence[Array]) -> list[Instruction]:
+        own = self.own and self.own[0].copies(self.own[0].within(destinations), self.own[1].within(sources))
+        return [*self.send(sources), *own, *self.receive(destinations)]  # type: ignore[list-item]
 
 
-def gatherer(team: Team, dtype: np.dtype, source: Sequence[Array], whole: Sequence[Array], traffic: Traffic) -> Action:
-    size = source[0].size // law.members(dtype)[0].size
-    message = _Message([np.arange(size)], [dtype])
-    rows = np.zeros((team.size, len(message.words)), np.int64)
-    packing, unpacking = message.actions(_taking, source), []
-    for array, (member, _), span in zip(whole, message.pieces, message.spans, strict=True):
-        memory, offsets = _elements(array, member, np.arange(team.size * size))
-        offsets = np.r_[offsets].reshape(member.size, team.size, size).transpose(1, 0, 2).reshape(team.size, -1)
-        unpacking.append(partial(memory.__setitem__, offsets, rows.view(np.uint8)[:, span].view(member.dtype)))
-
-    def gather() -> None:
-        for action in packing:
-            action()
-        team.comm.Allgather(message.words, rows)
-        for action in unpacking:
-            action()
-        traffic.collectives += 1
-        traffic.bytes += message.words.nbytes * (team.size - 1)
-
-    return gather
+def gather(
+    team: Team, fields: Sequence[law.FieldOp], sources: Sequence[Array], wholes: Sequence[Array]
+) -> list[Instruction]:
+    """One collective for all the fields."""
+    message = _Message([np.arange(field.size) for field in fields], [field.dtype for field in fields])
+    own, rows = np.zeros(message.words, np.int64), np.zeros((team.size, message.words), np.int64)
+    steps = message.copies(message.segments(own.ctypes.data), message.within(sources))
+    steps.append(Instruction(GATHER, (own, message.words, rows, team.size - 1)))
+    for array, (member, at), segment in zip(wholes, message.pieces, message.segments(rows.ctypes.data), strict=True):
+        offsets = np.add.outer(np.arange(team.size) * own.nbytes, segment.offsets).ravel()
+        to = _spots(array, member, np.arange(team.size * len(at)))
+        steps += _copies(to, segment._replace(offsets=offsets), member)
+    return steps

@@ -7,7 +7,7 @@
 // CHECK: law.reduce %sum_leaves
 // CHECK: law.move 0 of %sum_leaves into %sum_run
 // CHECK-NEXT: law.stage "add_up.blocks"
-// CHECK: law.gather 1 of %sum_nodes into %sum_gathered
+// CHECK: law.gather 1 of %sum_nodes, %sum_gathered
 // CHECK-NEXT: law.stage "add_up.total"
 // CHECK: law.reduce %sum "tree"
 builtin.module attributes {law.version = 1 : i64} {
@@ -36,7 +36,7 @@ builtin.module attributes {law.version = 1 : i64} {
 // CHECK-LABEL: law.stage "search" over %cells_part
 // CHECK: law.reduce %lowest_share "canonical" seed
 // CHECK-NEXT: arith.constant 9223372036854775807
-// CHECK: law.gather 0 of %lowest_share into %lowest_shares
+// CHECK: law.gather 0 of %lowest_share, %lowest_shares
 // CHECK-NEXT: law.stage "search.total"
 // CHECK: law.reduce %lowest "canonical" combine
 builtin.module attributes {law.version = 1 : i64} {

@@ -1,4 +1,4 @@
-// RUN: localmath-opt %s --split-input-file --verify-diagnostics -p 'law-distribute{rank=1 ranks=3}' | filecheck %s
+// RUN: localmath-opt %s --split-input-file -p 'law-distribute{rank=1 ranks=3}' | filecheck %s
 
 // A loop of constant length over offsets is a stencil.
 // CHECK: law.space "cells_part" [12] {part = {holds = {{.+}}9 : i64, 21 : i64
@@ -30,6 +30,7 @@ builtin.module attributes {law.version = 1 : i64} {
 // -----
 
 // One that is too long to unroll has computed keys.
+// CHECK: law.fetch 0 by %window_pages
 builtin.module attributes {law.version = 1 : i64} {
   %cells = law.space "cells" [30]
   %u = law.field "u" on %cells : i64
@@ -42,7 +43,6 @@ builtin.module attributes {law.version = 1 : i64} {
     ^bb0(%k: i64, %sum: i64):
       %key = arith.subi %i, %k : i64
       %there = law.at %cells[%key] wrap [0]
-      // expected-error @+1 {{the stage 'window' cannot run on ranks: it has computed keys into 'cells'}}
       %x = law.read %u[%there] : i64
       %more = arith.addi %sum, %x : i64
       law.next carry %more : i64

@@ -59,8 +59,12 @@ builtin.module attributes {law.version = 1} {
   law.exchange 0 of %u, %v
   // CHECK: law.move 1 of %u into %v
   law.move 1 of %u into %v
-  // CHECK: law.gather 2 of %total into %bins
-  law.gather 2 of %total into %bins
+  // CHECK: law.gather 2 of %total, %bins
+  law.gather 2 of %total, %bins
+  // CHECK: law.fetch 3 by %bins of %u, %v
+  law.fetch 3 by %bins of %u, %v
+  // CHECK: law.visit 4 by %bins count %total items %bins with %u, %v
+  law.visit 4 by %bins count %total items %bins with %u, %v
 }
 
 // -----

@@ -1,6 +1,6 @@
 """A derivative on ranks has the bits of one process."""
 
-from harness import case, compare, refused
+from harness import case, compare
 
 import localmath as lm
 
@@ -35,6 +35,5 @@ def backwards():
 
 
 @case
-def checkpoints_are_refused():
-    with refused("not_distributable", "save u"):
-        check(lm.vjp(lm.sequence(lm.repeat(step, 5), measure), {u: du, c: dc, loss: dloss}))
+def backwards_from_checkpoints():
+    check(lm.vjp(lm.sequence(lm.repeat(step, 5), measure), {u: du, c: dc, loss: dloss}))

@@ -2,7 +2,7 @@ import os
 from unittest import mock
 
 import numpy as np
-from harness import COMM, RANK, bindings_of, case, compare, refused
+from harness import COMM, RANK, case, compare, refused
 
 import localmath as lm
 
@@ -64,44 +64,6 @@ def a_latch_holds_on_every_rank():
         prepared.run()
     prepared.reset()
     prepared.run()
-
-
-@case
-def what_cannot_be_distributed_is_refused_with_the_stages_name():
-    found = lm.Collection(np.float32, 40, name="found")
-    packed = lm.FixedRelation(cells, cells, 1, name="edited")
-
-    @lm.law(cells)
-    def keyed(i, j):
-        v[i, j] = u[int(u[i, j]) % 9, j]
-
-    @lm.law(cells)
-    def collect(i, j):
-        found.append(u[i, j])
-
-    @lm.ordered(cells, state={v: v})
-    def walk(i, j):
-        v[i, j] = v[0, 0] + u[i, j]
-
-    @lm.law(cells)
-    def in_order(i, j):
-        total[0] += u[i, j]
-
-    @lm.law(cells)
-    def rewired(i, j):
-        v[i, j] = u[packed(i, j)][0]
-
-    mutable = {packed: lm.MutableRelationStorage(np.arange(36), np.zeros(1, np.uint64)), found: lm.allocate()}
-    for name, law in {
-        "keyed": keyed,
-        "collect": collect,
-        "walk": walk,
-        "in_order": in_order,
-        "rewired": rewired,
-    }.items():
-        with refused("not_distributable", f"the stage '{name}'", "failures.py"):
-            lm.prepare(lm.sequence(copy, law), bindings_of(lm.sequence(copy, law)) | mutable, comm=COMM)
-    compare(lm.sequence(keyed, walk, in_order), partition={cells: "whole"})
 
 
 @case

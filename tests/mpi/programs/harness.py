@@ -1,6 +1,7 @@
 """Cases that every rank runs. A program's arguments choose some by name."""
 
 import contextlib
+import os
 import sys
 
 import numpy as np
@@ -10,6 +11,7 @@ import localmath as lm
 
 COMM = MPI.COMM_WORLD
 RANK, RANKS = COMM.rank, COMM.size
+BACKEND = os.environ.get("LM_RANKS_BACKEND", "cpu")
 
 
 def case(function):
@@ -31,7 +33,8 @@ def noise(field, seed=0):
 def bindings_of(law, given=None):
     """What is not given is noise."""
     fields = [field for field in law.descriptors.values() if isinstance(field, lm.Field)]
-    values = {field: noise(field, seed) for seed, field in enumerate(fields)} | (given or {})
+    values = {each: None for each in law.descriptors.values() if isinstance(each, lm.Collection)}
+    values |= {field: noise(field, seed) for seed, field in enumerate(fields)} | (given or {})
     return {
         key: value if isinstance(value, type(lm.temporary())) else lm.allocate(value) for key, value in values.items()
     }
@@ -47,7 +50,7 @@ def _outcome(prepared, parameters):
 def compare(law, given=None, executions=({},), against="reference", **options):
     """Checks each execution's fields and failure against one process. Gives the plan on ranks, and the failures."""
     bindings = bindings_of(law, given)
-    ranked, alone = lm.prepare(law, bindings, comm=COMM, **options), lm.prepare(law, bindings, backend=against)
+    ranked, alone = lm.prepare(law, bindings, BACKEND, comm=COMM, **options), lm.prepare(law, bindings, backend=against)
     failures = []
     for parameters in executions:
         actual, expected = _outcome(ranked, parameters), _outcome(alone, parameters)
@@ -56,7 +59,14 @@ def compare(law, given=None, executions=({},), against="reference", **options):
         for field, binding in bindings.items():
             if isinstance(field, lm.Field) and not isinstance(binding, type(lm.temporary())):
                 assert ranked.numpy(field).tobytes() == alone.numpy(field).tobytes(), field
+            elif isinstance(field, lm.Collection):
+                columns = zip(vars(ranked.numpy(field)).values(), vars(alone.numpy(field)).values(), strict=True)
+                assert all(np.array_equal(*pair) for pair in columns), field
     return ranked, failures
+
+
+def ways(prepared):
+    return {stage["name"]: stage["runs"] for stage in lm.inspect(prepared)["ranks"]["stages"]}
 
 
 @contextlib.contextmanager

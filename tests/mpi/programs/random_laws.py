@@ -7,12 +7,11 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from mpi4py import MPI
+from harness import BACKEND, COMM
 
 import localmath as lm
+from localmath.passes.distribute import accesses, copies
 from tools.fuzz import comparison, inputs, programs
-
-COMM = MPI.COMM_WORLD
 
 
 class OwnedInputs(inputs.Inputs):
@@ -30,34 +29,48 @@ def partition_for(law, seed):
     return {space: rng.integers(COMM.size, size=space.shape) if kind else (1,) * (len(space.shape) - 1) + (COMM.size,)}
 
 
-def compare(seed, folder):
+def compare(seed, folder, ways):
     path = folder / f"program_{seed}.py"
     path.write_text(programs.generate(seed))
     try:
         program = comparison.load(path)
     except lm.LocalMathError:
         return "invalid"
-    tuning = program.tunings[0] | {"depth": random.Random(seed).choice([0, 2, 3, 5])}
+    rng = random.Random(seed)
+    tuning = program.tunings[0] | {"depth": rng.choice([0, 2, 3, 5])}
     options = {"threads": 1 + seed % 2, "tuning": tuning, "partition": partition_for(program.law, seed)}
+    accesses.SMALL, copies.PAGE = rng.choice([2, 64]), rng.choice([1, 3, 256])  # the programs' spaces are small
     try:
-        actual = comparison.observe(program, set(), backend="cpu", comm=COMM, **options)
+        actual = comparison.observe(program, features := set(), backend=BACKEND, comm=COMM, **options)
     except lm.LocalMathError as error:
-        if error.contract in ("not_distributable", "uninitialized"):
-            return "refused"
+        if error.contract == "uninitialized":
+            return "invalid"
         raise
+    ways.update(feature for feature in features if feature.startswith("ranks"))
     if COMM.rank == seed % COMM.size:
         for name, value in comparison.observe(program, set(), backend="reference").items():
+            value = "" if name.startswith("lines") and COMM.rank else value  # the first rank prints
             assert not (found := comparison.difference(value, actual[name])), f"seed {seed}: {name}: {found}"
     return "agrees"
 
 
+def ways_of(prepared):
+    for stage in prepared.ranks()["stages"] if prepared.ranks() else ():
+        yield from (f"ranks {name}" for name in (stage["runs"], "gathers", "pages") if stage.get(name, True))
+
+
 def main(first, count):
-    comparison.Inputs = OwnedInputs
+    comparison.Inputs, comparison._features, ways, verdicts = OwnedInputs, ways_of, Counter(), Counter()
     with tempfile.TemporaryDirectory() as folder:
-        verdicts = Counter(compare(seed, Path(folder)) for seed in range(first, first + count))
+        for seed in range(first, first + count):
+            try:
+                verdicts[compare(seed, Path(folder), ways)] += 1
+            except Exception as error:
+                error.add_note(f"seed {seed}")
+                raise
     COMM.Barrier()
     if COMM.rank == 0:
-        print(verdicts["agrees"], "agree,", verdicts["refused"], "are refused")
+        print(verdicts["agrees"], "agree,", verdicts["invalid"], "are not valid;", dict(ways))
 
 
 if __name__ == "__main__":

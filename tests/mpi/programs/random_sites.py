@@ -1,88 +1,148 @@
-"""Random static sites: transposed, staggered, constant, wrapped or out of range. The arguments are FIRST COUNT."""
+"""Random sites: transposed, staggered, constant, computed, wrapped or out of range. The arguments are FIRST COUNT."""
 
 import random
 import sys
+from collections import Counter
 
 import numpy as np
-from harness import COMM, RANK, RANKS, bindings_of
+from harness import BACKEND, COMM, RANK, RANKS, bindings_of
 
 import localmath as lm
+from localmath.passes.distribute import accesses, copies
 
 FOLD = """combine {
-^bb0(%total: i64, %x: i64):
+^bb0(%so_far: i64, %x: i64):
   %three = arith.constant 3 : i64
-  %scaled = arith.muli %total, %three : i64
+  %scaled = arith.muli %so_far, %three : i64
   %next = arith.addi %scaled, %x : i64
   law.yield %next : i64
 }"""
+SUM = "combine {\n^bb0(%so_far: i64, %x: i64):\n%next = arith.addi %so_far, %x : i64\nlaw.yield %next : i64\n}"
+KINDS = ["own", "own", "unique", "reduce", "reduce", "sum", "resolve", "tree", "in order", "collect"]
 
 
-def stage(rng, number, shapes):
-    domain = rng.choice([0, 0, 0, 1, 2, 3])
-    binders = [f"%b{axis}" for axis in range(len(shapes[domain]))]
-    lines = ["%zero = arith.constant 0 : i64"]
-    halo = [rng.choice([0, 0, 1, 2]) for _ in binders]
+class Stage:
+    def __init__(self, rng, number, shapes, computed):
+        self.rng, self.number, self.shapes, self.computed = rng, number, shapes, computed
+        self.domain = rng.choice([0, 0, 0, 1, 2, 3])
+        self.binders = [f"%b{axis}" for axis in range(len(shapes[self.domain]))]
+        self.lines, self.ports, self.value = ["%zero = arith.constant 0 : i64"], {}, "%item"
 
-    def site(name, space):
-        shape = shapes[space]
+    def add(self, text):
+        self.lines.append(f"{(name := f'%v{len(self.lines)}')} = {text}")
+        return name
+
+    def below(self, bound):
+        """Computed from what has been read."""
+        mixed = self.add(f"arith.addi {self.value}, {self.add(f'arith.constant {len(self.lines)} : i64')} : i64")
+        return self.add(f"arith.remui {mixed}, {self.add(f'arith.constant {bound} : i64')} : i64")
+
+    def own(self):
+        return self.add(f"law.at %s{self.domain}[{', '.join(self.binders)}]")
+
+    def site(self, space):
+        rng, shape, binders = self.rng, self.shapes[space], self.binders
+        if rng.random() < self.computed / 4:
+            return self.add(f"law.at %s{space}[{self.below(np.prod(shape) + (rng.random() < 0.2))}]")
         plain = len(shape) == len(binders) and rng.random() < 0.8
         chosen = binders if plain else [rng.choice([*binders, *binders, "%zero"]) for _ in shape]
+        chosen = [self.below(n) if rng.random() < self.computed else x for x, n in zip(chosen, shape, strict=True)]
         offsets = [rng.choice([0, 0, 1, -1, 2, -3]) for _ in shape]
-        wrap = [axis for axis in range(len(shape)) if rng.random() < 0.93]
-        lines.append(f"%{name} = law.at %s{space}[{', '.join(chosen)}] offset {offsets}" + f" wrap {wrap}" * bool(wrap))
+        wrap = [axis for axis in range(len(shape)) if rng.random() < 0.95]
+        return self.add(f"law.at %s{space}[{', '.join(chosen)}] offset {offsets}" + f" wrap {wrap}" * bool(wrap))
 
-    value = "%item"
-    for k in range(rng.randint(1, 3)):
-        space = rng.choice([domain, domain, rng.randrange(4)])
-        site(f"from{k}", space)
-        lines += [f"%x{k} = law.read %f{space}_{rng.randrange(2)}[%from{k}] : i64"]
-        lines += [f"%v{k} = arith.addi %x{k}, {value} : i64"]
-        value = f"%v{k}"
-    space, kind = rng.choice([domain, rng.randrange(3)]), rng.choice(["own", "own", "unique", "reduce", "reduce"])
-    field = f"%f{domain if kind == 'own' else space}_{rng.randrange(2)}"
-    port = f'law.reduce {field} "canonical" {FOLD}' if kind == "reduce" else f"law.unique {field}"
-    for k in range(rng.randint(1, 3) if kind == "reduce" else 1):
-        site(f"to{k}", space) if kind != "own" else lines.append(f"%to0 = law.at %s{domain}[{', '.join(binders)}]")
-        lines.append(f"law.publish %out at %to{k} = {value} : i64")
-    head = f'law.stage "s{number}" over %s{domain} halo {halo} {{\n^bb0(%item: i64, {": i64, ".join(binders)}: i64):'
-    return "\n".join([head, f"%out = {port}", *lines, "}"])
+    def read(self):
+        space = self.rng.choice([self.domain, self.domain, self.rng.randrange(4)])
+        site = self.own() if space == self.domain and self.rng.random() < self.computed else self.site(space)
+        x = self.add(f"law.read %f{space}_{self.rng.randrange(2)}[{site}] : i64")
+        self.value = self.add(f"arith.addi {x}, {self.value} : i64")
+
+    def write(self, kind):
+        rng = self.rng
+        space = self.domain if kind in ("own", "state") else rng.choice([self.domain, rng.randrange(3)])
+        store = {"tree": "%total", "in order": "%total", "collect": f"%found{self.number}"}.get(kind)
+        if (store := store or f"%f{space}_{rng.randrange(2)}") in self.ports:
+            return
+        name = f"%out{len(self.ports)}"
+        self.ports[store] = f"{name} = " + {
+            "reduce": f'law.reduce {store} "canonical" {FOLD}',
+            "in order": f'law.reduce {store} "canonical" {FOLD}',
+            "tree": f'law.reduce {store} "tree" {FOLD}',
+            "sum": f'law.reduce {store} "canonical" {SUM}',
+            "resolve": f"law.resolve {store} scores [i64]",
+            "collect": f"law.collect {store}",
+            "state": f"law.state {store} from {store}",
+        }.get(kind, f"law.unique {store}")
+        for _ in range(1 if kind == "unique" else rng.randint(1, 2)):
+            keys = f" keys {self.below(3)} : i64" if kind == "resolve" else ""
+            at = self.add("law.at %one[%zero]") if store == "%total" else None
+            at = at or (self.own() if kind in ("own", "state") else kind != "collect" and self.site(space))
+            publish = f"law.publish {name} {f'at {at}' if at else ''} = {self.value} : i64{keys}"
+            if rng.random() < (0.9 if kind in ("collect", "unique") else 0.2):
+                is_chosen = self.add(f"arith.cmpi eq, {self.below(rng.choice([2, 9]))}, %zero : i64")
+                publish = f"scf.if {is_chosen} {{\n{publish}\n}}"
+            self.lines.append(publish)
+
+    def text(self):
+        rng, is_ordered = self.rng, self.rng.random() < 0.12
+        halo = [rng.choice([0, 0, 1, 2]) for _ in self.binders]
+        if is_ordered and len(halo) == 2 and rng.random() < 0.7:
+            halo[1] = 1
+            before = self.add(f"law.at %s{self.domain}[%b0, %b1] offset [0, -1]")
+            self.value = self.add(f"arith.addi %item, {self.add(f'law.read %f{self.domain}_0[{before}] : i64')} : i64")
+        else:
+            for _ in range(rng.randint(1, 3)):
+                self.read()
+        for _ in range(rng.randint(1, 3)):
+            self.write("state" if is_ordered else rng.choice(KINDS))
+        head = f'law.stage "s{self.number}" over %s{self.domain} halo {halo} {"ordered" * is_ordered} {{'
+        arguments = f"^bb0(%item: i64, {': i64, '.join(self.binders)}: i64):"
+        return "\n".join([head, arguments, *self.ports.values(), *self.lines, "}"])
 
 
 def text_of(rng):
-    rows, columns = rng.randint(2, 14), rng.randint(2, 9)
+    rows, columns, computed = rng.randint(2, 14), rng.randint(2, 9), rng.choice([0, 0.3, 0.6])
     shapes = [[rows, columns], [rows + rng.choice([1, -1, 3]), columns], [columns, rows], [rng.choice([rows, columns])]]
     lines = [f'%s{k} = law.space "s{k}" {shape}' for k, shape in enumerate(shapes)]
     lines += [f'%f{k}_{n} = law.field "f{k}_{n}" on %s{k} : i64' for k in range(4) for n in range(2)]
-    lines += ["law.repeat rounds 3 {", *(stage(rng, number, shapes) for number in range(rng.randint(1, 3))), "}"]
-    return "\n".join(["builtin.module attributes {law.version = 1} {", *lines, "}"])
+    lines += ['%one = law.space "one" [1]', '%total = law.field "total" on %one : i64']
+    lines += [f'%found{k} = law.collection "found{k}" capacity 40 provenance : i64' for k in range(3)]
+    stages = [Stage(rng, number, shapes, computed).text() for number in range(rng.randint(1, 3))]
+    return "\n".join(["builtin.module attributes {law.version = 1} {", *lines, "law.repeat rounds 3 {", *stages, "}}"])
 
 
 def outcome(prepared, law):
     try:
         failure = prepared.run()
     except lm.LocalMathError as error:
-        failure = error.contract, error.item, error.origin.line
-    return failure, [prepared.numpy(name).tolist() for name in law.descriptors if name.startswith("f")]
+        failure = error.contract, error.item, error.origin.line, error.actual
+    stores = [prepared.numpy(name) for name in law.descriptors if name.startswith(("f", "total"))]
+    return failure, [[*map(str, vars(each).values())] if hasattr(each, "count") else each.tolist() for each in stores]
 
 
-def agrees(seed):
-    """False if the law is refused."""
+def ways_taken(seed):
+    """None if the law is not valid."""
     rng = random.Random(seed)
+    accesses.SMALL, copies.PAGE = rng.choice([2, 64]), rng.choice([1, 3, 256])
     try:
         law = lm.parse(text_of(rng))
         owners = np.random.default_rng(seed).integers(RANKS, size=law.descriptors["s0"].shape)
         partition = rng.choice([{}, {}, {"s0": (1, RANKS)}, {"s0": owners}])
         tuning = rng.choice([{}, {"grain": 1}, {"depth": 2}, {"depth": 3, "tile": 2}])
-        prepared = lm.prepare(law, bindings_of(law), comm=COMM, partition=partition, tuning=tuning)
+        prepared = lm.prepare(law, bindings_of(law), BACKEND, comm=COMM, partition=partition, tuning=tuning)
     except lm.LocalMathError as error:
-        assert error.contract in ("conflict", "not_distributable"), str(error)
-        return False
-    assert outcome(prepared, law) == outcome(lm.prepare(law, bindings_of(law), backend="reference"), law), seed
-    return True
+        assert error.contract == "conflict", f"seed {seed}: {error}"
+        return None
+    actual, expected = outcome(prepared, law), outcome(lm.prepare(law, bindings_of(law), backend="reference"), law)
+    assert actual == expected, f"seed {seed}: {actual[0]}, {expected[0]}"
+    stages = prepared.ranks()["stages"]
+    return {"fails" if actual[0] else "runs", *(stage["runs"] for stage in stages)} | {
+        name for stage in stages for name in ("gathers", "pages") if stage[name]
+    }
 
 
 if __name__ == "__main__":
     first, count = map(int, sys.argv[1:])
-    agreeing = sum(map(agrees, range(first, first + count)))
+    taken = [ways for seed in range(first, first + count) if (ways := ways_taken(seed))]
     if RANK == 0:
-        print(agreeing, "agree")
+        print(len(taken), "agree;", dict(Counter(way for ways in taken for way in ways)))

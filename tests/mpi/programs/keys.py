@@ -1,0 +1,101 @@
+"""Stages whose sites are found as they run, and those that need all their items."""
+
+import contextlib
+import io
+
+import numpy as np
+from harness import COMM, RANK, RANKS, case, compare, ways
+
+import localmath as lm
+
+items, cells, one = lm.Space(90, name="items"), lm.Space((40, 30), name="cells"), lm.Space(1)
+key, x = lm.Field(items, np.int64, name="key"), lm.Field(items, np.float32, name="x")
+u, best = lm.Field(cells, np.float32, name="u"), lm.Field(cells, np.int64, name="best")
+total, count = lm.Field(one, np.float32, name="total"), lm.Field(one, np.int64, name="count")
+BOTH = {items: (RANKS,), cells: (1, RANKS)}
+
+
+@case
+def items_visit_the_ranks_that_they_write_to():
+    found = lm.Collection(np.float32, 90, name="found")
+
+    @lm.law(items)
+    def deposit(p):
+        old = u[39 - key[p] % 7, key[p] % 30]
+        for k in range(key[p] % 4):
+            u[key[p] % 7, (key[p] + 9 * k) % 30] += x[p] + old
+        best[key[p] % 5, key[p] % 30] = lm.resolve(x[p], p)
+        if key[p] > 80:
+            found.append(x[p])
+        total[0] = lm.reduce(x[p], order="tree")
+        count[0] += key[p]
+        key[p] = (key[p] * 7 + 1) % 101
+
+    prepared, _ = compare(lm.repeat(deposit, 3), partition=BOTH)
+    assert ways(prepared) == {"deposit": "visited"}
+    assert lm.inspect(prepared)["ranks"]["stages"][0]["pages"] == ["u"]
+
+
+@case
+def the_first_failure_is_that_of_one_process():
+    @lm.law(items)
+    def scatter(p, *, bad: np.int64, far: np.int64, twice: np.int64):
+        assert p != bad
+        target = key[p + 90 * (p == far)]
+        best[p % 40 if p != twice else 5, (target + p // 40 if p != twice else key[5]) % 30] = p
+        x[p] = u[target % 40, 29 - p % 30]
+
+    plans = [(20, 70, 85), (70, 20, 85), (10, 20, 85), (-1, -1, 85), (-1, -1, -1)]
+    executions = [dict(zip(("bad", "far", "twice"), plan, strict=True)) for plan in plans]
+    _, failures = compare(scatter, {key: np.arange(90) % 40 * 3}, executions, against="cpu", partition=BOTH)
+    found = [failure and (failure.contract, failure.item) for failure in failures]
+    assert found == [("assertion", 20), ("out_of_range", 20), ("assertion", 10), ("conflict", 85), None]
+
+
+@case
+def what_needs_all_its_items_runs_in_full_and_names_the_users_field():
+    @lm.ordered(items, state={x: x})
+    def walk(p):
+        x[p] = 0.5 * x[key[p] % 90] + 1
+
+    @lm.law(lm.interior(items, 1))
+    def smooth(p):
+        total[0] += x[p]
+        x[p] = 0.5 * (x[p - 1] + x[p + 1])
+
+    @lm.law(one)
+    def clash(i, *, second: np.int64):
+        x[count[0] % 2] = 1
+        x[count[0] % 2 + second] = 2
+
+    law = lm.sequence(lm.repeat(smooth, 4), walk, clash)
+    prepared, failures = compare(law, None, [{"second": 1}, {"second": 0}], against="cpu")
+    assert ways(prepared) == {"smooth": "split", "smooth.fold": "whole", "walk": "whole", "clash": "whole"}
+    assert failures[0] is None and failures[1].message.endswith("'x'")
+
+
+@case
+def an_ordered_stage_runs_by_lines():
+    @lm.ordered(cells[-2::-1, 1:], state=[u])
+    def upwards(i, j):
+        u[i, j] = 0.5 * u[i + 1, j] + best[i, j - 1]
+
+    @lm.ordered(cells[:, 1:], state=[u])
+    def along(i, j):
+        u[i, j] += 0.5 * u[i, j - 1]
+
+    prepared, _ = compare(lm.repeat(lm.sequence(upwards, along), 2))
+    assert ways(prepared) == {"upwards": "split", "along": "whole" if RANKS > 1 else "split"}
+
+
+@case
+def the_first_rank_prints():
+    @lm.law(items)
+    def report(p):
+        if p % 40 == 1:
+            print(p, key[p])
+
+    prepared = lm.prepare(report, {key: lm.allocate(np.arange(90) * 2)}, comm=COMM)
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        prepared.run()
+    assert printed.getvalue() == ("" if RANK else "1 2\n41 82\n81 162\n")
