@@ -11,6 +11,8 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from localmath.dialects import plan
+from localmath.dialects.facts import set_fact
+from localmath.passes.cpu.brief_loops import add_brief_version
 from localmath.passes.emit.builder import Index, at_end, at_start, before, enclosing, erase, inserting, move
 from localmath.passes.emit.folds import Fold
 from localmath.passes.emit.memory import Site
@@ -21,11 +23,19 @@ from localmath.passes.lowering import PlanPass
 
 @dataclass(frozen=True)
 class LowerEffects(PlanPass):
-    """Makes what is left in kernels of folds, cursors, checks, polls and halts into loads, stores and loops."""
+    """Makes what is left in kernels of folds, cursors, checks, polls and halts into loads, stores and loops.
+
+    On a CPU a counted loop that is brief polls only once. A store that tells of a failure gets `plan.gives_up`: the
+    thread may leave its kernel after it, so the code after it need not keep a failed item's accesses in range.
+    """
 
     name = "lower-effects"
 
     def rewrite(self, whole: Plan, found: Sequence[Operation]) -> None:
+        if not whole.options.on_gpu and (polls := [op for op in found if isinstance(op, plan.PollOp)]):
+            for poll in polls:
+                add_brief_version(poll)
+            found = self.taken(whole.module)
         flags: dict[plan.BoxLoop, SSAValue] = {}
         halts: dict[plan.SweepOp, list[plan.HaltOp]] = {}
         polling = {_part_of(op) for op in found if isinstance(op, plan.PollOp)}
@@ -50,6 +60,8 @@ class LowerEffects(PlanPass):
                 case plan.NoticeOp() if _part_of(op) in polling or has_loops(_part_of(op)):
                     with before(op) as b, b.when(b.negate(op.holds)):
                         whole.suspect(b, _first_item(_part_of(op)))
+                        assert b.block.last_op is not None
+                        set_fact(b.block.last_op, "plan.gives_up", not whole.options.on_gpu or None)
                     erase(op)
                 case plan.NoticeOp():
                     _notice(whole, op, flags)

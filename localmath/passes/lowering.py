@@ -65,17 +65,21 @@ class PlanPass(ModulePass):
         require_level(op, "plan", self.name)
         if "plan.options" not in op.attributes:
             return
-        found, whole = [], Plan(op)
+        whole = Plan(op)
+        self.rewrite(whole, self.taken(op))
+        if "plan.options" in op.attributes:
+            whole.save()
+
+    def taken(self, module: ModuleOp) -> list[Operation]:
+        found = []
         earlier = FORMS_TO_KERNELS[: FORMS_TO_KERNELS.index(self.name)] if self.name in FORMS_TO_KERNELS else ()
-        for inner in _plan_ops(op, []):
+        for inner in _plan_ops(module, []):
             if (remover := remover_of(inner)) in earlier:
                 message = f"{self.name} takes a plan that has no {inner.name} of this kind"
                 raise error_at(inner, "pass_order", message, hint=f"run {remover} first")
             if self.takes(inner, remover):
                 found.append(inner)
-        self.rewrite(whole, found)
-        if "plan.options" in op.attributes:
-            whole.save()
+        return found
 
 
 def _plan_ops(parent: Operation, found: list[Operation]) -> list[Operation]:

@@ -111,16 +111,13 @@ def _may_go_in_any_order(op: Operation) -> bool:
 
 @contextmanager
 def _pieces(b: Builder, items: Items) -> Iterator[tuple[Index, Index]]:
-    """A loop over the runs of items that this thread is the first to ask for.
-
-    The tickets are never reset: each launch draws one for each run, and one more for each thread.
-    """
+    """A loop over the runs of items that this thread is the first to ask for. A step before resets the count."""
     whole, pieces, drawn = items.plan, _PIECES * items.workers, b.local(plan.INDEX)
-    whole.words.append(0)
+    with whole.before(items.op) as steps, steps.serial("tickets") as first:
+        steps.set(first, tickets := steps.word(), 0)
 
     def draw() -> SSAValue:
-        ticket = b.index(b.atomic("addi", b.constant(1, i64), whole.status, len(whole.words) - 1))
-        b.store(piece := b.rem(ticket, pieces + items.workers), drawn)
+        b.store(piece := b.index(b.atomic("addi", b.constant(1, i64), whole.status, tickets)), drawn)
         return b.compare("slt", piece, pieces)
 
     with b.while_(draw):

@@ -44,6 +44,10 @@ def _calls(op: Operation, names: Collection[str]) -> bool:
     return any(isinstance(inner, func.CallOp) and inner.callee.string_value() in names for inner in op.walk())
 
 
+def _gives_up(op: scf.IfOp) -> bool:
+    return not op.false_region.blocks and any(fact(inner, "plan.gives_up") for inner in op.true_region.ops)
+
+
 class CpuPrinter(CPrinter):
     def __init__(self, module: ModuleOp) -> None:
         super().__init__(module)
@@ -135,6 +139,10 @@ class CpuPrinter(CPrinter):
         return max(1, min(self.manifest.threads, end - begin))
 
     def print_statement(self, op: Operation) -> None:
+        if isinstance(op, scf.IfOp) and _gives_up(op):
+            with self.braces(f"if (__builtin_expect({self.bare(op.cond)}, 0))"):
+                self.print_block(op.true_region.block)
+                return self.line("return;")
         if op not in self.part_functions:
             return super().print_statement(op)
         self.uses_threads |= self.parts_of(op) > 1

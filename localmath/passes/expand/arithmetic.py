@@ -20,6 +20,7 @@ _UNSIGNED = (arith.DivUIOp, arith.RemUIOp)
 _SIGNED = (arith.DivSIOp, arith.RemSIOp, arith.FloorDivSIOp)
 _SHIFTS = (arith.ShLIOp, arith.ShRUIOp, arith.ShRSIOp)
 _TO_INTEGER = (arith.FPToSIOp, arith.FPToUIOp)
+_NARROWED = (arith.AddiOp, arith.SubiOp, arith.MinSIOp, arith.MaxSIOp, arith.CmpiOp)
 _PARTIAL = frozenset((*_UNSIGNED, *_SIGNED, *_SHIFTS, *_TO_INTEGER))
 
 
@@ -28,7 +29,7 @@ class ExpandArith(ModulePass):
     """Guards each division, shift and conversion to an integer, so that it has the law's result for every operand.
 
     The guarded op gets `plan.defined`. Safe constants need no guard, and an index that has been checked
-    (`plan.fits`), or whose size past a cap does not matter (`plan.tentative`), is converted in 32 bits.
+    (`plan.fits`), or whose size past a cap does not matter (`plan.tentative`), is kept in 32 bits.
     """
 
     name = "expand-arith"
@@ -42,7 +43,30 @@ class ExpandArith(ModulePass):
                     with before(inner) as b:
                         total = _conversion(b, inner) if isinstance(inner, _TO_INTEGER) else _binary(b, inner)
                     total.name_hint = inner.results[0].name_hint
+                    is_capped = fact(inner, "plan.tentative") or fact(inner, "plan.fits")
                     Rewriter.replace_op(inner, [], [total])
+                    if is_capped and isinstance(widening := total.owner, arith.ExtSIOp):
+                        _keep_narrow(total, widening.input, int(CAP))
+
+
+def _keep_narrow(wide: SSAValue, narrow: SSAValue, most: int) -> None:
+    """Shifts, clamps and compares a number of at most this size in 32 bits, of which twice as many fit a vector."""
+    for op in dict.fromkeys(use.operation for use in wide.uses):
+        if isinstance(op, arith.IndexCastOp):
+            _keep_narrow(op.result, narrow, most)
+        others = [constant_value(value) for value in op.operands if value is not wide]
+        if not isinstance(op, _NARROWED) or len(others) != 1 or (number := others[0]) is None:
+            continue
+        size = most + abs(number) if isinstance(op, arith.AddiOp | arith.SubiOp) else max(most, abs(number))
+        if size < 2**31:
+            with before(op) as b:
+                sides = [narrow if value is wide else b.constant(number, i32) for value in op.operands]
+                type_ = i1 if isinstance(op, arith.CmpiOp) else i32
+                made = b.insert(type(op).create(operands=sides, result_types=[type_], properties=dict(op.properties)))
+                result = b.convert(made.results[0], op.result.type)
+            Rewriter.replace_op(op, [], [result])
+            if type_ == i32:
+                _keep_narrow(result, made.results[0], int(size))
 
 
 def _drop_promises(op: Operation) -> None:

@@ -14,7 +14,7 @@ from localmath.dialects.plan import TREE_BLOCK as BLOCK
 from localmath.passes.analysis.sites import is_whole
 from localmath.passes.emit.builder import Builder, Index, erase
 from localmath.passes.emit.folds import Fold
-from localmath.passes.emit.memory import I32, Elements, Site
+from localmath.passes.emit.memory import I32, Array, Elements, Site
 from localmath.passes.emit.slices import Slice
 from localmath.passes.emit.steps import Steps, share
 from localmath.passes.folds.family import Feed, FoldPass
@@ -113,22 +113,21 @@ class _Tree:
 
     def _from_items(self, blocks: int) -> Elements:
         feed, workers = self.feed, min(self.feed.workers, most_items(blocks))
-        results, rows = self._level(blocks), self._allocate(workers * BLOCK)
+        results = self._level(blocks)
         with self.steps.kernel("tree", workers) as (b, worker):
-            row = b.mul(worker, BLOCK)
+            row = Elements(tuple(Array.on_stack(b, dtype, BLOCK) for dtype in (*self.flags, *self.fold.dtypes)))
             with b.loop(*share(b, worker, workers, b.div(b.add(feed.end(b), BLOCK - 1), BLOCK))) as block:
                 begin = b.mul(block, BLOCK)
                 is_short = (
                     b.compare("sgt", b.add(begin, BLOCK), feed.end(b)) if is_whole(feed.box, feed.shape) else None
                 )
-                with b.when(is_short), b.loop(row, b.add(row, BLOCK), independent=True) as position:
-                    self._marks(rows).store(b, self._absence(b), position)
-                shift = b.sub(row, begin)
+                with b.when(is_short), b.loop(0, BLOCK, independent=True) as position:
+                    self._marks(row).store(b, self._absence(b), position)
                 with feed.sweep(b, begin, b.min(b.add(begin, BLOCK), feed.end(b))) as item:
                     self._leaf(b, item, node := self._absent(b))
-                    rows.store(b, b.held(node), b.add(item.flat(b), shift))
-                self._halve(b, rows, row)
-                results.store(b, rows.load(b, row), block)
+                    row.store(b, b.held(node), b.sub(item.flat(b), begin))
+                self._halve(b, row, 0)
+                results.store(b, row.load(b, 0), block)
         return results
 
     def _fetch_leaf(self, b: Builder, flat: Index, node: Sequence[SSAValue]) -> None:

@@ -1,0 +1,66 @@
+"""A counted loop that turns out to be brief, as over a row of a sparse matrix, polls once and not in every round."""
+
+from __future__ import annotations
+
+from xdsl.dialects import arith, scf
+from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import InsertPoint
+
+from localmath.dialects import plan
+from localmath.dialects.scalars import constant_value
+from localmath.passes.emit.builder import before, erase, inserting
+from localmath.passes.emit.slices import is_flat
+
+_MOST_ROUNDS = 1024
+_COUNTS_AS = 16
+_MOST_OPS = 64
+"""In a longer round a poll costs next to nothing."""
+
+
+def add_brief_version(poll: plan.PollOp) -> None:
+    loop = poll.parent_op()
+    if not isinstance(loop, scf.WhileOp) or poll.parent is not loop.after_region.block or not (ends := _ends(loop)):
+        return
+    inner = list(loop.after_region.walk())
+    if len(inner) > _MOST_OPS or not is_flat(inner) or not _notices(poll):
+        return
+    uses = [[*result.uses] for result in loop.results]
+    with inserting(InsertPoint.after(loop), loop.location) as b:
+
+        def brief() -> list[SSAValue]:
+            copy = b.insert(loop.clone(values := dict[SSAValue, SSAValue]()))
+            assert isinstance(spared := values[poll.goes_on].owner, Operation)
+            for notice in _notices(spared):
+                erase(notice)
+            with before(spared) as there:
+                goes_on = there.truth(True)
+            erase(spared, goes_on)
+            b.insert(plan.NoticeOp(b.insert(plan.PollOp(_COUNTS_AS)).goes_on))
+            return [*copy.results]
+
+        def watched() -> list[SSAValue]:
+            loop.detach()
+            return [*b.insert(loop).results]
+
+        results = b.branch(b.compare("ule", b.sub(ends[1], ends[0]), _MOST_ROUNDS), brief, watched)
+    for result, users in zip(results, uses, strict=True):
+        for use in users:
+            use.operation.operands[use.index] = result
+
+
+def _notices(poll: Operation) -> list[Operation]:
+    return [use.operation for use in poll.results[0].uses if isinstance(use.operation, plan.NoticeOp)]
+
+
+def _ends(loop: scf.WhileOp) -> tuple[SSAValue, SSAValue] | None:
+    """Of a counter that goes up by one, for `while proceeds and counter < last`."""
+    test, body = loop.before_region.block, loop.after_region.block
+    match [*test.ops]:
+        case [arith.CmpiOp() as within, arith.AndIOp() as both, scf.ConditionOp() as end] if body.last_op:
+            is_below = arith.CMPI_COMPARISON_OPERATIONS[within.predicate.value.data] == "slt"
+            is_tested = is_below and both.rhs is within.result and end.condition is both.result
+            if is_tested and within.lhs in test.args and within.rhs not in test.args:
+                step = body.last_op.operands[k := test.args.index(within.lhs)].owner
+                if isinstance(step, arith.AddiOp) and step.lhs is body.args[k] and constant_value(step.rhs) == 1:
+                    return loop.arguments[k], within.rhs
+    return None
