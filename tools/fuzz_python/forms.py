@@ -113,11 +113,15 @@ WIDE_EXACT = [
     *_calls("np", "real imag conjugate", "{E}"),
     *_calls("np", "float16 complex64 complex128 iscomplexobj", "{N}"),
     *_calls("cmath", "isnan isinf isfinite", "{N}"),
+    *_calls("np", "median ptp gradient cumprod nansum nanmean nanmin nanmax trapezoid", "{U}"),
     *_lines("""
     complex({N}) ; complex({N}, {N}) ; np.complex64({N}, {N}) ; ({N}).real ; ({N}).imag ; ({N}).conjugate() ; {V}.conj()
     ({E} * 1j) ; ({E} + (0.5 - 2j)) ; {V}.astype(np.float16) ; {V}.astype(np.complex64)
     TABLE[{K}] ; (TABLE * {N}) ; GRID[i, {K} * 9] ; GRID[{K}, 2:5] ; ROWS[{K}][1] ; PRICES[{K} * 7] ; PRICES.get({N}, 9)
     ({N} in PRICES) ; lm.random.integers(3, i, {K}, high=9) ; lm.random.uniform(w, i, dtype=np.float16)
+    np.convolve({U}, {U}, "same") ; np.convolve({U}, (1, 2))[1:] ; np.trapezoid({U}, {U}) ; {U}.cumprod()
+    np.median({M}) ; np.average({U}, weights=(1, 2, 1)) ; np.average({M}, 0, (1, 2, 1))
+    math.isqrt(int({N} % 999)) ; np.gcd({K}, int({N} % 99)) ; math.gcd(int({N} % 999), 360)
     next(k for k in itertools.count(2) if k * k > {K} + 8)
     lm.random.normal(i, {K}, dtype=np.float32, shape=3) ; lm.random.bits(q, n)[1:] ; np.float16(f).view(np.int16)
     """),
@@ -126,6 +130,7 @@ WIDE_ROUNDED = [
     *_calls("cmath", "exp sqrt log log10 sin cos tan sinh cosh tanh phase", "{N}"),
     *_calls("np.linalg", "svdvals eigvalsh", "{M}"),
     *_lines("""
+    math.erfc({N}) ; np.var({U}, ddof=1) ; {M}.std(0, ddof=1) ; np.quantile({U}, 0.3) ; np.percentile({M}, (9, 75, 99))
     np.angle({E}) ; cmath.polar({N})[0] ; cmath.rect({N}, {N}) ; np.linalg.svd({M}).S ; np.linalg.qr({M}).R[{K}]
     (lambda values, axes: axes * values @ axes.T)(*np.linalg.eigh({M}))[{K}] ; np.linalg.cholesky({M})[2]
     """),

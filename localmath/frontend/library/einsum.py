@@ -24,14 +24,19 @@ _SUBSCRIPTS = re.compile(r"([a-zA-Z,]*)(?:->([a-zA-Z]*))?")
 
 
 def einsum(subscripts: Any, /, *operands: Any) -> Any:
+    return _contract(*letters_in(subscripts, len(operands)), [as_array(operand) for operand in operands])
+
+
+def letters_in(subscripts: Any, count: int) -> tuple[list[str], str]:
+    """Those of each of so many operands, and of the result."""
     found = _SUBSCRIPTS.fullmatch(subscripts.replace(" ", "")) if isinstance(subscripts, str) else None
     if found is None:
         raise refusal("type", 'subscripts are letters, as in "ij,j->i", without "..."', actual=brief(subscripts))
     inputs, letters = found[1].split(","), found[1].replace(",", "")
     output = "".join(sorted(k for k in letters if letters.count(k) == 1)) if found[2] is None else found[2]
-    if len(inputs) != len(operands) or len(set(output) & set(letters)) != len(output) or len(output) > limits.RANK:
+    if len(inputs) != count or len(set(output) & set(letters)) != len(output) or len(output) > limits.RANK:
         raise refusal("type", "the subscripts do not suit the operands", actual=subscripts)
-    return _contract(inputs, output, [as_array(operand) for operand in operands])
+    return inputs, output
 
 
 def _contract(inputs: list[str], output: str, arrays: list[Any]) -> Any:

@@ -9,12 +9,13 @@ import numpy as np
 
 from localmath.frontend.errors import refusal
 from localmath.frontend.library.creation import broadcast, from_numpy, make_array
-from localmath.frontend.library.masks import is_mask, masked
+from localmath.frontend.library.masks import assigned, is_mask, masked
 from localmath.frontend.trace.arrays import (
     Array,
     List,
     RecordTable,
     Window,
+    from_numbers,
     private_copy,
     shared_copy,
     slot,
@@ -227,6 +228,13 @@ def replace(values: Any, index: Any, value: Any, *, safe: bool = False) -> Any:
 
 
 def _replace_in_array(array: Array, index: Any, value: Any, safe: bool) -> Array:
+    if is_mask(index):
+        index, value = ..., assigned(array, index, value)
+    elif isinstance(index, Lazy | Array | list) and (isinstance(index, Lazy) or Scalar in map(type, index)):
+        shape = (len(spelled := entries(index)), *array.shape[1:])
+        for position, row in zip(spelled, from_numbers(broadcast(value, shape), shape), strict=True):
+            array = _replace_in_array(array, position, row, safe)
+        return array
     if _is_cut_at_run_time(array, index):
         hint = "make the array with `np.empty`, `np.zeros` or `np.full`; or loop over the positions"
         raise refusal("not_static", "a slice of this array that is assigned to must be static", hint=hint)

@@ -33,7 +33,7 @@ from localmath.frontend.trace.loops import Body, Stream, Style, entries
 from localmath.frontend.trace.merge import UNSET, either, valid
 from localmath.frontend.trace.records import special_method
 from localmath.frontend.trace.scalars import Scalar, as_index, check, describe, static_integer
-from localmath.frontend.trace.series import Counter, Reversed, Series, Zipped, series_of
+from localmath.frontend.trace.series import Counter, Reversed, Series, Zipped, series_of, span
 from localmath.frontend.trace.uses import used_as_array
 
 
@@ -140,7 +140,7 @@ def product(*iterables: Any, repeat: Any = 1) -> Any:
 
 def ndindex(*shape: Any) -> Any:
     extents = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
-    return _Nested(tuple(range(static_integer(extent, "a shape")) for extent in extents))
+    return _Nested(tuple(span(as_index(extent, "a shape")) for extent in extents))
 
 
 def loop(values: Any, body: Any, init: Any = None, *, until: Any = None) -> Any:

@@ -1,4 +1,4 @@
-"""NumPy's functions that make, move and sort entries, for arrays that cannot be spelled out."""
+"""NumPy's functions for arrays that cannot be spelled out, as loops."""
 
 from __future__ import annotations
 
@@ -11,19 +11,21 @@ import numpy as np
 
 from localmath.frontend.descriptors import Field
 from localmath.frontend.errors import refusal
-from localmath.frontend.library import iterators
+from localmath.frontend.library import einsum, iterators
 from localmath.frontend.library.arithmetic import apply
 from localmath.frontend.library.creation import lengths_in, scalar_dtype
-from localmath.frontend.library.operators import lazy_operand
+from localmath.frontend.library.operators import lazy_operand, map_numbers
 from localmath.frontend.library.rearrange import ask_numpy, static_option
-from localmath.frontend.library.reductions import cumsum as small_cumsum
-from localmath.frontend.trace.arrays import from_numbers
+from localmath.frontend.library.reductions import RUNNING, running
+from localmath.frontend.trace.arrays import Array, from_numbers
 from localmath.frontend.trace.branches import choose, only_if
 from localmath.frontend.trace.dispatch import DISPATCH
+from localmath.frontend.trace.graph import in_stage
 from localmath.frontend.trace.lazy import (
     Flattened,
     Index,
     Lazy,
+    as_lazy,
     can_spell,
     common_length,
     computed,
@@ -32,7 +34,7 @@ from localmath.frontend.trace.lazy import (
     shown,
 )
 from localmath.frontend.trace.loops import entries
-from localmath.frontend.trace.memory import Local, allocate, in_memory, tabulated
+from localmath.frontend.trace.memory import Local, allocate, in_memory, overwrite, tabulated
 from localmath.frontend.trace.merge import either
 from localmath.frontend.trace.scalars import (
     FLOAT64,
@@ -44,9 +46,13 @@ from localmath.frontend.trace.scalars import (
     extent_value,
     is_number,
     same_number,
+    strengthen,
 )
 from localmath.frontend.trace.series import Range, integer, series_of, span
 from localmath.frontend.trace.slicing import indexed
+
+_LONGEST_NETWORK = 64
+"""A vector of static length is sorted by selects, up to this length."""
 
 
 def _require_count(count: Any) -> None:
@@ -124,7 +130,7 @@ def _reshape(a: Lazy, *shape: Any) -> Any:
 
 
 def _roll(a: Lazy, shift: Any, axis: Any = None) -> Any:
-    along = _axis(a, axis) if axis is not None else len(_vector(a, "is rolled without an `axis`").shape) - 1
+    along = _axis(a, axis) if axis is not None else len(vector(a, "is rolled without an `axis`").shape) - 1
 
     def compute(index: Index, whole: Lazy, steps: Any) -> Any:
         position = apply("remainder", integer("subtract", index[along], steps), whole.shape[along])
@@ -158,22 +164,23 @@ def _concatenate(arrays: Any, axis: Any = 0) -> Any:
 
 def _append(arr: Any, values: Any) -> Any:
     pair = ([part] if is_number(part) else part for part in (arr, values))
-    return _concatenate([_vector(lazy_operand(part), "is appended to") for part in pair])
+    return _concatenate([vector(lazy_operand(part), "is appended to") for part in pair])
 
 
-def _cumsum(a: Lazy) -> Local:
-    values, dtype = Flattened(a), small_cumsum(from_numbers([0], (1,), a.dtype)).dtype
+def _running(op: str, /, a: Lazy) -> Local:
+    values, dtype = Flattened(a), running(op, from_numbers([0], (1,), a.dtype)).dtype
     sums = allocate((a.size,), dtype)
 
     def step(total: Any, position: Any) -> Any:
-        sums.store([position], total := apply("add", total, convert(values.item(position), dtype)), is_first=True)
+        sums.store([position], total := apply(op, total, convert(values.item(position), dtype)), is_first=True)
         return total
 
-    iterators.loop(Range(0, a.size, 1), step, dtype.type(complex(-0.0, -0.0) if dtype.kind == "c" else -0.0))
+    start = 1 if op == "multiply" else complex(-0.0, -0.0) if dtype.kind == "c" else -0.0
+    iterators.loop(Range(0, a.size, 1), step, dtype.type(start))
     return sums
 
 
-def _vector(a: Any, action: str) -> Any:
+def vector(a: Any, action: str) -> Any:
     if len(shape_of(a)) != 1:
         raise refusal("type", f"only a vector {action}", actual=shown(shape_of(a)))
     return a
@@ -213,7 +220,7 @@ def _heapsort(array: Local, is_before: Callable[[Any, Any], Any]) -> None:
 
 def _ranked(a: Lazy) -> tuple[Local, Local]:
     """A vector's entries, and their positions in NumPy's stable order, where NaN comes last."""
-    keys = in_memory(_vector(a, "is sorted"))
+    keys = in_memory(vector(a if isinstance(a, Lazy) else as_lazy(a), "is sorted"))
     order = tabulated(a.shape, INT64, lambda index: index[0])
 
     def is_before(*positions: Any) -> Any:
@@ -237,6 +244,87 @@ def sort(a: Lazy, *, kind: Any = None) -> Local:
     return tabulated(a.shape, a.dtype, lambda index: keys.entry([as_index(order.entry(index))]))
 
 
+def _eliminated(a: Any, right: Any = None) -> tuple[Local, Any]:
+    """A matrix with more columns beside it, made triangular with partial pivoting; and the sign of the swaps."""
+    if len(a.shape) != 2:
+        raise refusal("type", "a square matrix is needed here", actual=shown(a.shape))
+    size, whole = common_length(*a.shape), a if right is None else _concatenate((a, right), axis=1)
+    whole = whole if whole.dtype.kind in "fc" else whole.astype(FLOAT64)
+    rows = in_memory(whole if isinstance(whole, Lazy) else as_lazy(whole))
+
+    def column(sign: Any, k: Any) -> Any:
+        best = integer("add", k, DISPATCH.call_known(np.argmax, [abs(rows[k:, k])], {}))
+        pivot = in_memory(rows[best, k:])
+        overwrite(rows[best, k:], rows[k, k:])
+        overwrite(rows[k, k:], pivot)
+        divisor = either(apply("equal", pivot[0], 0), 1, pivot[0])
+
+        def clear(_: Any, j: Any) -> None:
+            overwrite(row := rows[j, k:], row - apply("divide", rows[j, k], divisor) * pivot)
+
+        iterators.loop(span(integer("add", k, 1), size), clear)
+        return either(integer("equal", best, k), sign, apply("negative", sign))
+
+    return rows, iterators.loop(span(size), column, 1)
+
+
+def _det(a: Any) -> Any:
+    rows, sign = _eliminated(a)
+    return iterators.loop(
+        span(a.shape[0]), lambda total, k: apply("multiply", total, rows[k, k]), convert(sign, rows.dtype)
+    )
+
+
+def _solve(a: Any, b: Any) -> Any:
+    right = lazy_operand(b)
+    rows, size = _eliminated(a, right[:, None] if len(shape_of(right)) == 1 else right)[0], a.shape[0]
+    solution = in_memory(rows[:, size:])
+
+    def substitute(_: Any, k: Any) -> None:
+        later = integer("add", k, 1)
+        overwrite(solution[k], (solution[k] - rows[k, later:size] @ solution[later:]) / rows[k, k])
+
+    iterators.loop(span(integer("subtract", size, 1), -1, -1), substitute)
+    return solution[:, 0] if len(shape_of(right)) == 1 else solution
+
+
+def _polyval(p: Any, x: Any) -> Any:
+    coefficients = vector(lazy_operand(p), "holds coefficients")
+
+    def at(number: Any) -> Any:
+        def step(total: Any, coefficient: Any) -> Any:
+            return apply("add", apply("multiply", total, number), coefficient)
+
+        return iterators.loop(coefficients, step, number.dtype.type(0))
+
+    return map_numbers(at, strengthen(x) if is_number(x) else lazy_operand(x))
+
+
+def _einsum(subscripts: Any, /, *operands: Any) -> Any:
+    arrays = [strengthen(each) if is_number(each) else lazy_operand(each) for each in operands]
+    inputs, output = einsum.letters_in(subscripts, len(arrays))
+    if [*map(len, inputs)] != [len(shape_of(array)) for array in arrays]:
+        raise refusal("type", "the subscripts do not suit the operands", actual=subscripts)
+    lengths: dict[str, Any] = {}
+    for letter, length in zip("".join(inputs), itertools.chain(*map(shape_of, arrays)), strict=True):
+        lengths[letter] = common_length(lengths.get(letter, length), length)
+    summed = [letter for letter in lengths if letter not in output]
+    dtype = np.result_type(*(getattr(array, "vector_type", None) or array.dtype for array in arrays))
+
+    def compute(index: Index, sizes: Any, *sides: Any) -> Any:
+        def step(total: Any, rest: Any) -> Any:
+            at = dict(zip((*output, *summed), (*index, *rest), strict=True))
+            factors = (
+                convert(entry_of(side, [at[k] for k in own]), dtype) for own, side in zip(inputs, sides, strict=True)
+            )
+            term = functools.reduce(functools.partial(apply, "multiply"), factors)
+            return apply("bitwise_or" if dtype.kind == "b" else "add", total, term)
+
+        return iterators.loop(iterators.ndindex(sizes), step, dtype.type(0))
+
+    return computed(compute, [tuple(lengths[k] for k in summed), *arrays], tuple(lengths[k] for k in output))
+
+
 def _on_slices(function: Callable[..., Any]) -> Callable[..., Any]:
     return functools.wraps(function)(lambda a, *more, **options: function(lazy_operand(a), *more, **options))
 
@@ -244,7 +332,7 @@ def _on_slices(function: Callable[..., Any]) -> Callable[..., Any]:
 _OF_LENGTHS: dict[Any, Any] = {np.arange: _arange, np.linspace: _linspace, np.eye: _eye}
 _OF_LENGTHS[np.identity] = lambda n, dtype=float: _eye(n, dtype=dtype)
 _OF_ONE: dict[str, Any] = {
-    "cumsum": _cumsum,
+    **{name: functools.partial(_running, op) for name, op in RUNNING.items()},
     "argsort": _argsort,
     "reshape": _reshape,
     "ravel": lambda a: _reshape(a, -1),
@@ -255,7 +343,9 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
         getattr(np, name): _on_slices(function)
         for name, function in [*_OF_ONE.items(), ("sort", sort), ("flip", _flip), ("roll", _roll)]
     },
-    **{np.concatenate: _concatenate, np.append: _append},
+    **{np.concatenate: _concatenate, np.append: _append, np.polyval: _polyval, np.einsum: _einsum},
+    **{np.linalg.solve: _on_slices(_solve), np.linalg.det: _on_slices(_det)},
+    np.linalg.inv: _on_slices(lambda a: _solve(a, _eye(a.shape[0], dtype=a.dtype))),
 }
 METHODS = _OF_ONE | {"flatten": _flatten}
 
@@ -267,6 +357,10 @@ def takes(function: Any, arguments: Sequence[Any]) -> bool:
         return any(type(length) is Scalar and not length.node.static for length in lengths)
     if function not in FUNCTIONS:
         return False
-    given = itertools.chain.from_iterable(each if isinstance(each, tuple | list) else [each] for each in arguments)
-    arrays = (lazy_operand(each) for each in given if isinstance(each, Lazy | Field))
-    return not all(can_spell(array.shape) for array in arrays)
+    given = [part for each in arguments for part in (each if isinstance(each, tuple | list) else [each])]
+    shapes = [lazy_operand(each).shape for each in given if isinstance(each, Array | Lazy | Field)]
+    if function in (np.sort, np.argsort) and any(
+        type(n) is int and n > _LONGEST_NETWORK for each in shapes for n in each
+    ):
+        return in_stage()
+    return not all(map(can_spell, shapes)) and any(isinstance(each, Lazy | Field) for each in given)

@@ -14,6 +14,7 @@ from localmath.frontend.descriptors import Field
 from localmath.frontend.errors import refusal
 from localmath.frontend.library.arithmetic import apply, apply_numpy, require_arity
 from localmath.frontend.library.creation import BROADCASTING, as_array, as_value, spread, stretch
+from localmath.frontend.library.masks import Masked, entrywise
 from localmath.frontend.trace.arrays import Array, List, from_numbers, require_length
 from localmath.frontend.trace.branches import weak_truth
 from localmath.frontend.trace.dispatch import DISPATCH, dispatched
@@ -27,6 +28,7 @@ from localmath.frontend.trace.scalars import (
     PREDICATES,
     WEAK_COMPLEX,
     Kind,
+    Scalar,
     check,
     convert,
     describe,
@@ -34,6 +36,7 @@ from localmath.frontend.trace.scalars import (
     is_number,
     is_union,
     kind_of,
+    needs_static,
     same_number,
     static_integer,
     weaken,
@@ -56,6 +59,8 @@ def lazy_operand(value: Any) -> Any:
 def map_numbers(function: Callable[..., Any], *operands: Any) -> Any:
     """A function of numbers on arrays, with NumPy's broadcasting. Tuples and lists count as arrays."""
     operands = tuple(map(extent_value, operands))
+    if any(isinstance(operand, Masked) for operand in operands):
+        return entrywise(functools.partial(map_numbers, function), operands)
     if not any(isinstance(operand, (Array, np.ndarray, range, *_SEQUENCES)) for operand in operands):
         return function(*operands)
     operands = tuple(lazy_operand(operand) if isinstance(operand, Field) else operand for operand in operands)
@@ -98,6 +103,8 @@ def operate(op: str, *operands: Any) -> Any:
         if [*map(kind_of, operands)] == [WEAK_COMPLEX, Kind(FLOAT64)] and not is_union(operands[1]):
             return apply(op, operands[0], weaken(operands[1]))  # Python's complex takes a float64 for its own float
         return apply(op, *operands)
+    if op not in ("divmod", "matmul") and any(isinstance(operand, Masked) for operand in operands):
+        return entrywise(functools.partial(operate, op), operands)
     special = _SPECIAL_NAMES[op]
     attempts = [(special, operands), (_MIRRORED.get(special, f"r{special}"), operands[::-1])]
     if special in _MIRRORED and hasattr(operands[0], "_fields") and isinstance(operands[1], tuple):
@@ -154,7 +161,12 @@ def _concatenate(op: str, left: Any, right: Any) -> Any:
         values, count = (left, right) if isinstance(left, tuple | list) else (right, left)
         if not isinstance(values, tuple | list) or not is_number(count) or hasattr(values, "_fields"):
             return None
-        times = max(0, static_integer(count, "the number of copies of a tuple or a list"))
+        what = "the number of copies of a tuple or a list"
+        if type(count) is Scalar and kind_of(count).dtype.kind in "iu":
+            raise needs_static(
+                count, what, "an array's length may be an extent: write `np.zeros(n)` or `np.full(n, x)`"
+            )
+        times = max(0, static_integer(count, what))
         require_length(max(len(values), 1) * times)
         return List(values * times) if isinstance(values, list) else tuple(values) * times
     for kind, make in ((tuple, tuple), (list, List), (str, str)):

@@ -161,8 +161,11 @@ REDUCTIONS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def cumsum(a: Any) -> Any:
+RUNNING = {"cumsum": "add", "cumprod": "multiply"}
+
+
+def running(op: str, /, a: Any) -> Any:
     sums: list[Any] = []
     for number in require_array(a).scalars():
-        sums.append(_add(sums[-1], _widened(number)) if sums else _widened(number))
+        sums.append(apply(op, sums[-1], _widened(number)) if sums else _widened(number))
     return make_array(sums)

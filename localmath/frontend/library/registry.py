@@ -31,6 +31,8 @@ from localmath.frontend.library import (
     masks,
     rearrange,
     reductions,
+    special,
+    statistics,
 )
 from localmath.frontend.library.arithmetic import FUNCTIONS, apply
 from localmath.frontend.library.functions import name_of
@@ -72,7 +74,21 @@ _VIEWS = (
 )
 _ONLY_OF_ARRAYS = {
     *(getattr(np, name) for name in reductions.REDUCTIONS),
-    *(np.amin, np.amax, np.matmul, np.cross, np.outer, np.trace, np.diag, np.cumsum, np.diff, np.sort, np.argsort),
+    *statistics.KNOWN,
+    *(
+        np.amin,
+        np.amax,
+        np.matmul,
+        np.cross,
+        np.outer,
+        np.trace,
+        np.diag,
+        np.cumsum,
+        np.cumprod,
+        np.diff,
+        np.sort,
+        np.argsort,
+    ),
     *(np.linalg.norm, np.linalg.det, np.linalg.inv, np.linalg.solve, np.linalg.svd, np.linalg.svdvals, np.linalg.qr),
     *(
         np.linalg.eigh,
@@ -86,7 +102,7 @@ _ONLY_OF_ARRAYS = {
     ),
 }
 _PRODUCTS = (np.dot, np.inner, np.vdot)
-_ATTRIBUTES_OF_ARRAYS = {*reductions.REDUCTIONS, "dot", "trace", "cumsum", "argsort", "shape", "size", "T"}
+_ATTRIBUTES_OF_ARRAYS = {*reductions.REDUCTIONS, "dot", "trace", *reductions.RUNNING, "argsort", "shape", "size", "T"}
 
 KNOWN: dict[Any, Callable[..., Any]] = {
     **{getattr(np, op): partial(elementwise, op) for op in (*FUNCTIONS, "divmod") if hasattr(np, op)},
@@ -96,8 +112,8 @@ KNOWN: dict[Any, Callable[..., Any]] = {
     **{getattr(math, name): function for name, function in _MATH_SPECIAL.items()},
     **{getattr(math, op): partial(functions.rounded, op) for op in ("floor", "ceil", "trunc")},
     **{
-        getattr(operator, f"__{special}__", divmod): partial(operate, op)
-        for special, op in (BINARY | COMPARISONS | UNARY).items()
+        getattr(operator, f"__{name}__", divmod): partial(operate, op)
+        for name, op in (BINARY | COMPARISONS | UNARY).items()
     },
     operator.getitem: lambda values, index: take(values, index),
     operator.contains: folds.contains,
@@ -140,6 +156,8 @@ KNOWN: dict[Any, Callable[..., Any]] = {
     },
     **{dtype.type: partial(functions.constructor, dtype) for dtype in NUMBER_NAMES},
     **complex_functions.KNOWN,
+    **statistics.KNOWN,
+    **special.KNOWN,
     np.array: creation.new_array,
     np.copy: lambda a: creation.new_array(a),
     np.asarray: creation.as_array,
@@ -167,7 +185,7 @@ KNOWN: dict[Any, Callable[..., Any]] = {
     **{getattr(np, name): getattr(linalg, name) for name in ("matmul", "dot", "inner", "outer", "cross")},
     np.trace: linalg.trace,
     np.diag: linalg.diag,
-    np.cumsum: reductions.cumsum,
+    **{getattr(np, name): partial(reductions.running, op) for name, op in reductions.RUNNING.items()},
     np.diff: rearrange.diff,
     np.append: rearrange.append,
     **{getattr(np, name): getattr(einsum, name) for name in ("einsum", "tensordot", "vdot", "kron")},
@@ -189,8 +207,8 @@ KNOWN: dict[Any, Callable[..., Any]] = {
     np.linspace: partial(functions.sized, np.linspace, limits.LENGTH),
     **{
         function: partial(functions.on_constants, function)
-        for function in (np.dtype, np.finfo, np.iinfo, np.nextafter, np.result_type, math.gcd, math.lcm, math.isqrt)
-        + (math.gamma, math.lgamma, math.erfc, math.ldexp, math.frexp, math.fsum, math.nextafter)
+        for function in (np.dtype, np.finfo, np.iinfo, np.nextafter, np.result_type, math.lcm)
+        + (math.ldexp, math.frexp, math.fsum, math.nextafter)
     },
 }
 
@@ -199,7 +217,7 @@ _METHODS: dict[str, Callable[..., Any]] = {
     **{name: partial(rearrange.view_method, getattr(np, name)) for name in ("reshape", "transpose", "ravel")},
     "dot": linalg.dot,
     "trace": linalg.trace,
-    "cumsum": reductions.cumsum,
+    **{name: partial(reductions.running, op) for name, op in reductions.RUNNING.items()},
     "flatten": partial(rearrange.copied, np.ravel),
     **{name: partial(rearrange.view, getattr(np, name)) for name in ("diagonal", "squeeze", "swapaxes")},
     "copy": creation.new_array,
@@ -221,6 +239,8 @@ def attribute(value: Any, name: str) -> Any:
         used_as_array(value)
     if name in ("real", "imag"):
         return complex_functions.part(name, value)
+    if name in ("var", "std"):
+        return partial(masks.numpy, getattr(np, name), value)
     if name in ("conj", "conjugate"):
         return partial(complex_functions.part, "conjugate", value)
     if isinstance(value, Lazy) and ((found := long_arrays.attribute(value, name)) is not None or name not in _METHODS):
@@ -291,5 +311,7 @@ def call_known(function: Any, arguments: Sequence[Any], options: Mapping[str, An
     if len(arguments) == 1 and isinstance(arguments[0], masks.Masked) and function in masks.FUNCTIONS and not options:
         return arguments[0].reduced(masks.FUNCTIONS[function])
     _note_arrays(function, arguments)
+    if function in statistics.SPREADS and ("ddof" in options or masks.Masked in map(type, arguments)):
+        return call_checked(name_of(function), statistics.SPREADS[function], arguments, options)
     known, arguments = long_arrays.adapted(function, known, arguments)
     return call_checked(name_of(function), known, [*map(extent_value, arguments)], options)

@@ -228,7 +228,7 @@ def _attribute_hint(value: Any, name: str) -> str:
     if hasattr(value, "_fields"):
         return f"its members are {', '.join(value._fields)}"
     if isinstance(value, Masked):
-        return "it has .sum(), .prod(), .mean(), .min(), .max(), .any(), .all() and .size; or loop, with an `if`"
+        return "it has .size, and reductions such as .sum(), .mean(), .std() and .max(); or loop, with an `if`"
     if isinstance(value, Field):
         is_member = name in (value.dtype.names or ())
         return (

@@ -7,9 +7,12 @@ import functools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from localmath.frontend.errors import refusal
 from localmath.frontend.library.indexing import replace, take
-from localmath.frontend.library.iterators import sort, sorted_
+from localmath.frontend.library.iterators import sorted_
+from localmath.frontend.library.masks import numpy
 from localmath.frontend.library.operators import operate
 from localmath.frontend.notation.frames import Closure, Frame
 from localmath.frontend.notation.liveness import rebound_names
@@ -206,7 +209,7 @@ def _reverse(values: List, /) -> tuple[Any, Any]:
 
 def _sort(values: Any, /, *, key: Any = None, reverse: Any = False) -> tuple[Any, Any]:
     values = _spelled(values)
-    ordered = sort(values) if isinstance(values, Array) else sorted_(values, key=key, reverse=reverse)
+    ordered = numpy(np.sort, values) if isinstance(values, Array) else sorted_(values, key=key, reverse=reverse)
     return replace(values, slice(None), ordered), None
 
 
