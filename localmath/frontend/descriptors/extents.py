@@ -14,7 +14,7 @@ from localmath import sizes
 from localmath.frontend.errors import brief, refusal, require, whole_number
 from localmath.frontend.trace.dispatch import DISPATCH
 from localmath.frontend.trace.graph import in_stage
-from localmath.frontend.trace.scalars import extent_value
+from localmath.frontend.trace.kinds import extent_value
 from localmath.frontend.trace.symbolic import BINARY, COMPARISONS, UNARY, Dispatching
 
 _UNNAMED = re.compile(r"\b_u\d+_\w+")

@@ -24,8 +24,8 @@ from localmath.frontend.stages.emit import build_stage
 from localmath.frontend.stages.ports import open_port
 from localmath.frontend.stages.publications import OrderedFold
 from localmath.frontend.trace.graph import current
+from localmath.frontend.trace.kinds import describe
 from localmath.frontend.trace.merge import valid
-from localmath.frontend.trace.scalars import describe
 from localmath.sizes import same
 
 

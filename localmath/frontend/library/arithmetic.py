@@ -13,41 +13,43 @@ from localmath.frontend.errors import refusal
 from localmath.frontend.library import complex_numbers, expansions
 from localmath.frontend.trace.branches import choose
 from localmath.frontend.trace.cases import by_case
+from localmath.frontend.trace.coercions import as_integer
 from localmath.frontend.trace.constant_folding import fold_conversion, fold_integers
 from localmath.frontend.trace.graph import current, in_stage
-from localmath.frontend.trace.merge import UNSET, either, selecting
-from localmath.frontend.trace.scalars import (
+from localmath.frontend.trace.kinds import (
     BOOL,
     FLOAT16,
     FLOAT32,
     FLOAT64,
     INT64,
-    PREDICATES,
     UINT64,
     WEAK_BOOL,
     WEAK_FLOAT,
     WEAK_INT,
     Kind,
     Scalar,
-    as_integer,
-    check,
-    convert,
-    convert_to,
     fits,
     integer_range,
     is_float,
     is_union,
     kind_of,
-    negate,
-    primitive,
     promote,
-    select,
     static_range,
-    strengthen,
     surely_fits,
-    truth,
     weaken,
     without_cases,
+)
+from localmath.frontend.trace.merge import UNSET, either, selecting
+from localmath.frontend.trace.scalars import (
+    PREDICATES,
+    check,
+    convert,
+    convert_to,
+    negate,
+    primitive,
+    select,
+    strengthen,
+    truth,
 )
 from localmath.frontend.trace.unions import has_integer_and_float, meet, with_holder
 

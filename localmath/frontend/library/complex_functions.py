@@ -13,19 +13,18 @@ from localmath.frontend.library.arithmetic import apply, apply_numpy
 from localmath.frontend.library.creation import as_array
 from localmath.frontend.library.functions import constant, from_math, on_constants
 from localmath.frontend.library.operators import elementwise, map_numbers
-from localmath.frontend.trace.scalars import (
+from localmath.frontend.trace.kinds import (
     COMPLEX128,
     FLOAT64,
     WEAK_BOOL,
     WEAK_COMPLEX,
     WEAK_INT,
-    convert,
-    convert_to,
     from_parts,
     is_number,
     kind_of,
     weaken,
 )
+from localmath.frontend.trace.scalars import convert, convert_to
 
 
 def complex_(real: Any = 0, imag: Any = None) -> Any:

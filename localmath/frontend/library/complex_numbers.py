@@ -11,20 +11,9 @@ import numpy as np
 from localmath.frontend.errors import refusal
 from localmath.frontend.library import expansions
 from localmath.frontend.trace.branches import BREAK, NEXT, Outcomes, Variables, arrive, branch, leave
+from localmath.frontend.trace.kinds import INT64, Kind, Scalar, from_parts, kind_of, parts_in, promote, weaken
 from localmath.frontend.trace.loops import Style, loop
-from localmath.frontend.trace.scalars import (
-    INT64,
-    Kind,
-    Scalar,
-    convert,
-    from_parts,
-    kind_of,
-    parts_in,
-    primitive,
-    promote,
-    select,
-    weaken,
-)
+from localmath.frontend.trace.scalars import convert, primitive, select
 
 _HIGHEST_PRODUCT = 99
 """As in NumPy, a power up to this is a product."""

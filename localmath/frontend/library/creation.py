@@ -21,23 +21,15 @@ from localmath.frontend.trace.arrays import (
     require_length,
     table_of,
 )
+from localmath.frontend.trace.coercions import as_index, needs_static, static_integer
 from localmath.frontend.trace.graph import Kept, Node, current, in_stage, spend
+from localmath.frontend.trace.hints import number_hint
+from localmath.frontend.trace.kinds import Scalar, describe, extent_value, from_parts, is_number
 from localmath.frontend.trace.lazy import Lazy, Shape, as_lazy
 from localmath.frontend.trace.loops import entries
 from localmath.frontend.trace.memory import filled, in_memory
 from localmath.frontend.trace.merge import rebuilt
-from localmath.frontend.trace.scalars import (
-    Scalar,
-    as_index,
-    convert,
-    describe,
-    extent_value,
-    from_parts,
-    is_number,
-    needs_static,
-    number_hint,
-    static_integer,
-)
+from localmath.frontend.trace.scalars import convert
 from localmath.frontend.trace.series import Series
 
 BROADCASTING = "as in NumPy, the last axes must be equal or 1; `v[:, None]` adds an axis"

@@ -27,9 +27,10 @@ from localmath.frontend.library.reductions import squared_size
 from localmath.frontend.trace.arrays import Array, private_copy
 from localmath.frontend.trace.branches import choose
 from localmath.frontend.trace.graph import current
+from localmath.frontend.trace.kinds import Scalar, describe, parts_in
 from localmath.frontend.trace.loops import MOST_COPIES
 from localmath.frontend.trace.merge import either
-from localmath.frontend.trace.scalars import Scalar, convert, describe, parts_in
+from localmath.frontend.trace.scalars import convert
 
 _MOST_UNROLLED = 3
 _MOST_SWEEPS = 40

@@ -15,16 +15,8 @@ from localmath.frontend.library.operators import map_numbers
 from localmath.frontend.trace.arrays import Array, List
 from localmath.frontend.trace.cases import by_case
 from localmath.frontend.trace.graph import call, in_stage
-from localmath.frontend.trace.scalars import (
-    convert,
-    describe,
-    from_parts,
-    is_number,
-    kind_of,
-    marked_select,
-    parts_in,
-    weaken,
-)
+from localmath.frontend.trace.kinds import describe, from_parts, is_number, kind_of, parts_in, weaken
+from localmath.frontend.trace.scalars import convert, marked_select
 
 
 def stop_gradient(x: Any) -> Any:

@@ -15,8 +15,9 @@ from localmath.frontend.trace.arrays import Array, List
 from localmath.frontend.trace.branches import choose, weak_truth
 from localmath.frontend.trace.dispatch import dispatched
 from localmath.frontend.trace.graph import current
+from localmath.frontend.trace.kinds import INT64, Scalar, describe, fits, is_number
 from localmath.frontend.trace.merge import UNSET, either
-from localmath.frontend.trace.scalars import INT64, Scalar, check, describe, fits, is_number
+from localmath.frontend.trace.scalars import check
 
 
 def static_key(key: Any) -> Any:

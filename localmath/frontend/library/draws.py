@@ -17,8 +17,10 @@ from localmath.float_mode import in_default_float_mode
 from localmath.frontend.errors import brief, refusal
 from localmath.frontend.library.creation import as_array, as_value, scalar_dtype, static_extents
 from localmath.frontend.trace.arrays import require_length
+from localmath.frontend.trace.coercions import as_integer
 from localmath.frontend.trace.graph import in_stage
-from localmath.frontend.trace.scalars import Scalar, as_integer, check, describe
+from localmath.frontend.trace.kinds import Scalar, describe
+from localmath.frontend.trace.scalars import check
 
 _ROUNDS = 10
 _MULTIPLIERS = (np.uint64(0xD2511F53), np.uint64(0xCD9E8D57))

@@ -6,18 +6,9 @@ from typing import Any
 import numpy as np
 
 from localmath.frontend.trace.branches import BREAK, NEXT, Outcomes, Variables, arrive, branch, leave
+from localmath.frontend.trace.kinds import BOOL, FLOAT64, Scalar, raw
 from localmath.frontend.trace.loops import Style, loop
-from localmath.frontend.trace.scalars import (
-    BOOL,
-    FLOAT64,
-    Scalar,
-    convert,
-    marked_select,
-    negate,
-    primitive,
-    raw,
-    select,
-)
+from localmath.frontend.trace.scalars import convert, marked_select, negate, primitive, select
 
 
 def _with(op: str, x: Any, constant: Any) -> Any:

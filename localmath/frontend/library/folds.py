@@ -26,10 +26,11 @@ from localmath.frontend.trace.branches import (
 )
 from localmath.frontend.trace.cases import by_case
 from localmath.frontend.trace.graph import call
+from localmath.frontend.trace.kinds import FLOAT64, Kind, is_number, kind_of
 from localmath.frontend.trace.loops import Body, Stream, Style, entries, loop
 from localmath.frontend.trace.merge import UNSET, either, valid
 from localmath.frontend.trace.records import special_method
-from localmath.frontend.trace.scalars import FLOAT64, Kind, check, convert_to, is_number, kind_of, truth
+from localmath.frontend.trace.scalars import check, convert_to, truth
 from localmath.frontend.trace.series import Series
 from localmath.frontend.trace.symbolic import compared
 

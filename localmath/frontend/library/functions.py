@@ -19,28 +19,25 @@ from localmath.frontend.library.folds import every
 from localmath.frontend.library.operators import condition, elementwise, map_numbers, single_condition
 from localmath.frontend.trace.arrays import Array, List, require_length
 from localmath.frontend.trace.cases import by_case
+from localmath.frontend.trace.coercions import needs_static, static_integer
 from localmath.frontend.trace.compounds import from_memory, to_memory
 from localmath.frontend.trace.constant_folding import with_one_nan
 from localmath.frontend.trace.graph import current, spend
-from localmath.frontend.trace.loops import entries
-from localmath.frontend.trace.merge import either
-from localmath.frontend.trace.scalars import (
+from localmath.frontend.trace.kinds import (
     FLOAT16,
     WEAK_COMPLEX,
     WEAK_FLOAT,
     WEAK_INT,
     Scalar,
     cases_of,
-    convert,
-    convert_to,
     describe,
     is_float,
     is_number,
     kind_of,
-    needs_static,
-    static_integer,
-    strengthen,
 )
+from localmath.frontend.trace.loops import entries
+from localmath.frontend.trace.merge import either
+from localmath.frontend.trace.scalars import convert, convert_to, strengthen
 from localmath.frontend.trace.series import Series
 
 

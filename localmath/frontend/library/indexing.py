@@ -21,30 +21,25 @@ from localmath.frontend.trace.arrays import (
     slot,
     ways_to_keep,
 )
+from localmath.frontend.trace.coercions import as_index, static_integer, stored
 from localmath.frontend.trace.dispatch import DISPATCH, dispatched
 from localmath.frontend.trace.graph import blaming, current, in_stage
-from localmath.frontend.trace.lazy import Lazy, as_lazy
-from localmath.frontend.trace.loops import SHORT, entries, is_long_vector
-from localmath.frontend.trace.merge import either, merge_or_invalid, rebuilt, valid
-from localmath.frontend.trace.records import member_names
-from localmath.frontend.trace.scalars import (
+from localmath.frontend.trace.kinds import (
     BOOL,
     INT64,
     WEAK_INT,
     Kind,
     Scalar,
-    as_index,
-    check,
-    convert,
-    convert_to,
     describe,
     is_number,
     kind_or_none,
-    select,
-    static_integer,
     static_range,
-    stored,
 )
+from localmath.frontend.trace.lazy import Lazy, as_lazy
+from localmath.frontend.trace.loops import SHORT, entries, is_long_vector
+from localmath.frontend.trace.merge import either, merge_or_invalid, rebuilt, valid
+from localmath.frontend.trace.records import member_names
+from localmath.frontend.trace.scalars import check, convert, convert_to, select
 from localmath.frontend.trace.series import Series, Sliced, Zipped, integer, series_of
 from localmath.frontend.trace.slicing import from_the_end, indexed
 from localmath.frontend.trace.uses import used_as_array

@@ -27,12 +27,14 @@ from localmath.frontend.trace.branches import (
     rejoin,
     resume,
 )
+from localmath.frontend.trace.coercions import as_index, static_integer
 from localmath.frontend.trace.dispatch import dispatched
 from localmath.frontend.trace.graph import call
+from localmath.frontend.trace.kinds import Scalar, describe
 from localmath.frontend.trace.loops import Body, Stream, Style, entries
 from localmath.frontend.trace.merge import UNSET, either, valid
 from localmath.frontend.trace.records import special_method
-from localmath.frontend.trace.scalars import Scalar, as_index, check, describe, static_integer
+from localmath.frontend.trace.scalars import check
 from localmath.frontend.trace.series import Counter, Reversed, Series, Zipped, series_of, span
 from localmath.frontend.trace.uses import used_as_array
 

@@ -17,14 +17,10 @@ from localmath.frontend.library.rearrange import copied, view
 from localmath.frontend.library.reductions import REDUCTIONS, reduction, squared_size, summed_in
 from localmath.frontend.trace.arrays import Array, from_numbers, require_length
 from localmath.frontend.trace.cases import by_case
+from localmath.frontend.trace.kinds import FLOAT64, is_number
 from localmath.frontend.trace.loops import SHORT, is_long_vector
 from localmath.frontend.trace.merge import either
-from localmath.frontend.trace.scalars import (
-    FLOAT64,
-    convert,
-    is_number,
-    strengthen,
-)
+from localmath.frontend.trace.scalars import convert, strengthen
 from localmath.frontend.trace.series import Zipped, series_of
 
 _MOST_BY_COFACTORS = 3

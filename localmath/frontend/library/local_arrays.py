@@ -9,9 +9,9 @@ from localmath.frontend.library.creation import as_value
 from localmath.frontend.library.masks import assigned, is_mask
 from localmath.frontend.library.open_arrays import sort
 from localmath.frontend.library.operators import lazy_operand
+from localmath.frontend.trace.kinds import is_number
 from localmath.frontend.trace.lazy import Index, Lazy, entry_of, for_each_index, require_fit, shape_of
 from localmath.frontend.trace.memory import Local, in_memory, overwrite
-from localmath.frontend.trace.scalars import is_number
 from localmath.frontend.trace.slicing import indexed, is_list, position_in
 
 

@@ -17,7 +17,9 @@ from localmath.frontend.library.operators import elementwise, lazy_operand, map_
 from localmath.frontend.library.rearrange import ask_numpy, static_option
 from localmath.frontend.library.reductions import REDUCTIONS, summed_in
 from localmath.frontend.trace.arrays import from_numbers
+from localmath.frontend.trace.coercions import static_integer
 from localmath.frontend.trace.dispatch import DISPATCH
+from localmath.frontend.trace.kinds import FLOAT64, INT64, Scalar, is_number
 from localmath.frontend.trace.lazy import (
     Flattened,
     Index,
@@ -32,7 +34,7 @@ from localmath.frontend.trace.lazy import (
     shown,
 )
 from localmath.frontend.trace.merge import either
-from localmath.frontend.trace.scalars import FLOAT64, INT64, Scalar, check, convert, is_number, static_integer
+from localmath.frontend.trace.scalars import check, convert
 from localmath.frontend.trace.series import Range, Series
 
 

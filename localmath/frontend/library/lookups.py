@@ -12,9 +12,11 @@ from localmath.frontend.library.creation import as_array, full_like, require_arr
 from localmath.frontend.library.derivatives import with_derivative_of
 from localmath.frontend.library.indexing import take
 from localmath.frontend.library.operators import elementwise, map_numbers
+from localmath.frontend.trace.coercions import as_index
+from localmath.frontend.trace.kinds import FLOAT64, INT64, describe
 from localmath.frontend.trace.loops import entries
 from localmath.frontend.trace.merge import either
-from localmath.frontend.trace.scalars import FLOAT64, INT64, as_index, check, convert, describe
+from localmath.frontend.trace.scalars import check, convert
 
 
 def _vector(values: Any) -> Any:

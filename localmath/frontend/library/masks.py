@@ -11,10 +11,12 @@ import numpy as np
 
 from localmath.frontend.errors import refusal
 from localmath.frontend.trace.arrays import Array
+from localmath.frontend.trace.coercions import stored
 from localmath.frontend.trace.dispatch import DISPATCH
+from localmath.frontend.trace.kinds import BOOL, FLOAT64, describe, is_number, same_number
 from localmath.frontend.trace.lazy import Lazy, common_length, shown
 from localmath.frontend.trace.merge import either
-from localmath.frontend.trace.scalars import BOOL, FLOAT64, check, convert, describe, is_number, same_number, stored
+from localmath.frontend.trace.scalars import check, convert
 from localmath.frontend.trace.series import integer
 
 FUNCTIONS = {getattr(np, name): name for name in ("sum", "prod", "mean", "min", "max", "any", "all")} | {len: "size"}

@@ -19,8 +19,10 @@ from localmath.frontend.library.rearrange import ask_numpy, static_option
 from localmath.frontend.library.reductions import RUNNING, running
 from localmath.frontend.trace.arrays import Array, from_numbers
 from localmath.frontend.trace.branches import choose, only_if
+from localmath.frontend.trace.coercions import as_index
 from localmath.frontend.trace.dispatch import DISPATCH
 from localmath.frontend.trace.graph import in_stage
+from localmath.frontend.trace.kinds import FLOAT64, INT64, Scalar, extent_value, is_number, same_number
 from localmath.frontend.trace.lazy import (
     Flattened,
     Index,
@@ -36,18 +38,7 @@ from localmath.frontend.trace.lazy import (
 from localmath.frontend.trace.loops import entries
 from localmath.frontend.trace.memory import Local, allocate, in_memory, overwrite, tabulated
 from localmath.frontend.trace.merge import either
-from localmath.frontend.trace.scalars import (
-    FLOAT64,
-    INT64,
-    Scalar,
-    as_index,
-    check,
-    convert,
-    extent_value,
-    is_number,
-    same_number,
-    strengthen,
-)
+from localmath.frontend.trace.scalars import check, convert, strengthen
 from localmath.frontend.trace.series import Range, integer, series_of, span
 from localmath.frontend.trace.slicing import indexed
 

@@ -17,30 +17,27 @@ from localmath.frontend.library.creation import BROADCASTING, as_array, as_value
 from localmath.frontend.library.masks import Masked, entrywise
 from localmath.frontend.trace.arrays import Array, List, from_numbers, require_length
 from localmath.frontend.trace.branches import weak_truth
+from localmath.frontend.trace.coercions import needs_static, static_integer
 from localmath.frontend.trace.dispatch import DISPATCH, dispatched
 from localmath.frontend.trace.graph import call, spend
-from localmath.frontend.trace.lazy import Lazy, is_short, mapped
-from localmath.frontend.trace.loops import entries, is_long_vector
-from localmath.frontend.trace.merge import either
-from localmath.frontend.trace.records import special_method
-from localmath.frontend.trace.scalars import (
+from localmath.frontend.trace.kinds import (
     FLOAT64,
-    PREDICATES,
     WEAK_COMPLEX,
     Kind,
     Scalar,
-    check,
-    convert,
     describe,
     extent_value,
     is_number,
     is_union,
     kind_of,
-    needs_static,
     same_number,
-    static_integer,
     weaken,
 )
+from localmath.frontend.trace.lazy import Lazy, is_short, mapped
+from localmath.frontend.trace.loops import entries, is_long_vector
+from localmath.frontend.trace.merge import either
+from localmath.frontend.trace.records import special_method
+from localmath.frontend.trace.scalars import PREDICATES, check, convert
 from localmath.frontend.trace.series import Series, series_of
 from localmath.frontend.trace.symbolic import BINARY, COMPARISONS, UNARY
 from localmath.frontend.trace.uses import used_as_array

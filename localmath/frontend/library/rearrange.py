@@ -12,11 +12,9 @@ from localmath.frontend.errors import listed, refusal
 from localmath.frontend.library.creation import make_array, require_array, spread
 from localmath.frontend.library.operators import elementwise
 from localmath.frontend.trace.arrays import from_numbers, require_length
+from localmath.frontend.trace.coercions import static_integer
+from localmath.frontend.trace.kinds import is_number
 from localmath.frontend.trace.loops import entries
-from localmath.frontend.trace.scalars import (
-    is_number,
-    static_integer,
-)
 
 
 def ask_numpy(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:

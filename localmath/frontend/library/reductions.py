@@ -15,21 +15,21 @@ from localmath.frontend.library.arithmetic import apply
 from localmath.frontend.library.creation import as_array, make_array, require_array
 from localmath.frontend.library.rearrange import ask_numpy, static_option
 from localmath.frontend.trace.arrays import Array, from_numbers
-from localmath.frontend.trace.loops import is_long_vector
-from localmath.frontend.trace.merge import either
-from localmath.frontend.trace.scalars import (
+from localmath.frontend.trace.coercions import static_integer
+from localmath.frontend.trace.kinds import (
     FLOAT16,
     FLOAT32,
     FLOAT64,
     INT64,
     UINT64,
-    convert,
     describe,
     is_float,
     is_number,
     kind_of,
-    static_integer,
 )
+from localmath.frontend.trace.loops import is_long_vector
+from localmath.frontend.trace.merge import either
+from localmath.frontend.trace.scalars import convert
 from localmath.frontend.trace.series import Series, Zipped, series_of
 
 

@@ -40,14 +40,9 @@ from localmath.frontend.library.indexing import take
 from localmath.frontend.library.operators import condition, elementwise, operate
 from localmath.frontend.trace.arrays import Array, List
 from localmath.frontend.trace.dispatch import dispatched
+from localmath.frontend.trace.kinds import Scalar, cases_of, extent_value, kind_of
 from localmath.frontend.trace.lazy import Lazy
 from localmath.frontend.trace.loops import entries
-from localmath.frontend.trace.scalars import (
-    Scalar,
-    cases_of,
-    extent_value,
-    kind_of,
-)
 from localmath.frontend.trace.series import span
 from localmath.frontend.trace.symbolic import BINARY, COMPARISONS, UNARY
 from localmath.frontend.trace.uses import used_as_array

@@ -13,8 +13,10 @@ from localmath.frontend.library import iterators
 from localmath.frontend.library.arithmetic import apply
 from localmath.frontend.library.functions import from_math, on_constants
 from localmath.frontend.library.operators import map_numbers
+from localmath.frontend.trace.coercions import as_index
+from localmath.frontend.trace.kinds import WEAK_FLOAT, WEAK_INT, Scalar, promote
 from localmath.frontend.trace.merge import either
-from localmath.frontend.trace.scalars import WEAK_FLOAT, WEAK_INT, Scalar, as_index, check, convert, convert_to, promote
+from localmath.frontend.trace.scalars import check, convert, convert_to
 
 _SCALED_ERFC = (
     *(-8.906208663934622e-09, -9.456271524915692e-09, 1.0181247475149971e-07, 5.883230632914435e-08),

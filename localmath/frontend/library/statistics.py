@@ -16,9 +16,10 @@ from localmath.frontend.library.masks import Masked, numpy
 from localmath.frontend.library.open_arrays import vector
 from localmath.frontend.library.operators import lazy_operand, map_numbers, operate
 from localmath.frontend.library.rearrange import ask_numpy, static_option
+from localmath.frontend.trace.kinds import FLOAT64, INT64, is_number
 from localmath.frontend.trace.lazy import Index, Lazy, common_length, computed, entry_of
 from localmath.frontend.trace.merge import either
-from localmath.frontend.trace.scalars import FLOAT64, INT64, check, convert, is_number
+from localmath.frontend.trace.scalars import check, convert
 from localmath.frontend.trace.series import integer, span
 
 

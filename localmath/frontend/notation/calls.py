@@ -34,11 +34,12 @@ from localmath.frontend.stages import printing
 from localmath.frontend.stages.sections import field_attribute
 from localmath.frontend.trace.arrays import Array, List
 from localmath.frontend.trace.graph import current
+from localmath.frontend.trace.kinds import describe, is_number
 from localmath.frontend.trace.lazy import Lazy
 from localmath.frontend.trace.loops import entries
 from localmath.frontend.trace.merge import UNSET, Composite, either, parts_of, rebuilt, valid
 from localmath.frontend.trace.records import is_record_class, member_names
-from localmath.frontend.trace.scalars import check, describe, is_number
+from localmath.frontend.trace.scalars import check
 from localmath.frontend.trace.series import Series, Zipped
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)

@@ -18,9 +18,9 @@ from localmath.frontend.errors import refusal
 from localmath.frontend.library.creation import from_numpy, parameter_value
 from localmath.frontend.trace.arrays import List, Owners, RecordTable, require_length
 from localmath.frontend.trace.graph import current
+from localmath.frontend.trace.kinds import extent_value, is_number
 from localmath.frontend.trace.merge import rebuilt
 from localmath.frontend.trace.records import anonymous_record
-from localmath.frontend.trace.scalars import extent_value, is_number
 from localmath.frontend.trace.watches import ArrayWatch, EntriesWatch
 
 _IMMUTABLE = (str, bytes, range, slice, type, enum.Enum, ModuleType, np.dtype, np.finfo, np.iinfo, Frozen)

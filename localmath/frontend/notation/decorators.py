@@ -26,8 +26,8 @@ from localmath.frontend.stages.own_writes import Rows
 from localmath.frontend.stages.references import WritesThrough, refuse_lost_changes, retry_with_records
 from localmath.frontend.stages.rows import MeansRows, refuse_both_kinds, settle_rows
 from localmath.frontend.trace.graph import blamed
+from localmath.frontend.trace.kinds import describe
 from localmath.frontend.trace.merge import UNSET
-from localmath.frontend.trace.scalars import describe
 
 Decorator = Callable[[Callable[..., Any]], Law]
 

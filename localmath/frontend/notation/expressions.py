@@ -31,12 +31,13 @@ from localmath.frontend.stages.targets import fill, is_destination, up_to_date
 from localmath.frontend.trace.arrays import Array, List, require_length
 from localmath.frontend.trace.branches import NEXT, RESULT, Outcomes, Variables, arrive, branch, choose, leave
 from localmath.frontend.trace.graph import current
+from localmath.frontend.trace.kinds import BOOL, Scalar, describe, is_number
 from localmath.frontend.trace.lazy import Lazy
 from localmath.frontend.trace.loops import Body, Stream, Style, entries, loop
 from localmath.frontend.trace.memory import Local
 from localmath.frontend.trace.merge import valid
 from localmath.frontend.trace.records import special_method
-from localmath.frontend.trace.scalars import BOOL, Scalar, convert_to, describe, is_number
+from localmath.frontend.trace.scalars import convert_to
 from localmath.frontend.trace.symbolic import BINARY, COMPARISONS, UNARY
 
 SPECIAL_NAMES: dict[type, str] = {

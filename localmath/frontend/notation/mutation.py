@@ -18,13 +18,14 @@ from localmath.frontend.notation.frames import Closure, Frame
 from localmath.frontend.notation.liveness import rebound_names
 from localmath.frontend.trace.arrays import Array, List, require_length
 from localmath.frontend.trace.branches import Variables
+from localmath.frontend.trace.coercions import static_integer, stored
 from localmath.frontend.trace.graph import Node, current
+from localmath.frontend.trace.kinds import Scalar, describe, is_number
 from localmath.frontend.trace.lazy import Lazy, mapped, shown
 from localmath.frontend.trace.loops import entries
 from localmath.frontend.trace.memory import Local, may_alias
 from localmath.frontend.trace.merge import Invalid, parts_of, rebuilt
 from localmath.frontend.trace.records import is_record_class
-from localmath.frontend.trace.scalars import Scalar, describe, is_number, static_integer, stored
 from localmath.frontend.trace.watches import Watch
 
 

@@ -17,9 +17,9 @@ from localmath.frontend.notation.expressions import Expressions
 from localmath.frontend.notation.frames import Frame
 from localmath.frontend.trace.arrays import Array, List
 from localmath.frontend.trace.branches import Variables
+from localmath.frontend.trace.kinds import BOOL, Scalar, is_number, is_union, kind_of
 from localmath.frontend.trace.loops import entries
 from localmath.frontend.trace.merge import either
-from localmath.frontend.trace.scalars import BOOL, Scalar, is_number, is_union, kind_of
 from localmath.frontend.trace.series import Series
 
 _MATCHED_WHOLE = (bool, int, float, str, tuple, list, dict)

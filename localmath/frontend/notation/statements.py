@@ -43,11 +43,11 @@ from localmath.frontend.trace.branches import (
     resume,
 )
 from localmath.frontend.trace.graph import blaming, current
+from localmath.frontend.trace.kinds import Scalar, describe
 from localmath.frontend.trace.lazy import Lazy
 from localmath.frontend.trace.loops import Style, endless, entries, loop
 from localmath.frontend.trace.memory import Local
 from localmath.frontend.trace.merge import UNSET, Invalid
-from localmath.frontend.trace.scalars import Scalar, describe
 from localmath.frontend.trace.uses import used_as_array
 
 _FUNCTIONS = (ast.Lambda, ast.FunctionDef)

@@ -8,7 +8,7 @@ from typing import Any
 from localmath.diagnostics import SourceOrigin
 from localmath.frontend.stages.domains import Control, Domain, Order
 from localmath.frontend.trace.graph import Builder, Node
-from localmath.frontend.trace.scalars import INT64, Scalar
+from localmath.frontend.trace.kinds import INT64, Scalar
 
 
 class StageBuilder(Builder):

@@ -27,7 +27,8 @@ from localmath.frontend.stages.ports import Port, evaluate
 from localmath.frontend.trace.arrays import read
 from localmath.frontend.trace.branches import choose, only_if
 from localmath.frontend.trace.graph import Node, Scope, current, identity
-from localmath.frontend.trace.scalars import Scalar, primitive, raw, same_number, select, wrap
+from localmath.frontend.trace.kinds import Scalar, raw, same_number, wrap
+from localmath.frontend.trace.scalars import primitive, select
 
 MOST_SELECTED = 16
 """The scalars among which a computed position may choose."""

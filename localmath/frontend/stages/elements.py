@@ -15,13 +15,15 @@ from localmath.frontend.errors import refusal
 from localmath.frontend.library.creation import spread
 from localmath.frontend.library.operators import elementwise
 from localmath.frontend.trace.arrays import Array, Window, positions_of, read
+from localmath.frontend.trace.coercions import stored
 from localmath.frontend.trace.compounds import from_memory, to_memory, width_of
 from localmath.frontend.trace.graph import Node, current
+from localmath.frontend.trace.hints import number_hint
+from localmath.frontend.trace.kinds import describe, is_number
 from localmath.frontend.trace.lazy import Lazy
 from localmath.frontend.trace.loops import entries
 from localmath.frontend.trace.merge import rebuilt
 from localmath.frontend.trace.records import anonymous_record, is_record_class, member_names
-from localmath.frontend.trace.scalars import describe, is_number, number_hint, stored
 from localmath.frontend.trace.series import Chosen, Series
 
 Path = tuple[str, ...]

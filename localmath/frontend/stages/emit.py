@@ -27,7 +27,8 @@ from localmath.frontend.stages.ports import Port, Program
 from localmath.frontend.stages.pure_ops import constant, literals, pure_op
 from localmath.frontend.stages.shares import Share, share_out
 from localmath.frontend.trace.graph import Node, Scope, building, identity
-from localmath.frontend.trace.scalars import INT64, Scalar, convert, fits, kind_of, promote
+from localmath.frontend.trace.kinds import INT64, Scalar, fits, kind_of, promote
+from localmath.frontend.trace.scalars import convert
 
 
 def live_nodes(nodes: Sequence[Node]) -> set[Node]:

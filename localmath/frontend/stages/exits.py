@@ -9,7 +9,7 @@ from localmath.frontend.errors import refusal, relocate
 from localmath.frontend.stages.builder import StageBuilder
 from localmath.frontend.stages.domains import extents_of
 from localmath.frontend.trace.graph import Node, Scope
-from localmath.frontend.trace.scalars import static_range
+from localmath.frontend.trace.kinds import static_range
 from localmath.sizes import at_most, same
 
 

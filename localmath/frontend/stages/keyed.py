@@ -20,7 +20,8 @@ from localmath.frontend.trace.arrays import Array
 from localmath.frontend.trace.branches import choose
 from localmath.frontend.trace.dispatch import dispatched
 from localmath.frontend.trace.graph import current, in_stage
-from localmath.frontend.trace.scalars import INT64, Scalar, check, convert, is_number, kind_of, raw
+from localmath.frontend.trace.kinds import INT64, Scalar, is_number, kind_of, raw
+from localmath.frontend.trace.scalars import check, convert
 from localmath.frontend.trace.series import Series
 
 

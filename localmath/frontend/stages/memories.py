@@ -17,8 +17,9 @@ from localmath.frontend.errors import relocate
 from localmath.frontend.stages.accesses import in_order, inner_scopes, scopes_around
 from localmath.frontend.trace.arrays import slot
 from localmath.frontend.trace.graph import Node, Scope, current
+from localmath.frontend.trace.kinds import INT64, Scalar, extent_value, raw, wrap
 from localmath.frontend.trace.lazy import for_each_index
-from localmath.frontend.trace.scalars import INT64, Scalar, convert, extent_value, primitive, raw, select, wrap
+from localmath.frontend.trace.scalars import convert, primitive, select
 from localmath.frontend.trace.series import integer
 
 

@@ -15,8 +15,9 @@ from localmath.frontend.library.indexing import split_index
 from localmath.frontend.stages.elements import Path, from_scalars, read_element
 from localmath.frontend.stages.references import remember
 from localmath.frontend.trace.arrays import read, slot
+from localmath.frontend.trace.coercions import static_integer
 from localmath.frontend.trace.graph import Node, current
-from localmath.frontend.trace.scalars import Scalar, is_number, static_integer
+from localmath.frontend.trace.kinds import Scalar, is_number
 from localmath.frontend.trace.series import integer
 
 

@@ -20,8 +20,8 @@ from localmath.frontend.library.operators import augmented, elementwise, operate
 from localmath.frontend.stages.elements import from_scalars, scalars_of
 from localmath.frontend.stages.publications import Keep, Reduce, Resolve, Unique
 from localmath.frontend.trace.graph import Node, current
+from localmath.frontend.trace.kinds import Scalar, extent_value, raw, wrap
 from localmath.frontend.trace.merge import rebuilt
-from localmath.frontend.trace.scalars import Scalar, extent_value, raw, wrap
 
 _IMPURE = frozenset(
     [

@@ -17,19 +17,10 @@ from localmath.frontend.descriptors.stores import PRINTS
 from localmath.frontend.errors import refusal
 from localmath.frontend.stages import writes
 from localmath.frontend.trace.arrays import Array
+from localmath.frontend.trace.kinds import FLOAT64, INT64, Scalar, describe, is_float, is_number, kind_of, parts_in
 from localmath.frontend.trace.loops import entries
 from localmath.frontend.trace.merge import either
-from localmath.frontend.trace.scalars import (
-    FLOAT64,
-    INT64,
-    Scalar,
-    convert,
-    describe,
-    is_float,
-    is_number,
-    kind_of,
-    parts_in,
-)
+from localmath.frontend.trace.scalars import convert
 from localmath.frontend.trace.series import Series
 
 _WORDS, _REALS = (PRINTED_RECORD[member].shape[0] for member in ("words", "reals"))

@@ -37,10 +37,12 @@ from localmath.frontend.stages.sites import (
     require_lanes,
 )
 from localmath.frontend.trace.branches import NEXT, Outcomes, Variables, choose, leave
+from localmath.frontend.trace.coercions import as_index
 from localmath.frontend.trace.dispatch import dispatched
 from localmath.frontend.trace.graph import Node, current, in_stage
+from localmath.frontend.trace.kinds import INT64, Scalar, describe, extent_value, raw
 from localmath.frontend.trace.loops import SHORT_WITH_EXITS, entries, loop
-from localmath.frontend.trace.scalars import INT64, Scalar, as_index, check, convert, describe, extent_value, raw
+from localmath.frontend.trace.scalars import check, convert
 from localmath.frontend.trace.series import Range, Series, Span, fixed_span, held_bound
 from localmath.sizes import same
 

@@ -10,7 +10,7 @@ from localmath.frontend.descriptors import Field, Space
 from localmath.frontend.errors import refusal, relocate
 from localmath.frontend.stages.sites import binder_of, locate
 from localmath.frontend.trace.graph import Node, current
-from localmath.frontend.trace.scalars import is_number, size_of
+from localmath.frontend.trace.kinds import is_number, size_of
 from localmath.frontend.trace.slicing import is_list
 from localmath.frontend.trace.uses import Use
 from localmath.sizes import same

@@ -19,8 +19,8 @@ from localmath.frontend.stages.rows import takes_row
 from localmath.frontend.stages.sites import locate
 from localmath.frontend.trace.dispatch import DISPATCH, dispatched
 from localmath.frontend.trace.graph import Node, current
+from localmath.frontend.trace.kinds import extent_value, is_number
 from localmath.frontend.trace.lazy import Index, Lazy, Moment, Shape, View
-from localmath.frontend.trace.scalars import extent_value, is_number
 from localmath.frontend.trace.slicing import indexed, is_list
 
 

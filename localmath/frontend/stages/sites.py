@@ -12,18 +12,10 @@ from localmath.frontend.errors import refusal
 from localmath.frontend.library.creation import as_value
 from localmath.frontend.stages.domains import extents_of
 from localmath.frontend.trace.arrays import Array
+from localmath.frontend.trace.coercions import as_index
 from localmath.frontend.trace.graph import Node, current
-from localmath.frontend.trace.scalars import (
-    INT64,
-    WEAK_INT,
-    Scalar,
-    as_index,
-    convert,
-    extent_value,
-    kind_of,
-    raw,
-    static_range,
-)
+from localmath.frontend.trace.kinds import INT64, WEAK_INT, Scalar, extent_value, kind_of, raw, static_range
+from localmath.frontend.trace.scalars import convert
 from localmath.frontend.trace.series import Series
 from localmath.frontend.trace.slicing import from_the_end
 from localmath.sizes import at_most, same

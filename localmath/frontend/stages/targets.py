@@ -31,6 +31,7 @@ from localmath.frontend.stages.sites import locate
 from localmath.frontend.trace.arrays import Array
 from localmath.frontend.trace.dispatch import dispatched
 from localmath.frontend.trace.graph import Node, current, in_stage
+from localmath.frontend.trace.kinds import Scalar, same_number
 from localmath.frontend.trace.lazy import (
     Computed,
     Index,
@@ -46,7 +47,6 @@ from localmath.frontend.trace.lazy import (
     shape_of,
 )
 from localmath.frontend.trace.memory import in_memory
-from localmath.frontend.trace.scalars import Scalar, same_number
 from localmath.frontend.trace.slicing import distance, indexed, is_list
 from localmath.frontend.trace.uses import used_as_array
 from localmath.sizes import same

@@ -27,12 +27,14 @@ from localmath.frontend.stages.publications import Collect, Keep, Reduce, Resolv
 from localmath.frontend.stages.sites import endpoint_site, is_volatile, lane, lane_count, locate, require_lanes
 from localmath.frontend.trace.arrays import Array
 from localmath.frontend.trace.branches import NEXT, Outcomes, Variables, leave, only_if
+from localmath.frontend.trace.coercions import stored
 from localmath.frontend.trace.dispatch import dispatched
 from localmath.frontend.trace.graph import Node, current
+from localmath.frontend.trace.kinds import BOOL, FLOAT16, FLOAT32, describe, is_number, kind_of, raw
 from localmath.frontend.trace.lazy import Lazy
 from localmath.frontend.trace.loops import SHORT, Stream, Style, entries, loop
-from localmath.frontend.trace.scalars import BOOL, FLOAT16, FLOAT32, convert, describe, is_number, kind_of, raw, stored
 from localmath.frontend.trace.scalars import check as check_that
+from localmath.frontend.trace.scalars import convert
 from localmath.frontend.trace.series import Range, Series
 
 AUGMENTED = {

@@ -20,20 +20,18 @@ from localmath.frontend.errors import refusal
 from localmath.frontend.trace.compounds import from_memory, to_memory, width_of
 from localmath.frontend.trace.dispatch import DISPATCH
 from localmath.frontend.trace.graph import Kept, Node, current, identity, spend
-from localmath.frontend.trace.scalars import (
+from localmath.frontend.trace.kinds import (
     FLOAT64,
     INT64,
     NARROW_FLOATS,
     Scalar,
     constants_in,
-    convert,
     kind_of,
     parts_in,
-    primitive,
     promote,
     raw,
-    strengthen,
 )
+from localmath.frontend.trace.scalars import convert, primitive, strengthen
 from localmath.frontend.trace.symbolic import Symbolic
 
 Owners = frozenset[object]

@@ -10,8 +10,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from localmath.frontend.trace.graph import Node, Scope, current, in_stage, require_visible
+from localmath.frontend.trace.kinds import Kind, Scalar, raw, weaken
 from localmath.frontend.trace.merge import UNBOUND, UNSET, merge, merge_or_invalid, selecting, valid
-from localmath.frontend.trace.scalars import Kind, Scalar, raw, select, truth, weaken
+from localmath.frontend.trace.scalars import select, truth
 from localmath.frontend.trace.unions import Pick
 
 NEXT, CONTINUE, BREAK, RETURN = "next", "continue", "break", "return"

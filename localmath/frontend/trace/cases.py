@@ -8,16 +8,13 @@ from typing import Any
 
 from localmath.diagnostics import LocalMathError
 from localmath.frontend.trace.branches import choose
-from localmath.frontend.trace.merge import UNSET, selecting
-from localmath.frontend.trace.scalars import (
+from localmath.frontend.trace.kinds import (
     INT64,
     UINT64,
     WEAK_INT,
     Case,
     Kind,
     Scalar,
-    convert,
-    convert_to,
     fits,
     is_approximate,
     is_float,
@@ -26,6 +23,8 @@ from localmath.frontend.trace.scalars import (
     kind_of,
     without_cases,
 )
+from localmath.frontend.trace.merge import UNSET, selecting
+from localmath.frontend.trace.scalars import convert, convert_to
 from localmath.frontend.trace.unions import has_integer_and_float, meet, with_holder
 
 

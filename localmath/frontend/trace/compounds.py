@@ -14,20 +14,18 @@ import numpy as np
 from localmath.dialects.scalars import COMPOUND_NAMES, stored_as
 from localmath.frontend.trace.dispatch import dispatched
 from localmath.frontend.trace.graph import current
-from localmath.frontend.trace.scalars import (
+from localmath.frontend.trace.kinds import (
     BOOL,
     FLOAT16,
     FLOAT32,
     FLOAT64,
     Scalar,
-    convert,
     from_parts,
     kind_of,
     part_dtype,
     parts_in,
-    primitive,
-    select,
 )
+from localmath.frontend.trace.scalars import convert, primitive, select
 
 _INT32, _UINT16 = np.dtype(np.int32), np.dtype(np.uint16)
 _REBIAS = (127 - 15) << 10

@@ -16,23 +16,13 @@ from localmath.dialects import limits
 from localmath.frontend.errors import refusal
 from localmath.frontend.trace.arrays import Array, Owners, Window, from_numbers, new_maker, require_length, ways_to_keep
 from localmath.frontend.trace.branches import NEXT, Outcomes, Variables, leave
+from localmath.frontend.trace.coercions import needs_static
 from localmath.frontend.trace.dispatch import DISPATCH
 from localmath.frontend.trace.graph import Kept, Node, blaming, current
+from localmath.frontend.trace.kinds import INT64, Scalar, describe, is_number, raw, same_number, size_of
 from localmath.frontend.trace.loops import SHORT, loop
 from localmath.frontend.trace.merge import UNSET, merge
-from localmath.frontend.trace.scalars import (
-    INT64,
-    Scalar,
-    check,
-    convert,
-    describe,
-    is_number,
-    needs_static,
-    raw,
-    same_number,
-    size_of,
-    strengthen,
-)
+from localmath.frontend.trace.scalars import check, convert, strengthen
 from localmath.frontend.trace.series import Range, Series, SingleUse, Span, integer
 from localmath.frontend.trace.symbolic import Symbolic
 from localmath.frontend.trace.unions import Pick, Scopes, within_scope

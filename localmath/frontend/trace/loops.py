@@ -15,10 +15,12 @@ from localmath.dialects.scalars import DTYPE_NAMES
 from localmath.frontend.errors import refusal, relocate
 from localmath.frontend.trace.arrays import Array, private_copy
 from localmath.frontend.trace.branches import BREAK, CONTINUE, NEXT, Outcomes, Path, Variables, leave, rejoin, resume
+from localmath.frontend.trace.coercions import needs_static
 from localmath.frontend.trace.dispatch import dispatched
 from localmath.frontend.trace.graph import Node, current, in_stage, needs_memory
+from localmath.frontend.trace.kinds import BOOL, INT64, Kind, Scalar, raw, weaken
 from localmath.frontend.trace.merge import UNBOUND, UNSET, Invalid, merge, merge_or_invalid
-from localmath.frontend.trace.scalars import BOOL, INT64, Kind, Scalar, convert, needs_static, raw, weaken
+from localmath.frontend.trace.scalars import convert
 from localmath.frontend.trace.series import FOREVER, Series, SingleUse, Span, series_of
 from localmath.sizes import at_most
 

@@ -18,9 +18,11 @@ from localmath.dialects.scalars import stored_as
 from localmath.frontend.errors import refusal
 from localmath.frontend.trace.arrays import Array, Owners, is_zero
 from localmath.frontend.trace.branches import only_if
+from localmath.frontend.trace.coercions import stored
 from localmath.frontend.trace.compounds import from_memory, to_memory, width_of
 from localmath.frontend.trace.dispatch import dispatched
 from localmath.frontend.trace.graph import Node, blaming, current, loops_behind
+from localmath.frontend.trace.kinds import INT64, Scalar, extent_value, raw, same_number, size_of
 from localmath.frontend.trace.lazy import (
     Computed,
     Index,
@@ -34,17 +36,7 @@ from localmath.frontend.trace.lazy import (
     require_fit,
 )
 from localmath.frontend.trace.merge import UNSET, merge, parts_of, rebuilt
-from localmath.frontend.trace.scalars import (
-    INT64,
-    Scalar,
-    check,
-    convert,
-    extent_value,
-    raw,
-    same_number,
-    size_of,
-    stored,
-)
+from localmath.frontend.trace.scalars import check, convert
 from localmath.frontend.trace.series import integer
 from localmath.frontend.trace.unions import Pick, Scopes
 from localmath.sizes import at_most, greatest, product

@@ -13,7 +13,8 @@ from localmath.diagnostics import LocalMathError
 from localmath.frontend.errors import refusal
 from localmath.frontend.trace.arrays import Array, List, Window
 from localmath.frontend.trace.graph import Scope, blamed, blaming, current, in_stage, spend
-from localmath.frontend.trace.scalars import describe, is_number, select, without_cases
+from localmath.frontend.trace.kinds import describe, is_number, without_cases
+from localmath.frontend.trace.scalars import select
 from localmath.frontend.trace.unions import Pick, meet, within_scope
 from localmath.frontend.trace.uses import used_as_array
 

@@ -15,27 +15,13 @@ from localmath.dialects import limits
 from localmath.frontend.errors import refusal
 from localmath.frontend.trace.arrays import Array, Window, from_numbers, require_length
 from localmath.frontend.trace.branches import choose
+from localmath.frontend.trace.coercions import as_index, as_integer, needs_static, static_integer
 from localmath.frontend.trace.dispatch import DISPATCH
 from localmath.frontend.trace.graph import Node, current, in_stage
+from localmath.frontend.trace.kinds import INT64, Scalar, describe, extent_value, fits, kind_or_none, size_of, weaken
 from localmath.frontend.trace.merge import UNSET, Composite, merge
 from localmath.frontend.trace.records import special_method
-from localmath.frontend.trace.scalars import (
-    INT64,
-    Scalar,
-    as_index,
-    as_integer,
-    check,
-    convert,
-    describe,
-    extent_value,
-    fits,
-    kind_or_none,
-    needs_static,
-    primitive,
-    size_of,
-    static_integer,
-    weaken,
-)
+from localmath.frontend.trace.scalars import check, convert, primitive
 from localmath.frontend.trace.symbolic import Dispatching, Unknown
 from localmath.frontend.trace.unions import Pick, Scopes, within_scope
 from localmath.frontend.trace.uses import used_as_array

@@ -10,16 +10,12 @@ import numpy as np
 from localmath.dialects import limits
 from localmath.frontend.errors import refusal
 from localmath.frontend.trace.arrays import Array
+from localmath.frontend.trace.coercions import as_index
 from localmath.frontend.trace.dispatch import DISPATCH
 from localmath.frontend.trace.graph import Node, current
-from localmath.frontend.trace.lazy import Index, Lazy, computed, entry_of, longest
-from localmath.frontend.trace.merge import either
-from localmath.frontend.trace.scalars import (
+from localmath.frontend.trace.kinds import (
     INT64,
     Scalar,
-    as_index,
-    check,
-    convert,
     extent_value,
     is_number,
     raw,
@@ -27,6 +23,9 @@ from localmath.frontend.trace.scalars import (
     size_of,
     static_range,
 )
+from localmath.frontend.trace.lazy import Index, Lazy, computed, entry_of, longest
+from localmath.frontend.trace.merge import either
+from localmath.frontend.trace.scalars import check, convert
 from localmath.frontend.trace.series import integer
 from localmath.sizes import at_most, greatest, least, same
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from localmath.dialects.scalars import COMPOUND_NAMES
 from localmath.frontend.trace.graph import Scope, current
-from localmath.frontend.trace.scalars import (
+from localmath.frontend.trace.kinds import (
     BOOL,
     COMPLEX128,
     FLOAT64,
@@ -31,7 +31,6 @@ from localmath.frontend.trace.scalars import (
     Scalar,
     cases_of,
     constants_in,
-    convert,
     fits,
     from_parts,
     is_float,
@@ -39,16 +38,15 @@ from localmath.frontend.trace.scalars import (
     kind_of,
     part_dtype,
     parts_in,
-    primitive,
     promote,
     promote_kinds,
     raw,
     same_number,
-    select,
     surely_fits,
     weaken,
     without_cases,
 )
+from localmath.frontend.trace.scalars import convert, primitive, select
 
 Pick = Callable[[list[Any], Kind], Any]
 """Makes one number from those that meet, which are already converted to their common type."""

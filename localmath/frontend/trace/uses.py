@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from localmath.frontend.trace.graph import Node, current, in_stage
-from localmath.frontend.trace.scalars import Scalar
+from localmath.frontend.trace.kinds import Scalar
 
 
 class Use(NamedTuple):
