@@ -27,7 +27,7 @@ from localmath.passes.distribute.freshness import Freshness
 from localmath.passes.distribute.grids import Grids, blocks_of
 from localmath.passes.distribute.meshes import Meshes
 from localmath.passes.distribute.postponing import postpone_folds
-from localmath.passes.distribute.reductions import Reductions, Totals, destination_of, sharing_gathers
+from localmath.passes.distribute.reductions import Reductions, Totals, sharing_gathers, tree_of
 from localmath.passes.distribute.scheme import Scheme
 from localmath.passes.distribute.simplify import simplify, spell_out_steps
 from localmath.passes.distribute.tables import Bound
@@ -143,7 +143,7 @@ class LawDistribute(ModulePass):
         for each in visits.values():
             each.find_owners(scheme, self.rank)
         for stage, work in works.items():
-            destinations = {port: destination_of(port) for port in work.combined}
+            trees = {port: tree_of(port) for port in work.combined}
             agreement, visit = localise.agreement_of(work, scheme), visits.get(stage)
             if visit is None:
                 localise.localise(work, scheme, declarations)
@@ -154,9 +154,9 @@ class LawDistribute(ModulePass):
                 set_fact(stage, "agreement", len(distribution.agreements))
                 distribution.agreements.append(agreement)
             copies.fetch_pages(stage, scheme, distribution)
-            if destinations:
+            if trees:
                 reductions = Reductions(work, scheme, declarations, distribution, self.ranks, visit, totals)
-                reductions.combine(destinations)
+                reductions.combine(trees)
                 if stage not in waiting:
                     totals.place_after(reductions.last, distribution)
                     totals = Totals()

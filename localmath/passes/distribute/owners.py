@@ -1,4 +1,4 @@
-"""An owner for each site of a mesh's spaces: from METIS, or spread from the owners that the user gives."""
+"""An owner for each site of a mesh's spaces: in runs, from METIS, or spread from the owners that the user gives."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ Link = tuple[Shape, Shape, np.ndarray]
 """A table from one split shape to another."""
 
 _NOBODY = -1
+_LANES_TO_CUT = 64
 
 
 def choose_owners(
@@ -22,7 +23,19 @@ def choose_owners(
 ) -> dict[Shape, np.ndarray]:
     if ranks == 1:
         return {shape: np.zeros(math.prod(shape), np.int32) for shape in split}
-    return _spread(split, links, given, ranks) if given else _by_metis(split, links, ranks)
+    if given:
+        return _spread(split, links, given, ranks)
+    runs = _spread(split, (), {}, ranks)
+    return runs if _cuts_few(runs, links) else _by_metis(split, links, ranks)
+
+
+def _cuts_few(owners: Mapping[Shape, np.ndarray], links: Sequence[Link]) -> bool:
+    """Runs of items are then better than a smaller cut: they need no table, and a tree's leaves stay where they are."""
+    cut = sum(
+        np.count_nonzero((owners[source][:, np.newaxis] != owners[destination][table]) & (table >= 0))
+        for source, destination, table in links
+    )
+    return bool(cut * _LANES_TO_CUT <= sum(table.size for _, _, table in links))
 
 
 def _edges(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

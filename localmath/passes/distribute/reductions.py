@@ -7,9 +7,9 @@ import functools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from xdsl.dialects import arith
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Block, Region, SSAValue
 
@@ -18,6 +18,7 @@ from localmath.dialects.plan import TREE_BLOCK as BLOCK
 from localmath.dialects.scalars import value_type
 from localmath.passes.analysis import writes
 from localmath.passes.analysis.dependencies import can_fail, touched
+from localmath.passes.analysis.sites import is_whole
 from localmath.passes.analysis.writes import fold_kinds
 from localmath.passes.distribute import parts
 from localmath.passes.distribute.accesses import Work
@@ -26,6 +27,7 @@ from localmath.passes.distribute.localise import selecting
 from localmath.passes.distribute.scheme import Scheme
 from localmath.passes.distribute.visits import Visit
 from localmath.passes.distribute.writing import Declarations, Writer, before, erase, place
+from localmath.passes.emit.builder import Index
 from localmath.passes.emit.folds import identities
 
 _HALF = BLOCK // 2
@@ -33,10 +35,18 @@ MOST_GATHERED = 4 * BLOCK
 """Nodes of a tree that every rank may receive. Above this the ranks share another level."""
 
 
-def destination_of(port: law.ReduceOp) -> tuple[int, ...]:
-    """The one site of a tree reduction, if it is one. To be asked before the stage is made local."""
-    site = writes.common_site(port)
-    return site.offsets if port.order == "tree" and site else ()
+class Tree(NamedTuple):
+    """Its one site, and whether each item of the space gives it just one leaf."""
+
+    destination: tuple[int, ...]
+    is_dense: bool
+
+
+def tree_of(port: law.ReduceOp) -> Tree | None:
+    """To be asked before the stage is made local."""
+    site, stage = writes.common_site(port), law.stage_of(port)
+    is_dense = writes.write_counts(port.publishes) == (1, 1) and is_whole(stage.box, stage.domain.shape)
+    return Tree(site.offsets, is_dense) if port.order == "tree" and site else None
 
 
 @dataclass
@@ -127,9 +137,9 @@ class Reductions:
             order = "canonical" if port.order == "tree" else port.order
             return b.insert(law.ReduceOp(field.handle, combine, seed, order))
 
-    def combine(self, destinations: Mapping[law.ReduceOp, Sequence[int]]) -> None:
-        for port, destination in destinations.items():
-            self.tree(port, destination) if port.order == "tree" else self.order_free(port)
+    def combine(self, trees: Mapping[law.ReduceOp, Tree | None]) -> None:
+        for port, tree in trees.items():
+            self.order_free(port) if tree is None else self.tree(port, tree)
 
     def order_free(self, port: law.ReduceOp) -> None:
         """Each rank folds its own items onto the identity, and every rank folds those results."""
@@ -166,24 +176,29 @@ class Reductions:
         site = b.at(self._domain, self.stage.binders)
         return None if self.work.is_local else b.compare("sge", b.lane(self._owned, site), 0), site
 
-    def tree(self, port: law.ReduceOp, destination: Sequence[int]) -> None:
-        """A node is a flag that says whether it is present, and a value. Leaves go to the rank that has their block."""
+    def tree(self, port: law.ReduceOp, tree: Tree) -> None:
+        """Leaves go to the rank that has their block.
+
+        A node is a flag that says whether it is present, and a value. The leaves of a dense tree are values alone.
+        """
         store = port.store
         assert isinstance(store, law.FieldOp)
         name, node = store.label.data, np.dtype([("present", bool), ("value", store.dtype)])
-        nodes = self.declarations.field(f"{name}_leaves", self._domain, node)
-        self._write_leaves(port, nodes)
+        is_dense = tree.is_dense and self.visit is None
+        nodes = self.declarations.field(f"{name}_leaves", self._domain, store.dtype if is_dense else node)
+        self._write_leaves(port, nodes, is_dense)
         source, owners_of = self.part, self.scheme.owner_map(self.work.items.shape)
         while True:
             size = math.prod(source.shape)
             blocks = -(-size // (BLOCK * self.ranks))
             first = source.rank * blocks * BLOCK
             sites = np.arange(min(first, size), min(first + blocks * BLOCK, size))
-            run = self._field(f"{name}_run", (blocks * BLOCK,), node)
+            run = self._field(f"{name}_run", (blocks * BLOCK,), nodes.dtype)
             fetch = Fetch(nodes.label.data, source, parts.Route(sites, owners_of(sites), sites - first))
             self._then(law.MoveOp(self.distribution.add(fetch), nodes.handle, run.handle))
             nodes = self._field(f"{name}_nodes", (blocks,), node)
-            self._halve(port, run, nodes)
+            self._halve(port, run, nodes, len(sites) if is_dense else None)
+            is_dense = False
             if blocks == 1 or blocks * self.ranks <= MOST_GATHERED:
                 break
             source = parts.Block(source.rank, [parts.even_cuts(blocks * self.ranks, self.ranks)])
@@ -193,30 +208,36 @@ class Reductions:
         stage, b = self._total(port, nodes, gathered)
         present, *value = b.element(gathered, b.at(gathered.space, stage.binders))
         with b.when(present):
-            b.publish(port, b.at(store.space, destination), value)
+            b.publish(port, b.at(store.space, tree.destination), value)
 
-    def _write_leaves(self, port: law.ReduceOp, leaves: law.FieldOp) -> None:
-        types = [value_type(dtype) for dtype in law.components(leaves.dtype)]
-        seed, combine = Writer(Block(), port.location), Writer(Block(arg_types=types * 2), port.location)
-        seed.insert(law.YieldOp([seed.constant(0, type_) for type_ in types]))
-        total, write = combine.block.args[: len(types)], combine.block.args[len(types) :]
-        combine.insert(law.YieldOp(_join(combine, port, total, write)))
-        local = self._redirect(port, leaves, seed.block, combine.block)
+    def _write_leaves(self, port: law.ReduceOp, leaves: law.FieldOp, is_dense: bool) -> None:
+        if is_dense:
+            with before(port) as b:
+                local: law.Port = b.insert(law.UniqueOp(leaves.handle))
+        else:
+            types = [value_type(dtype) for dtype in law.components(leaves.dtype)]
+            seed, combine = Writer(Block(), port.location), Writer(Block(arg_types=types * 2), port.location)
+            seed.insert(law.YieldOp([seed.constant(0, type_) for type_ in types]))
+            total, write = combine.block.args[: len(types)], combine.block.args[len(types) :]
+            combine.insert(law.YieldOp(_join(combine, port, total, write)))
+            local = self._redirect(port, leaves, seed.block, combine.block)
         for publish in port.publishes:
             with before(publish) as b:
                 is_owned, site = self._own(b)
                 with b.when(is_owned if self.visit else None):  # nothing reads the leaf of a ghost
-                    b.publish(local, site, [b.truth(True), *publish.values])
+                    b.publish(local, site, publish.values if is_dense else [b.truth(True), *publish.values])
             erase(publish)
 
-    def _halve(self, port: law.ReduceOp, run: law.FieldOp, nodes: law.FieldOp) -> None:
-        """Each item combines one block by halves."""
+    def _halve(self, port: law.ReduceOp, run: law.FieldOp, nodes: law.FieldOp, dense: int | None) -> None:
+        """Each item combines one block by halves. With `dense` the run has no flags, and that many leaves."""
         stage, b = self._stage("blocks", nodes.space)
         self._then(stage)
         rows = [b.insert(law.ArrayOp(_HALF, value_type(dtype))).array for dtype in law.components(run.dtype)]
+        first = b.mul(stage.binders[0], BLOCK)
+        leaves = BLOCK if dense is None else b.min(b.sub(dense, first), BLOCK)
 
-        def get(position: SSAValue) -> list[SSAValue]:
-            slot = b.insert(law.SlotOp(position, _HALF)).slot
+        def get(position: Index) -> list[SSAValue]:
+            slot = b.insert(law.SlotOp(b.number(position), _HALF)).slot
             return [b.insert(law.GetOp(row, slot)).value for row in rows]
 
         def put(position: SSAValue, node: Sequence[SSAValue]) -> None:
@@ -224,16 +245,23 @@ class Reductions:
             for row, value in zip(rows, node, strict=True):
                 b.insert(law.PutOp(row, slot, value))
 
-        first = b.mul(stage.binders[0], BLOCK)
-        with b.counting(_HALF, _HALF) as k:
-            left, right = (b.element(run, b.at(run.space, [b.add(first, k)], [step])) for step in (0, _HALF))
-            put(k, _join(b, port, left, right))
-        levels = _HALF.bit_length() - 1
-        with b.counting(levels, levels) as level:
-            half = b.binary(arith.MinUIOp, b.binary(arith.ShRUIOp, b.number(_HALF // 2), level), _HALF // 2)
-            with b.counting(half, _HALF // 2) as k:
-                put(k, _join(b, port, get(k), get(b.number(b.add(k, half)))))
-        b.overwrite(nodes, b.at(nodes.space, stage.binders), get(b.number(0)))
+        def join(left: Sequence[SSAValue], right: Sequence[SSAValue]) -> list[SSAValue]:
+            return _join(b, port, left, right) if dense is None else b.inline(port.combine.block, [*left, *right])
+
+        def leaf(k: Index, step: int) -> list[SSAValue]:
+            return b.element(run, b.at(run.space, [b.add(first, k)], [step]))
+
+        pairs = b.max(b.sub(leaves, _HALF), 0)
+        with b.counting(pairs, _HALF) as k:
+            put(k, join(leaf(k, 0), leaf(k, _HALF)))
+        if dense is not None:
+            with b.counting(_HALF, _HALF, begin=pairs) as k:
+                put(k, leaf(k, 0))
+        for half in (_HALF >> level for level in range(1, _HALF.bit_length())):
+            with b.counting(b.min(b.sub(leaves, half), half), half) as k:
+                put(k, join(get(k), get(b.add(k, half))))
+        flag = [] if dense is None else [b.compare("sgt", leaves, 0)]
+        b.overwrite(nodes, b.at(nodes.space, stage.binders), [*flag, *get(0)])
 
 
 def _join(b: Writer, port: law.ReduceOp, left: Sequence[SSAValue], right: Sequence[SSAValue]) -> list[SSAValue]:

@@ -74,8 +74,8 @@ class Writer(Builder):
         self.publish(self.insert(law.UniqueOp(field.handle)), site, values)
 
     @contextmanager
-    def counting(self, end: Index, maximum: int) -> Iterator[SSAValue]:
-        loop = self.insert(law.LoopOp(self.number(0), self.number(end), maximum))
+    def counting(self, end: Index, maximum: int, begin: Index = 0) -> Iterator[SSAValue]:
+        loop = self.insert(law.LoopOp(self.number(begin), self.number(end), maximum))
         with self.inside(loop.body.block) as block:
             yield block.args[0]
             self.insert(law.NextOp())
