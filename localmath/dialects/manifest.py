@@ -121,6 +121,7 @@ class Manifest:
     """The symbols in its sizes."""
     values: list[int] = field(default_factory=list)
     """After `at`: what the buffer of role `extents` holds."""
+    multiprocessors: int | None = None
     grain: int | None = None
     cache: int | None = None
     """These two are law-schedule's, for the choices that are left until the extents are known."""

@@ -65,6 +65,7 @@ class Allocate(PlanPass):
             ]
             facts["stages"][stage.number.value.data]["kernels"] = kernels
         lists = {name: facts.pop(name, None) for name in ("failures", "stages")}  # last, as they are long
+        facts |= {"multiprocessors": whole.options.multiprocessors} if whole.options.on_gpu else {}
         set_fact(module, "plan.manifest", {**facts, "workspace": workspace.size, **lists})
         del module.attributes["plan.options"]
         module.attributes.pop("plan.words", None)

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from xdsl.dialects import affine
+from xdsl.dialects import affine, memref
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineConstantExpr, AffineExpr
@@ -44,6 +44,16 @@ def is_on_threads(kernel: plan.KernelOp) -> bool:
 def is_on_grid(kernel: plan.KernelOp) -> bool:
     """Whether the two axes are a GPU's blocks and the threads of each."""
     return bool(fact(kernel, "plan.on_grid")) and sizes.same([low for low, _ in kernel.box], [0, 0])
+
+
+def is_shared(op: Operation) -> bool:
+    """Whether it declares memory for all the threads of a GPU's block."""
+    return isinstance(op, memref.AllocaOp) and op.memref.type.memory_space == plan.WORKGROUP
+
+
+def is_barrier(op: Operation) -> bool:
+    """Whether it waits for them all."""
+    return isinstance(op, plan.ExchangeOp) or (isinstance(op, plan.CollectiveOp) and op.kind.data == "sync_block")
 
 
 def is_between(b: Builder, position: Index, low: int, high: int) -> SSAValue:

@@ -118,8 +118,11 @@ class _Outliner(ABC):
                 with b.when(is_set(op.word)):
                     self.steps(b, op.body.block)
             case plan.RepeatOp():
-                with b.while_(lambda: is_set(op.word)) as loop:
+                count = op.bound.value.data if op.bound and fact(op, "plan.counted") else None
+                with b.while_(lambda: is_set(op.word)) if count is None else b.loop(0, count):
                     self.steps(b, op.body.block)
+                loop = b.block.last_op
+                assert loop is not None
                 loop.attributes |= op.attributes | {f"plan.{name}": value for name, value in op.properties.items()}
                 set_fact(loop, "plan.tested", None)
             case plan.ScanOp() | plan.SortOp():

@@ -18,7 +18,8 @@ from localmath.dialects.levels import is_scheduled, level_of, require_machine
 
 _FORMS_TO_KERNELS = {
     "lower-relations": "relations.LowerRelations",
-    "cpu-tile": "cpu.tile.CpuTile",  # while a map still means a whole stage, with its snapshot
+    "gpu-tile": "gpu.tile.GpuTile",  # while a map still means a whole stage, with its snapshot
+    "cpu-tile": "cpu.tile.CpuTile",
     "lower-publications": "publish.LowerPublications",
     "lower-checks": "failure.checks.LowerChecks",  # while each map's body is whole, for its report to copy
     "cpu-skew": "cpu.skew.CpuSkew",  # while a small fold is still a map
@@ -35,6 +36,7 @@ _FORMS_TO_KERNELS = {
     "cpu-prefetch": "cpu.prefetch.CpuPrefetch",  # of the sweeps that are still scalar
     "lower-effects": "effects.LowerEffects",
     "cpu-weigh": "cpu.weigh.CpuWeigh",
+    "gpu-reach": "gpu.reach.GpuReach",
     "gpu-combine": "gpu.combine.GpuCombine",
     "gpu-vectorize": "gpu.vectorize.GpuVectorize",
     "lower-failure": "failure.guards.LowerFailure",

@@ -33,7 +33,7 @@ from mock_cuda.device import (
 CAPABILITY = (9, 0)
 FIRST_CONTEXT = 0xC000
 # Threads of a block, shared memory, a warp, registers and multiprocessors are for pycuda's own arrays.
-_ATTRIBUTES = {1: 1024, 8: 49152, 10: 32, 12: 65536, 16: 132, 75: CAPABILITY[0], 76: CAPABILITY[1]}
+_ATTRIBUTES = {1: 1024, 8: 49152, 10: 32, 12: 65536, 16: 132, 38: 50 << 20, 75: CAPABILITY[0], 76: CAPABILITY[1]}
 _BEFORE_INIT = ("cuInit", "cuDriverGetVersion", "cuGetErrorString")
 _UNSAFE_IN_CAPTURES = (
     *("cuMemAlloc", "cuMemHostAlloc", "cuMemFree", "cuMemFreeHost", "cuModuleUnload"),

@@ -3,7 +3,7 @@
 | Keys | Meaning |
 | --- | --- |
 | `kernel`, `unit`, `grid`, `block`, `buffers`, `integers` | A launch. The kernel takes those buffers of the manifest, and then the integers. `unit` is "law", "scan" or "sort". |
-| `repeat`, `bound`, `early`, `whole`, `steps` | Rounds, while the status word `repeat` is not zero: at most `bound` (or None), and fewer only after a failure or if `early`. If `whole`, they are part of one stage, and are not to be interrupted. |
+| `repeat`, `bound`, `early`, `whole`, `steps` | Rounds, while the status word `repeat` is not zero: never more than `bound` (or None), and fewer only after a failure or if `early`. If `whole`, they are part of one stage, and are not to be interrupted. |
 | `mark` | The end of that stage of the manifest. |
 
 A `grid` or an integer that depends on the extents is a size's string.
@@ -67,13 +67,13 @@ def _steps(block: Block, functions: dict[str, func.FuncOp | gpu.FuncOp], shapes:
             yield _launch(op, functions.get(op.kernel.string_value().rpartition(".")[2]))
         elif isinstance(op, func.CallOp):
             yield from _steps_of_call(op, functions[op.callee.string_value()], shapes)
-        elif isinstance(op, scf.WhileOp) and "plan.word" in op.attributes:
+        elif isinstance(op, scf.WhileOp | scf.ForOp) and "plan.word" in op.attributes:
             yield {
                 "repeat": fact(op, "plan.word"),
                 "bound": fact(op, "plan.bound"),
                 "early": bool(fact(op, "plan.early")),
                 "whole": bool(fact(op, "plan.whole")),
-                "steps": list(_steps(op.after_region.block, functions, shapes)),
+                "steps": list(_steps(op.regions[-1].block, functions, shapes)),
             }
         elif op.name not in ("func.return", "scf.yield", "memref.load") and op.dialect_name() != "arith":
             raise error_at(

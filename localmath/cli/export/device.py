@@ -122,7 +122,7 @@ def _flattened(steps: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     for step in steps:
         if "repeat" in step:
             body = list(_flattened(step["steps"]))
-            yield from [{"repeat": step["repeat"], "length": len(body)}, *body]
+            yield from [step | {"length": len(body)}, *body]
         elif "kernel" in step:
             yield step
 
@@ -136,7 +136,8 @@ def _buffer_row(buffer: Buffer) -> str:
 
 def _step_row(step: dict[str, Any]) -> str:
     if "repeat" in step:
-        return f"{{'r', {step['repeat']}, {step['length']}, 0, 0, 0, 0, {{0}}, 0, {{0}}}},"
+        bound = "INT64_MAX" if step["bound"] is None else step["bound"]
+        return f"{{'r', {step['repeat']}, {step['length']}, 0, 0, 0, 0, {{0}}, 1, {{{bound}}}}},"
     step = step | {"grid": _known(step["grid"]), "integers": [*map(_known, step["integers"])]}
     lists = [f"{len(step[key])}, {{{', '.join(map(str, step[key] or [0]))}}}" for key in ("buffers", "integers")]
     return f"{{'k', 0, 0, {literal(step['kernel'])}, {step['grid']}, {step['block']}, {', '.join(lists)}}},"

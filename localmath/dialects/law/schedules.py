@@ -37,9 +37,13 @@ class Options:
     cache: int = 32 << 20
     """The bytes of last-level cache that the threads have."""
     core_cache: int = 0
-    """The bytes of a core's own cache; 0 stands for a 64th of `cache`."""
+    """The bytes of a core's own cache, or of a GPU block's shared memory; 0 stands for a 64th of `cache`."""
     tile: int = 0
     """Unless 0, it overrules the cost model: stencils are tiled wherever that is valid, this wide on each axis."""
+    multiprocessors: int = 128
+    """Those of a GPU. A kernel with few points gets smaller blocks, so that it reaches them all."""
+    window: int = 0
+    """Unless 0, the most rows of a large map that one thread of a GPU takes."""
 
     @property
     def on_gpu(self) -> bool:
@@ -60,6 +64,7 @@ class Options:
         if self.target not in ("cpu", "cuda"):
             raise error_at(module, "option", "unknown target", expected="cpu or cuda", actual=self.target)
         ranges = {"threads": (1, MOST_THREADS), "tile": (0, WIDEST_TILE), "core_cache": (0, 2**40)}
+        ranges |= {"multiprocessors": (1, 2**16), "window": (0, 16)}
         for name, (lowest, highest) in (ranges | dict.fromkeys(("grain", "chunk", "cache"), (1, 2**40))).items():
             if not lowest <= (value := getattr(self, name)) <= highest:
                 expected = f"an integer in {lowest}..{highest}"

@@ -46,9 +46,11 @@ MARKS = {
     "plan.prefetches": "The loop misses the cache, and is worth prefetches",
     "plan.agreement": "The host's call by which ranks agree whether the stage has failed",
     "plan.early": "The repeat may end well before its bound",
+    "plan.counted": "The repeat makes exactly its bound's rounds, though it may stop once its word is clear",
     "plan.whole": "The repeat is part of a stage, so nothing interrupts it",
     "plan.untiled": "A pin has settled how the repeat is tiled",
     "plan.grid": "The blocks that a GPU launches",
+    "plan.reach": "The parts of its buffers that a GPU's kernel may read and write",
     "plan.on_grid": "The kernel's axes are a GPU's blocks and threads",
     "plan.tested": "The kernel tests its own guards",
 }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
@@ -28,6 +28,8 @@ from localmath.passes.schedule.rotations import rotations_in
 from localmath.passes.schedule.tiles import Run
 from localmath.sizes import at_most
 
+_FEW_ROUNDS = 64
+
 
 class Program:
     def __init__(self, whole: Plan) -> None:
@@ -39,6 +41,8 @@ class Program:
         """For a field that alternates: the memory that it is not in, and the status word set while it is away."""
         self.homes: dict[law.Store, Elements] = {}
         """Where such a field was when its repeat began."""
+        self.is_sure = True
+        """Whether every repeat around the step in hand is counted."""
 
     def sequence(self, parent: ModuleOp | law.RepeatOp, rotors: Sequence[Rotor] = ()) -> None:
         ops, by_stage = iter(steps_of(parent)), {rotor.rotation.stage: rotor for rotor in rotors}
@@ -109,6 +113,13 @@ class Program:
                 if stage in run.rotating and self.steps.block.last_op:
                     set_fact(self.steps.block.last_op, "plan.rotates", True)
 
+    def _may_count(self, repeat: law.RepeatOp) -> bool:
+        """Its rounds are launched even if the repeat around it has ended, so then they must be few."""
+        if not repeat.rounds or repeat.until or (repeat.counter and repeat.rounds > repeat.most_rounds):
+            return False
+        is_innermost = not any(isinstance(op, law.RepeatOp) for op in repeat.body.ops)
+        return self.is_sure or (is_innermost and repeat.rounds <= _FEW_ROUNDS)
+
     def repeat(self, repeat: law.RepeatOp) -> None:
         steps, storage, schedule = self.steps, self.storage, schedule_of(repeat)
         stages, depth = [op for op in repeat.body.ops if isinstance(op, law.StageOp)], schedule.rounds_per_tile
@@ -123,10 +134,12 @@ class Program:
             self.copy_rim(store, box)
         rotors = [Rotor(storage, steps, rotation) for rotation in ([] if run else rotations_in(repeat))]
         period = math.lcm(2 if turning else 1, *(rotor.rotation.period for rotor in rotors))
-        rounds = _Rounds(storage, steps, repeat)
+        is_counted = steps.options.on_gpu and not run and self._may_count(repeat)
+        rounds = _Counted(steps, repeat, period) if is_counted else _Rounds(storage, steps, repeat)
         bound = None if repeat.rounds is None else -(-repeat.rounds // (period * depth))
         loop = plan.RepeatOp(rounds.going, bound)
         set_fact(loop, "plan.untiled", any(law.pin_of(stage).tile is not None for stage in stages) or None)
+        set_fact(loop, "plan.counted", True if is_counted else None)
         set_fact(loop, "plan.early", True if repeat.until else None)
 
         def one_way_round() -> None:
@@ -139,12 +152,12 @@ class Program:
         outside = storage.rounds
         if repeat.index and rounds.index:
             storage.rounds = outside | {repeat.index: rounds.index}
+        is_sure, self.is_sure = self.is_sure, self.is_sure and is_counted
         with steps.within(loop):
-            one_way_round()
-            for _ in range(period - 1):
-                with steps.within(plan.GuardOp(rounds.going)):
+            for way in range(period):
+                with rounds.guard(way):
                     one_way_round()
-        storage.rounds = outside
+        storage.rounds, self.is_sure = outside, is_sure
         for rotor in rotors:
             rotor.go_home()
         for store, box in turning.items():
@@ -183,6 +196,10 @@ class _Rounds:
                     b.check(b.compare("sle", times, most), reason, times)
             self._leave(b, times, None)
 
+    def guard(self, way: int) -> AbstractContextManager[None]:
+        """Around each of the rounds that are written out."""
+        return self.steps.within(plan.GuardOp(self.going)) if way else nullcontext()
+
     def count(self, done: int) -> None:
         steps, until = self.steps, self.repeat.until
         steps.location = self.repeat.location
@@ -195,3 +212,33 @@ class _Rounds:
     def _leave(self, b: Builder, rounds: Index, proceed: SSAValue | None) -> None:
         self.steps.set(b, self.left, rounds)
         self.steps.set(b, self.going, b.all(self.steps.is_set(b, manifest.OK), b.compare("sgt", rounds, 0), proceed))
+
+
+class _Counted:
+    """On a GPU a known number of rounds is launched, so that no kernel waits for one that counts them."""
+
+    going, left = manifest.OK, None
+
+    def __init__(self, steps: Steps, repeat: law.RepeatOp, period: int) -> None:
+        assert repeat.rounds is not None
+        self.steps, self.period, self.last_ways = steps, period, repeat.rounds % period or period
+        self.index = steps.array("round", repeat.counter.dtype, 1) if repeat.counter else None
+        self.whole_periods = steps.word() if self.last_ways < period else None
+        if self.index or self.whole_periods:
+            with steps.serial("first_round") as b:
+                if self.index:
+                    self.index.store(b, 0, 0)
+                if self.whole_periods:
+                    steps.set(b, self.whole_periods, repeat.rounds // period + 1)
+
+    def guard(self, way: int) -> AbstractContextManager[None]:
+        steps, word = self.steps, self.whole_periods
+        if word and not way:
+            with steps.serial("next_period") as b:
+                steps.set(b, word, b.sub(steps.get(b, word), 1))
+        return steps.within(plan.GuardOp(word)) if word and way >= self.last_ways else nullcontext()
+
+    def count(self, done: int) -> None:
+        if self.index:
+            with self.steps.serial("next_round") as b:
+                self.index.store(b, b.add(self.index.load(b, 0), done), 0)

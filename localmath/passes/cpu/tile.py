@@ -14,11 +14,11 @@ from localmath.dialects import plan
 from localmath.dialects.facts import fact, set_fact
 from localmath.dialects.plan import VECTOR
 from localmath.passes.analysis.sites import Box
-from localmath.passes.cpu.stencils import Memory, Stencils
 from localmath.passes.cpu.windows import Row, Windows
 from localmath.passes.emit.builder import Builder, Index, erase
 from localmath.passes.emit.memory import Array, Elements, Site, unravel
 from localmath.passes.emit.slices import is_flat
+from localmath.passes.emit.stencils import Memory, Stencils
 from localmath.passes.emit.steps import Plan, Steps, share
 from localmath.passes.lowering import PlanPass
 from localmath.sizes import (
@@ -210,19 +210,12 @@ class Tiles:
             return self._site(b, store, self._turned(b, store, step, position), [*map(b.add, point, offsets)])
 
         def evaluate(point: Sequence[Index]) -> None:
-            def visit(op: Operation, inputs: list[SSAValue]) -> Sequence[SSAValue]:
-                if isinstance(op, plan.EmitOp):
-                    b.assign(results[stage.emits[op]], inputs)
-                    return ()
-                if op not in stage.loads:  # the round
-                    first = b.load(op.operands[0], 0)
-                    return [b.value(b.add(first, b.convert(step, first.type)))]
+            def read(op: Operation, inner: Sequence[SSAValue]) -> SSAValue:
                 access, offsets = stage.loads[op]
                 array, there = self.tiles[access.memory].arrays[access.member], locate(access.memory, point, offsets)
-                return [windows.read(b, op) or b.load(array.memory, *there.held, *inputs)]
+                return windows.read(b, op) or b.load(array.memory, *there.held, *inner)
 
-            results = {store: [*map(b.local, self.tiles[store].types)] for store in stage.written}
-            stage.part.copy(b, self._in_space(b, point), visit)
+            results = stage.evaluate(b, self._in_space(b, point), step, read)
             for store, variables in results.items():
                 there = self._site(b, store, self._turned(b, store, step, position, written=1), point)
                 self.tiles[store].store(b, b.held(variables), there)

@@ -11,10 +11,10 @@ from xdsl.ir import Operation, SSAValue
 
 from localmath.dialects import plan
 from localmath.dialects.plan import VECTOR
-from localmath.passes.cpu.stencils import Memory, Stencil
 from localmath.passes.emit.builder import Builder, Index
 from localmath.passes.emit.memory import Array, Site
 from localmath.passes.emit.slices import is_flat
+from localmath.passes.emit.stencils import Memory, Stencil
 
 
 class Row(NamedTuple):

@@ -304,9 +304,10 @@ class Steps:
 
         with self.always(), self.serial("first_round") as b:
             count_to(b, 0)
+            may_end_early = isinstance(total(b), SSAValue)
         bound = -(-most // step) if is_static((most, step)) and most < limits.UNBOUNDED else bound
         repeat = plan.RepeatOp(going, bound)
-        set_fact(repeat, "plan.early", True if bound else None)
+        set_fact(repeat, "plan.early", True if bound and may_end_early else None)
         set_fact(repeat, "plan.whole", True)
         with self.always(), self.within(repeat):
             yield done

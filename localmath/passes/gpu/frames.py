@@ -25,7 +25,7 @@ from localmath.dialects.scalars import DTYPE_NAMES, value_type
 from localmath.passes.analysis.sites import volume
 from localmath.passes.emit.builder import at_start, before, floordiv, modulo
 from localmath.passes.emit.memory import Site
-from localmath.passes.kernels import is_on_grid, kernels_of
+from localmath.passes.kernels import is_on_grid, is_shared, kernels_of
 
 LARGEST_FRAME = 2**12
 """Bytes of local arrays that stay on a thread's stack."""
@@ -51,7 +51,8 @@ class GpuFrames(ModulePass):
 
 def _is_plain_array(op: memref.AllocaOp) -> bool:
     accessed = all(isinstance(use.operation, memref.LoadOp | memref.StoreOp) for use in op.memref.uses)
-    return accessed and len(op.memref.type.get_shape()) == 1 and op.memref.type.element_type in _DTYPES
+    type_ = op.memref.type
+    return accessed and type_.get_num_dims() == 1 and type_.element_type in _DTYPES and not is_shared(op)
 
 
 def _move_frame(module: ModuleOp, kernel: plan.KernelOp, offset: int) -> int:

@@ -15,15 +15,19 @@ from xdsl.rewriter import Rewriter
 
 from localmath import sizes
 from localmath.dialects import plan
-from localmath.dialects.facts import set_fact
+from localmath.dialects.facts import fact, set_fact
 from localmath.passes.analysis.sites import Box, volume
 from localmath.passes.emit.builder import Builder, Index, before, floordiv, modulo, move
 from localmath.passes.emit.memory import unravel
-from localmath.passes.kernels import is_between, is_on_grid, kernels_of, note_wraps, size_fact, with_axes
+from localmath.passes.emit.slices import is_flat
+from localmath.passes.emit.warps import whole_warps
+from localmath.passes.kernels import is_barrier, is_between, is_on_grid, kernels_of, note_wraps, size_fact, with_axes
 
 FILLING_BLOCKS = 2**12
 """Enough to fill a large GPU several times. Past this a thread takes up to POINTS_A_THREAD points."""
 POINTS_A_THREAD = 4
+_LARGEST_BLOCK = 512
+"""It leaves a thread 128 registers."""
 MOST_BLOCKS = 2**16
 """Past this a thread takes still more, which keeps any launch within the grid's limits."""
 
@@ -42,12 +46,26 @@ class GpuGrid(ModulePass):
             for sweep in [inner for inner in kernel.walk() if isinstance(inner, plan.SweepOp)]:
                 _flat_loop(sweep)
             if not is_on_grid(kernel):
-                put_on_grid(kernel)
+                put_on_grid(kernel, fact(op, "plan.manifest").get("multiprocessors", 1))
 
 
-def put_on_grid(kernel: plan.KernelOp) -> None:
+def _threads_for(kernel: plan.KernelOp, multiprocessors: int) -> int:
+    """A few light points share a block, which gpu-merge can give more to do. Others reach every multiprocessor."""
+    points, ops = volume(kernel.box), list(kernel.walk())
+    most = whole_warps(max(sizes.most_items(points), 1))
+    if "plan.grid" in kernel.attributes or any(map(is_barrier, ops)):
+        return min(plan.GROUP, most)
+    if is_flat(ops):
+        return most if most <= _LARGEST_BLOCK else plan.GROUP
+    threads = plan.GROUP
+    while threads > plan.WARP and sizes.typical(points) < 2 * threads * multiprocessors:
+        threads //= 2
+    return min(threads, most)
+
+
+def put_on_grid(kernel: plan.KernelOp, multiprocessors: int = 1) -> None:
     box, points = kernel.box, volume(kernel.box)
-    threads = min(plan.GROUP, -(-max(sizes.most_items(points), 1) // 32) * 32) if box else 1
+    threads = _threads_for(kernel, multiprocessors) if box else 1
     needed = sizes.greatest((points + threads - 1) // threads, 1)
     # An endless loop at a thread's second point could keep an earlier item, which would fail, from ever running.
     is_watched = any(isinstance(op, plan.WatchOp) for op in kernel.walk())

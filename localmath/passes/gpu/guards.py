@@ -40,7 +40,8 @@ def needs_host(op: Operation) -> bool:
     """Whether a step has yet to be seen by this pass."""
     if isinstance(op, plan.ScanOp | plan.SortOp):
         return op.word.value.data != plan.GUARDED_COUNT
-    return isinstance(op, plan.GuardOp) or (isinstance(op, plan.RepeatOp) and not fact(op, "plan.tested"))
+    is_open = isinstance(op, plan.RepeatOp) and not fact(op, "plan.tested") and not fact(op, "plan.counted")
+    return is_open or isinstance(op, plan.GuardOp)
 
 
 def _sink(block: Block, status: SSAValue, words: Words) -> None:

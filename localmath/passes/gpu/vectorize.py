@@ -1,9 +1,11 @@
-"""gpu-vectorize: a thread takes a few neighbouring items, and moves their elements up to 128 bits at a time."""
+"""gpu-vectorize: a thread takes a few neighbouring items, which share their loads and move up to 128 bits at a time."""
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Hashable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from xdsl.dialects import arith, memref
@@ -12,27 +14,31 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from localmath.dialects import plan
 from localmath.dialects.facts import fact
+from localmath.dialects.law import Options
 from localmath.dialects.law.base import sizes_attribute
 from localmath.dialects.scalars import constant_value
 from localmath.passes.emit.builder import Builder, Index, move
-from localmath.passes.emit.memory import Array
+from localmath.passes.emit.memory import Array, buffer_of
 from localmath.passes.emit.steps import Plan
 from localmath.passes.kernels import Shift, note_wraps, shift_of, with_axes
 from localmath.passes.lowering import PlanPass
-from localmath.sizes import greatest, is_static, least, typical_shape
+from localmath.sizes import greatest, is_static, least, same, typical_shape
 
-_MOST_OPS = 200
-_MOST_ROWS = 16
-"""Each takes up to four registers."""
+_MOST_OPS = 800
+"""Of all a thread's items."""
+_MOST_BYTES = 256
+"""That a thread loads and stores, and so may hold in registers."""
 _SHORTEST_AXIS = 64
+
+Memory = memref.LoadOp | memref.StoreOp
 
 
 @dataclass(frozen=True)
 class GpuVectorize(PlanPass):
-    """Gives a thread two or four items of the last axis, if a large map reads and writes only along that axis.
+    """Gives a thread of a large map up to four items of the last axis, and a window of up to four rows of the first.
 
-    The kernel tests its addresses, and takes the items one by one if they are not aligned. Items at the ends of the
-    axis have a thread each.
+    The kernel tests its addresses, and takes the items one by one if they are not aligned. So it does at the ends of
+    the axes.
     """
 
     name = "gpu-vectorize"
@@ -41,24 +47,20 @@ class GpuVectorize(PlanPass):
         return isinstance(op, plan.KernelOp) and bool(fact(op, "plan.independent"))
 
     def rewrite(self, whole: Plan, found: Sequence[Operation]) -> None:
-        grain = whole.options.grain
         for kernel in found if whole.options.on_gpu else ():
             assert isinstance(kernel, plan.KernelOp)
-            if kernel.box:
-                extents = typical_shape([greatest(high - low, 0) for low, high in kernel.box])
-                is_large = math.prod(extents) >= 4 * grain and extents[-1] >= min(grain, _SHORTEST_AXIS)
-                if is_large and (vectors := _Vectors.of(kernel)):
-                    vectors.rewrite()
+            is_plain = all(op.dialect_name() != "plan" or isinstance(op, plan.SizeOp) for op in kernel.body.walk())
+            if kernel.box and is_plain and (patch := _Patch(kernel, whole.options)).width * patch.depth > 1:
+                patch.rewrite()
 
 
 @dataclass(frozen=True)
 class _Access:
-    """Of elements that lie side by side for neighbouring items. Accesses with equal `row`s differ only by a shift."""
+    """Of elements that lie side by side for neighbouring items of the last axis."""
 
     array: Array
     axis: int
     shift: Shift
-    row: Hashable
 
 
 def _shift_from(index: SSAValue, coordinate: SSAValue) -> Shift | None:
@@ -68,66 +70,78 @@ def _shift_from(index: SSAValue, coordinate: SSAValue) -> Shift | None:
     return shift if shift and index.owner.operands[0] is coordinate else None  # type: ignore[union-attr]
 
 
-def _shared(index: SSAValue, body: Block) -> Hashable | None:
-    """A name for an index that is the same all along the last axis."""
+def _name(index: SSAValue, body: Block, row: int) -> Hashable | None:
+    """Equal for indices that are equal in some rows of a window. None unless it is known, and the same along a row."""
     if (number := constant_value(index)) is not None:
         return number
     if isinstance(index.owner, plan.SizeOp):
         return str(index.owner.size)
     shifts = ((axis, _shift_from(index, coordinate)) for axis, coordinate in enumerate(body.args[:-1]))
-    return next(((axis, shift.offset, str(shift.wrap)) for axis, shift in shifts if shift), None)
+    return next(((axis, shift.offset + row * (axis == 0), str(shift.wrap)) for axis, shift in shifts if shift), None)
 
 
-def _access(op: memref.LoadOp | memref.StoreOp, body: Block) -> _Access | None:
-    names = [_shared(index, body) for index in op.indices]
+def _access(op: Memory, body: Block) -> _Access | None:
+    names = [_name(index, body, 0) for index in op.indices]
     if op.parent is not body or not isinstance(op.memref.owner, plan.MemoryOp) or names.count(None) != 1:
         return None
-    array, axis = Array.of(op.memref), names.index(None)
-    shift, stride = _shift_from(op.indices[axis], body.args[-1]), array.strides[axis]
-    is_dense = array.aligned and isinstance(stride, int) and stride == array.dtype.itemsize
-    return _Access(array, axis, shift, (op.memref, *names)) if shift and is_dense else None
+    shift = _shift_from(op.indices[axis := names.index(None)], body.args[-1])
+    return shift and _Access(Array.of(op.memref), axis, shift)
 
 
-class _Vectors:
-    def __init__(self, kernel: plan.KernelOp, accesses: dict[Operation, _Access]) -> None:
-        self.kernel, self.accesses = kernel, accesses
-        self.width = 2 if any(access.array.dtype.itemsize == 8 for access in accesses.values()) else 4
-        loads = [access for op, access in accesses.items() if isinstance(op, memref.LoadOp)]
-        self.whole = {(load.row, load.shift.offset) for load in loads if load.shift.offset % self.width == 0}
+class _Patch:
+    """A thread's items: `depth` rows of `width`. They are evaluated op by op, so that all their loads come first."""
+
+    def __init__(self, kernel: plan.KernelOp, options: Options) -> None:
+        self.kernel, self.body, self.width, self.depth = kernel, kernel.body.block, 1, 1
+        ops = [op for op in self.body.walk() if not isinstance(op, arith.ConstantOp)]
+        self.moves = [op for op in ops if isinstance(op, Memory) and isinstance(buffer_of(op).owner, plan.MemoryOp)]
+        self.accesses = {op: access for op in self.moves if (access := _access(op, self.body))}
+        extents = typical_shape([greatest(high - low, 0) for low, high in kernel.box])
+
+        def fits() -> bool:
+            items = self.width * self.depth
+            moved = {self._line(op, row): self.accesses[op] for op in self.accesses for row in range(self.depth)}
+            held = self.width * sum(access.array.dtype.itemsize for access in moved.values())
+            return math.prod(extents) >= items * options.grain and len(ops) * items <= _MOST_OPS and held <= _MOST_BYTES
+
+        self.width = 2 if any(access.array.dtype.itemsize == 8 for access in self.accesses.values()) else 4
+        if not (extents[-1] >= min(options.grain, _SHORTEST_AXIS) and fits() and self._vectors_pay()):
+            self.width = 1
+        if len(extents) > 1:
+            loads = [op for op in self.accesses if isinstance(op, memref.LoadOp)]
+            is_shared = {self._line(op, 1) for op in loads} & {self._line(op, 0) for op in loads}
+            self.depth = options.window or (4 if self.width == 1 else 2 if is_shared else 1)
+            while self.depth > 1 and not (extents[0] >= self.depth and fits()):
+                self.depth //= 2
+
+    def _line(self, op: Memory, row: int) -> Hashable:
+        """Accesses with equal ones differ only by a shift along the last axis."""
+        return op.memref, *(_name(index, self.body, row) for index in op.indices)
+
+    def _whole(self) -> set[tuple[Hashable, int]]:
         """The vectors of which every element is read."""
+        loads = {op: access.shift.offset for op, access in self.accesses.items() if isinstance(op, memref.LoadOp)}
+        aligned = (op for op, offset in loads.items() if offset % self.width == 0)
+        return {(self._line(op, row), loads[op]) for op in aligned for row in range(self.depth)}
 
-    @staticmethod
-    def of(kernel: plan.KernelOp) -> _Vectors | None:
-        """Stores are put off until all the items are evaluated, so no load may follow a store to its memory."""
-        body, accesses, stored = kernel.body.block, {}, set()
-        ops = [op for op in body.walk() if not isinstance(op, arith.ConstantOp)]
-        for op in ops:
-            if op.dialect_name() == "plan" and not isinstance(op, plan.SizeOp):
-                return None
-            if not isinstance(op, memref.LoadOp | memref.StoreOp):
-                continue
-            if isinstance(op.memref.owner, memref.AllocaOp | plan.TableOp):
-                continue
-            is_load = isinstance(op, memref.LoadOp)
-            if not isinstance(op.memref.owner, plan.MemoryOp) or (is_load and op.memref in stored):
-                return None
-            if access := _access(op, body):
-                accesses[op] = access
-                stored |= set() if is_load else {op.memref}
-            elif not is_load or any(_shared(index, body) is None for index in op.indices):
-                return None
-        vectors = _Vectors(kernel, accesses)  # type: ignore[arg-type]
-        is_small = len(ops) <= _MOST_OPS and len({access.row for access in accesses.values()}) <= _MOST_ROWS
-        return vectors if stored and is_small and all(map(vectors.pays_for, accesses)) else None
+    def _vectors_pay(self) -> bool:
+        """All stores are vectors, and a shifted load takes most of its elements from one that is loaded anyway."""
+        width, whole = self.width, self._whole()
 
-    def pays_for(self, op: Operation) -> bool:
-        """A shifted load takes most of its elements from a vector that is loaded anyway."""
-        access = self.accesses[op]
-        offset, nearest = access.shift.offset, (access.shift.offset + self.width // 2) // self.width * self.width
-        vectors = {(access.row, nearest)}
-        vectors |= {(access.row, nearest - self.width)} if nearest - offset == self.width // 2 else set()
-        is_served = offset == nearest or (isinstance(op, memref.LoadOp) and bool(vectors & self.whole))
-        return is_served and not any(is_static([rest]) and rest for rest in self._remainders(access))
+        def is_served(op: Memory, access: _Access) -> bool:
+            array, offset = access.array, access.shift.offset
+            nearest = {(offset + width // 2) // width * width, (offset + (width - 1) // 2) // width * width}
+            is_dense = array.aligned and same(array.strides[access.axis], array.dtype.itemsize)
+            if not is_dense or any(is_static([rest]) and rest for rest in self._remainders(access)):
+                return False
+            is_loaded = isinstance(op, memref.LoadOp) and any((self._line(op, 0), k) in whole for k in nearest)
+            return offset % width == 0 or is_loaded
+
+        others = [op for op in self.moves if op not in self.accesses]
+        scattered = [op for op in others if any(_name(index, self.body, 0) is None for index in op.indices)]
+        if any(isinstance(op, memref.StoreOp) for op in others) or 2 * len(scattered) >= len(self.accesses):
+            return False
+        return all(itertools.starmap(is_served, self.accesses.items()))
 
     def _remainders(self, access: _Access) -> list[int]:
         """Unless they are zero, some rows are not aligned."""
@@ -137,65 +151,97 @@ class _Vectors:
 
     def rewrite(self) -> None:
         """The last axis then has a point for each vector, and after those one for each item that is left."""
-        kernel, width, (*outer, (low, high)) = self.kernel, self.width, self.kernel.box
-        begin, end = greatest(low, 0), high
+        kernel, width, depth, (*outer, (low, high)) = self.kernel, self.width, self.depth, self.kernel.box
+        begin, end = greatest(low, 0) if width > 1 else low, high
         for offset, wrap in (access.shift for access in self.accesses.values()):
-            if wrap is not None:
+            if wrap is not None and width > 1:
                 begin, end = greatest(begin, -offset), least(end, wrap - offset)
         first = (begin + width - 1) // width * width
         count = greatest(end - first, 0) // width
+        box = [*outer, (0, high - low - (width - 1) * count)]
+        if depth > 1:
+            box[0] = 0, (greatest(outer[0][1] - outer[0][0], 0) + depth - 1) // depth
         note_wraps(kernel)
-        b, body = with_axes(kernel, *(high for _, high in outer), high - low - (width - 1) * count)
-        kernel.lower = sizes_attribute([*(low for low, _ in outer), 0])  # type: ignore[assignment]
+        b, _ = with_axes(kernel, *(high for _, high in box))
+        kernel.lower = sizes_attribute([low for low, _ in box])  # type: ignore[assignment]
         *point, position = kernel.body.block.args
-        is_vector = b.compare("slt", position, count)
+        is_vector, tests = b.compare("slt", position, count), []
+        if width > 1:
+            tests += [is_vector, *self._alignment(b)]
+        if depth > 1:
+            point[0] = b.value(b.add(b.mul(point[0], depth), outer[0][0]))  # type: ignore[call-overload]
+            bottom = b.min(b.add(point[0], depth), outer[0][1])
+            tests.append(b.compare("eq", bottom, b.add(point[0], depth)))
 
         def together() -> list[Index]:
-            self._jam(b, body, point, b.add(b.mul(position, width), first))
+            self._jam(b, point, b.add(b.mul(position, width), first))
             return []
 
         def one_by_one() -> list[Index]:
             left = b.add(b.sub(position, count), low)
             left = b.select(b.compare("slt", left, first), left, b.add(left, width * count))
             start = b.select(is_vector, b.add(position, first), left)
-            with b.loop(0, b.select(is_vector, width, 1)) as turn:
-                move(b, body, [*point, b.add(b.mul(turn, count), start)])
+            with b.loop(point[0], bottom) if depth > 1 else nullcontext() as row:
+                with b.loop(0, b.select(is_vector, width, 1)) if width > 1 else nullcontext(0) as turn:
+                    move(b, self.body, [*([row, *point[1:]] if row else point), b.add(b.mul(turn, count), start)])
             return []
 
-        b.branch(b.all(is_vector, self._is_aligned(b)), together, one_by_one)
+        b.branch(b.all(*tests), together, one_by_one)
 
-    def _is_aligned(self, b: Builder) -> SSAValue:
-        tests = []
+    def _alignment(self, b: Builder) -> list[SSAValue]:
+        rests: list[Index] = []
         for access in {access.array.memory: access for access in self.accesses.values()}.values():
             start = b.insert(plan.SkewOp(access.array.memory, [b.constant(0)] * len(access.array.shape))).before
-            rests = [b.rem(start, self.width), *(rest for rest in self._remainders(access) if not is_static([rest]))]
-            tests += [b.compare("eq", rest, 0) for rest in rests]
-        return b.all(*tests)
+            rests += [b.rem(start, self.width), *(rest for rest in self._remainders(access) if not is_static([rest]))]
+        return [b.compare("eq", rest, 0) for rest in rests]
 
-    def _jam(self, b: Builder, body: Block, point: Sequence[SSAValue], first: Index) -> None:
-        lines: dict[tuple[bool, Hashable, int], tuple[SSAValue, list[SSAValue]]] = {}
-        """For a vector that is stored or else loaded: its local array, and its place."""
-        for item in range(self.width):
-            values: dict[SSAValue, SSAValue] = dict(zip(body.args, [*point, b.value(b.add(first, item))], strict=True))
-            for op in body.ops:
-                if not isinstance(op, memref.LoadOp | memref.StoreOp) or op not in self.accesses:
-                    b.block.add_op(op.clone(values))
-                    continue
-                access, stores, b.location = self.accesses[op], isinstance(op, memref.StoreOp), op.location
-                vector, lane = divmod(access.shift.offset + item, self.width)
-                offset, indices = vector * self.width, [values.get(index, index) for index in op.indices]
-                is_whole = stores or (access.row, offset) in self.whole
-                indices[access.axis] = b.value(b.add(first, offset if is_whole else offset + lane))
-                if is_whole and (key := (stores, access.row, offset)) not in lines:
-                    assert isinstance(op.memref.type, MemRefType)
-                    lines[key] = b.local(op.memref.type.element_type, shape=[self.width]), [op.memref, *indices]
-                    if not stores:
-                        b.insert(plan.WideOp("load", *lines[key]))
-                if isinstance(op, memref.StoreOp):
-                    lines[key] = lines.pop(key)  # an item's stores stay in order
-                    b.store(values.get(op.value, op.value), lines[key][0], lane)
+    def _jam(self, b: Builder, point: Sequence[SSAValue], first: Index) -> None:
+        def values_of(row: int, lane: int) -> dict[SSAValue, SSAValue]:
+            coordinates = [*(b.add(x, row * (axis == 0)) for axis, x in enumerate(point)), b.add(first, lane)]
+            return dict(zip(self.body.args, map(b.value, coordinates), strict=True))
+
+        rows = [[values_of(row, lane) for lane in range(self.width)] for row in range(self.depth)]
+        whole, loaded = self._whole() if self.width > 1 else set(), dict[SSAValue, dict[Hashable, SSAValue]]()
+        """For each buffer, the elements and vectors that have been loaded since it was last stored to."""
+        for op in self.body.ops:
+            b.location = op.location
+            for store in (inner for inner in op.walk() if isinstance(inner, memref.StoreOp)):
+                loaded.pop(buffer_of(store), None)
+            for row, lanes in enumerate(rows):
+                if isinstance(op, memref.LoadOp) and op in self.accesses:
+                    self._load(b, op, row, lanes, whole, loaded.setdefault(op.memref, {}))
+                elif isinstance(op, memref.StoreOp) and op in self.accesses and self.width > 1:
+                    vector = self._vector(b, op)
+                    for lane, values in enumerate(lanes):
+                        b.store(values.get(op.value, op.value), vector, lane)
+                    b.insert(plan.WideOp("store", vector, [lanes[0].get(x, x) for x in (op.memref, *op.indices)]))
                 else:
-                    values[op.res] = b.load(lines[key][0], lane) if is_whole else b.load(op.memref, *indices)
-        for (stores, _, _), (line, place) in lines.items():
-            if stores:
-                b.insert(plan.WideOp("store", line, place))
+                    b.block.add_ops([op.clone(values) for values in lanes])
+
+    def _vector(self, b: Builder, op: Memory) -> SSAValue:
+        assert isinstance(op.memref.type, MemRefType)
+        return b.local(op.memref.type.element_type, shape=[self.width])
+
+    def _load(
+        self,
+        b: Builder,
+        op: memref.LoadOp,
+        row: int,
+        lanes: Sequence[dict[SSAValue, SSAValue]],
+        whole: set[tuple[Hashable, int]],
+        loaded: dict[Hashable, SSAValue],
+    ) -> None:
+        access, line = self.accesses[op], self._line(op, row)
+        for lane, values in enumerate(lanes):
+            offset, indices = access.shift.offset + lane, [values.get(index, index) for index in op.indices]
+            start = offset // self.width * self.width
+            if (line, start) not in whole:
+                if (key := (line, offset, str(access.shift.wrap))) not in loaded:
+                    loaded[key] = b.load(op.memref, *indices)
+                values[op.res] = loaded[key]
+                continue
+            if (line, start) not in loaded:
+                indices[access.axis] = b.value(b.add(lanes[0][self.body.args[-1]], start))
+                loaded[line, start] = self._vector(b, op)
+                b.insert(plan.WideOp("load", loaded[line, start], [op.memref, *indices]))
+            values[op.res] = b.load(loaded[line, start], offset - start)

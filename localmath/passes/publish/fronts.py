@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import i64
 from xdsl.ir import Operation, SSAValue
 
 from localmath.dialects import law, plan
+from localmath.dialects.plan import WARP
 from localmath.passes.emit.builder import Builder, Index
 from localmath.passes.emit.items import Items
 from localmath.passes.emit.memory import Site
@@ -37,6 +38,8 @@ class SideBySide:
     def lower(self) -> None:
         if lines := law.values_of(self.order.lines):
             self._lines(lines)
+        elif self.steps.options.on_gpu and len(self.order.front or ()) == 2:
+            self._by_warps(law.values_of(self.order.front)[0])
         elif self.steps.options.on_gpu:
             self._planes(law.values_of(self.order.front))
         else:
@@ -99,6 +102,26 @@ class SideBySide:
             with b.when(b.below(position[last], self.counts[last])):
                 with self._along(b, range(last + 1, len(self.counts))) as rest:
                     self._run(b, position | rest)
+
+    def _by_warps(self, skew: int) -> None:
+        """A warp has 32 rows, each `skew` columns behind the one above, and takes a slanted tile of them in a launch.
+
+        It runs two launches behind the warp above.
+        """
+        (rows, columns, *_), width = self.counts, WARP * skew
+        bands = (rows + WARP - 1) // WARP
+        fronts = 2 * bands + (columns + width - 1) // width
+        with (
+            self.steps.rounds(lambda _: fronts, 1, fronts) as done,
+            self.steps.kernel("front", bands * WARP) as (b, row),
+        ):
+            begin = b.mul(b.sub(self.steps.get(b, done), b.mul(b.div(row, WARP), 2)), width)
+            with b.when(b.below(begin, columns + width)), b.loop(begin, b.add(begin, width)) as lead:
+                column = b.sub(lead, b.mul(b.rem(row, WARP), skew))
+                with b.when(b.all(b.below(row, rows), b.below(column, columns))):
+                    with self._along(b, range(2, len(self.counts))) as rest:
+                        self._run(b, {0: row, 1: column} | rest)
+                b.insert(plan.CollectiveOp("sync_warp"))
 
     def _tiles(self, skew: int) -> None:
         """Each thread has two columns of slanted tiles, and a tile runs two fronts after the one above it."""

@@ -17,7 +17,7 @@ from localmath.dialects.law.schedules import WIDEST_TILE, Pin, recorded
 from localmath.dialects.locations import error_at
 from localmath.dialects.plan import VECTOR
 from localmath.passes.analysis.dependencies import sequences, steps_of
-from localmath.passes.schedule import choice, dependencies, layouts, rotations, tiles, walks
+from localmath.passes.schedule import blocks, choice, dependencies, layouts, rotations, tiles, walks
 from localmath.passes.schedule.description import describe
 from localmath.passes.schedule.strategies import REFINEMENTS, STRATEGIES, WITH_COPIES, allows, obstacle, snapshots
 from localmath.sizes import (
@@ -164,14 +164,18 @@ def _check_run(holder: law.StageOp | law.RepeatOp, steps: list[law.Step], option
         decide(stage, tiled=how)
     if lack := tiles.obstacle(steps, options, holder if isinstance(holder, law.RepeatOp) else None):
         raise _refusal(holder, f"this cannot be tiled unless {lack}", hint="remove the `tile`")
-    rotating = tiles.Run(stages, repeats=isinstance(holder, law.RepeatOp)).rotating
+    run = tiles.Run(stages, repeats=isinstance(holder, law.RepeatOp))
     for stage in stages:
-        decide(stage, rotates=stage in rotating)
+        decide(stage, rotates=stage in run.rotating and not options.on_gpu)
     tile = schedule_of(holder).tile
     *outer, last = (n if isinstance(n, int) else WIDEST_TILE for n in stages[0].domain.shape)
     widest = (*outer, -(-last // VECTOR) * VECTOR)
-    if len(tile) != len(widest) or tile[-1] % VECTOR or not all(1 <= a <= b for a, b in zip(tile, widest, strict=True)):
-        hint = f"give each axis an extent of at least 1, and the last a multiple of {VECTOR}"
+    is_within = len(tile) == len(widest) and all(1 <= a <= b for a, b in zip(tile, widest, strict=True))
+    if is_within and options.on_gpu and not blocks.fits(run, tile, schedule_of(holder).rounds_per_tile, options):
+        hint = "make it smaller, or give it fewer rounds"
+        raise _refusal(holder, "this `tile` and its margins are too much for a block", actual=list(tile), hint=hint)
+    if not is_within or (tile[-1] % VECTOR and not options.on_gpu):
+        hint = f"give each axis an extent of at least 1, and on a CPU the last a multiple of {VECTOR}"
         expected = f"at most {list(widest)}"
         raise _refusal(holder, "this `tile` does not fit the space", expected=expected, actual=list(tile), hint=hint)
 

@@ -9,7 +9,7 @@ from localmath.dialects import law
 from localmath.dialects.law import Options, decide, pin_of, schedule_of
 from localmath.passes.analysis.dependencies import sequences, steps_of
 from localmath.passes.analysis.sites import volume
-from localmath.passes.schedule import rotations, tiles
+from localmath.passes.schedule import blocks, rotations, tiles
 from localmath.passes.schedule.choice import ASKED_FOR
 from localmath.passes.schedule.strategies import allows
 from localmath.sizes import typical
@@ -37,6 +37,7 @@ def _tile_in_time(repeat: law.RepeatOp, options: Options) -> bool:
     run = tiles.Run(law.stages_in(repeat), repeats=True)
     if tiling := _tiling(run, repeat.rounds, options):
         reason = "the fields exceed the cache, so each tile takes several rounds while it is there"
+        reason = "each tile takes several rounds in a block's shared memory" if options.on_gpu else reason
         decide(repeat, tile=tiling.extents, rounds_per_tile=tiling.rounds, reason=reason if tiling.cost else ASKED_FOR)
         _share_tiles(run, tiles.in_time(tiling.rounds), options)
     return tiling is not None
@@ -57,18 +58,18 @@ def _tiling(run: tiles.Run, rounds: int | None, options: Options) -> tiles.Tilin
         return None
     extents = next((pin.tile for pin in pins if pin.tile), None)
     depth = next((pin.rounds_per_tile for pin in pins if pin.rounds_per_tile is not None), None)
-    best = tiles.best_tiling(run, rounds, options)
+    best_tiling = blocks.best_tiling if options.on_gpu else tiles.best_tiling
+    best = best_tiling(run, rounds, options)
     if extents is None and depth is None:
         return best
-    best = best or tiles.best_tiling(run, rounds, dataclasses.replace(options, tile=_USUAL_TILE))
-    assert best is not None
-    return tiles.Tiling(best.rounds if depth is None else depth, extents or best.extents, 0.0)
+    best = best or best_tiling(run, rounds, dataclasses.replace(options, tile=_USUAL_TILE))
+    return best and tiles.Tiling(best.rounds if depth is None else depth, extents or best.extents, 0.0)
 
 
 def _share_tiles(run: tiles.Run, how: str, options: Options) -> None:
     workers = next((count for stage in run.stages if (count := pin_of(stage).workers)), options.threads)
     for stage in run.stages:
-        decide(stage, tiled=how, workers=workers, rotates=stage in run.rotating)
+        decide(stage, tiled=how, workers=workers, rotates=stage in run.rotating and not options.on_gpu)
 
 
 def _alternate(port: law.Port, options: Options, is_cheap: bool) -> None:

@@ -29,7 +29,7 @@ _NEAR = 0.8
 """The cost of a point, if the rows that a stage takes in one turn stay in the first-level cache."""
 _NEAR_BYTES = 24_000
 """The part of the first-level cache that rows can count on."""
-_BYTE_COST = 10
+BYTE_COST = 10
 """Moving a byte to or from memory, in scalar operations of a vectorised loop."""
 WITH_PRODUCERS = "with its producers, whose temporaries stay in the cache"
 
@@ -40,7 +40,7 @@ def in_time(rounds: int) -> str:
 
 def obstacle(steps: Sequence[law.Step], options: Options, repeat: law.RepeatOp | None = None) -> str | None:
     """The first thing that tiling needs and some steps lack. `repeat` holds them, if a tile takes several rounds."""
-    if options.on_gpu:
+    if options.on_gpu and not repeat:
         return "the target is cpu"
     if repeat and repeat.until:
         return "the repeat has no `until`"
@@ -48,9 +48,15 @@ def obstacle(steps: Sequence[law.Step], options: Options, repeat: law.RepeatOp |
     if not steps or not all(map(is_tileable, steps)):
         return "each step is a stage that cannot fail, reads no table, and assigns every item's own element directly"
     run = Run(stages, repeats=repeat is not None)
+    if options.on_gpu and (len(run.shape) > 2 or any(map(_has_loop_or_array, stages))):
+        return "the target is cpu, or the space has up to two axes and the stages have no loop or local array"
     if not run.is_valid:
         return "the stages share one space, and read what they write only at fixed offsets"
     return "all that passes between the stages is a temporary of theirs alone" if run.carried and not repeat else None
+
+
+def _has_loop_or_array(stage: law.StageOp) -> bool:
+    return any(isinstance(op, law.LoopOp) or (isinstance(op, law.ArrayOp) and op.values is None) for op in stage.walk())
 
 
 def is_tileable(stage: law.Step) -> bool:
@@ -168,7 +174,7 @@ def best_tiling(run: Run, rounds: int | None, options: Options) -> Tiling | None
     """By a model of one point's cost in one round. None if whole sweeps are as good."""
     if options.tile:
         *outer, last = (min(options.tile, whole) for whole in typical_shape(run.shape))
-        depth = max(depth for depth in _depths(rounds) if depth <= max(options.tile, min(_depths(rounds))))
+        depth = max(depth for depth in depths(rounds) if depth <= max(options.tile, min(depths(rounds))))
         return Tiling(depth, (*outer, -(-last // VECTOR) * VECTOR), 0.0)
     size = math.prod(typical_shape(run.shape))
     moved = sum(
@@ -186,21 +192,21 @@ def best_tiling(run: Run, rounds: int | None, options: Options) -> Tiling | None
     stored = sum(store.dtype.itemsize for store in run.writers if store not in run.hidden)
     candidates, near = [], min(_NEAR_BYTES, options.own_cache * 3 // 64)
     for budget, slowness in ((options.own_cache, 1.0), (options.cache // (4 * options.threads), 1.2)):
-        for depth in _depths(rounds):
+        for depth in depths(rounds):
             margins = run.margins(depth)
             for extents in _extents(run, depth, max(budget // held, _SMALLEST_TILE), options.threads):
                 axes = zip(extents, margins, typical_shape(run.shape), run.periodic, strict=True)
                 spread = [margin / extent * (wraps or extent < whole) for extent, margin, whole, wraps in axes]
                 computed = math.prod(1 + part for part in spread[:-1]) * (1 + 2 * spread[-1] + _ROW_COST / extents[-1])
-                traffic = _BYTE_COST * (loaded * math.prod(1 + 2 * part for part in spread) + stored)
+                traffic = BYTE_COST * (loaded * math.prod(1 + 2 * part for part in spread) + stored)
                 turn_bytes = (run.lag + 1) * math.prod(extents[1:]) * held
                 pace = slowness * (_NEAR if extents[1:] and turn_bytes <= near else 1)
                 candidates.append(Tiling(depth, extents, work * pace * computed + traffic / depth))
     best = min(candidates, key=lambda tiling: tiling.cost, default=None)
-    return best if best and best.cost < 0.9 * max(work, _BYTE_COST * moved) else None
+    return best if best and best.cost < 0.9 * max(work, BYTE_COST * moved) else None
 
 
-def _depths(rounds: int | None) -> list[int]:
+def depths(rounds: int | None) -> list[int]:
     """An even number of passes ends in the caller's own buffer."""
     if rounds is None:
         return [2, 4, 8]

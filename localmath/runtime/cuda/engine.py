@@ -46,6 +46,9 @@ class CudaEngine(Engine):
     def identity(self) -> str:
         return self.driver.identity()
 
+    def caches(self, threads: int) -> dict[str, int]:
+        return self.driver.options
+
     def build(self, module: ModuleOp, directory: Path) -> None:
         fastmath = fact(module, "plan.manifest").get("fastmath", False)
         self.driver.build(law_source(module, lines=True), directory, fastmath)

@@ -61,9 +61,9 @@ def _repeated(step: Step, body: list[Any], inner: int, driver: Driver) -> list[A
         return [Loop(word, None, True, step["whole"], _as_graphs(body * rounds, driver))]
     if bound <= rounds:
         return body * bound
-    batches = -(-bound // rounds)
     watched = step["early"] or bound * inner > UNWATCHED_ROUNDS
-    return [Loop(word, batches, watched, step["whole"], _as_graphs(body * -(-bound // batches), driver))]
+    batches = Loop(word, bound // rounds, watched, step["whole"], _as_graphs(body * rounds, driver))
+    return [batches, *body * (bound % rounds)]
 
 
 def _as_graphs(pieces: Sequence[Launch | Loop], driver: Driver) -> list[Part]:

@@ -26,10 +26,9 @@ class BindingsDriver(HardwareDriver):
         except RuntimeError as error:  # raised, not returned, if the library cannot be loaded
             raise calls.no_driver(error) from None
         self.accept(self.call("cuDriverGetVersion"), self.call("cuDeviceGetCount"))
-        handle, attributes = self.call("cuDeviceGet", device), driver.CUdevice_attribute
-        self.choose_architecture(
-            self.call("cuDeviceGetAttribute", attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, handle),
-            self.call("cuDeviceGetAttribute", attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, handle),
+        handle, known = self.call("cuDeviceGet", device), driver.CUdevice_attribute
+        self.measure(
+            lambda name: self.call("cuDeviceGetAttribute", getattr(known, f"CU_DEVICE_ATTRIBUTE_{name}"), handle)
         )
         self.context = self.call("cuDevicePrimaryCtxRetain", handle)
         self.queue = driver.CUstream(self.stream)

@@ -27,6 +27,11 @@ OLDEST_GPU = 70
 """The sort needs warp matches."""
 _FIRST_RELEASES = {12: 525, 13: 580}
 """The oldest driver for each major version of CUDA."""
+_ATTRIBUTES = {
+    "multiprocessors": "MULTIPROCESSOR_COUNT",
+    "cache": "L2_CACHE_SIZE",
+    "core_cache": "MAX_SHARED_MEMORY_PER_BLOCK",
+}
 
 _postponed: collections.deque[Callable[[], None]] = collections.deque()
 """Releases that could not wait for their stream, as during its capture. The next allocation tries them again."""
@@ -90,7 +95,12 @@ class HardwareDriver(Driver):
             message = f"there is no GPU {self.device.number}"
             raise LocalMathError("cuda", message, expected=f"a device below {devices}", hint=hint)
 
-    def choose_architecture(self, major: int, minor: int) -> None:
+    def measure(self, attribute: Callable[[str], int]) -> None:
+        """`attribute` takes the end of the name of a `CUdevice_attribute`."""
+        self.options = {option: value for option, name in _ATTRIBUTES.items() if (value := attribute(name))}
+        self._choose_architecture(attribute("COMPUTE_CAPABILITY_MAJOR"), attribute("COMPUTE_CAPABILITY_MINOR"))
+
+    def _choose_architecture(self, major: int, minor: int) -> None:
         """PTX also runs on every later GPU. An NVRTC that is newer than the driver knows the driver's GPUs."""
         known = [number for number in nvrtc.architectures() if number >= OLDEST_GPU]
         usable = [number for number in known if number <= 10 * major + minor]

@@ -39,6 +39,8 @@ class Driver(ABC):
     """
 
     device: Device
+    options: dict[str, int] = {}
+    """Those of law-schedule that come from the device."""
 
     def __init__(self) -> None:
         self._units: dict[str, Any] = {}

@@ -42,7 +42,7 @@ class PycudaDriver(HardwareDriver):
         self.call(self.api.init)
         self.accept(self.call(self.api.get_driver_version), self.call(self.api.Device.count))
         handle = self.call(self.api.Device, device)
-        self.choose_architecture(*self.call(handle.compute_capability))
+        self.measure(lambda name: self.call(handle.get_attribute, getattr(self.api.device_attribute, name)))
         self.context = self.call(handle.retain_primary_context)
         # Its destructor would call cuCtxDetach, which is not for a primary context, and leave that context current.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self.context))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from xdsl.dialects import affine, memref
 from xdsl.ir import Operation, SSAValue
@@ -11,7 +11,8 @@ from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind
 from localmath.dialects import plan
 from localmath.dialects.facts import fact
 from localmath.passes.analysis.sites import meets_shifted
-from localmath.passes.emit.memory import Access
+from localmath.passes.emit.builder import Builder, Index
+from localmath.passes.emit.memory import Access, Elements
 from localmath.passes.emit.slices import Slice
 
 Memory = plan.MemoryOp
@@ -55,6 +56,24 @@ class Stencil:
         around = (found for found in self.loads.values() if meets_shifted(op.box, found[1], tiles.tiling.data.periodic))
         self.turns = {access.memory for access, _ in around} & {*self.written}
         """What it reads around an item and replaces: a tile has two planes for each."""
+
+    def evaluate(
+        self, b: Builder, item: Sequence[Index], step: Index, read: Callable[[Operation, Sequence[SSAValue]], SSAValue]
+    ) -> dict[Memory, list[SSAValue]]:
+        """Gives locals with what it writes. `read` takes one of `loads`, and the indices within its element."""
+
+        def visit(op: Operation, inputs: list[SSAValue]) -> Sequence[SSAValue]:
+            if isinstance(op, plan.EmitOp):
+                b.assign(results[self.emits[op]], inputs)
+                return ()
+            if op in self.loads:
+                return [read(op, inputs)]
+            first_round = b.load(op.operands[0], 0)
+            return [b.value(b.add(first_round, b.convert(step, first_round.type)))]
+
+        results = {memory: [*map(b.local, Elements.of(memory.arrays).types)] for memory in self.written}
+        self.part.copy(b, item, visit)
+        return results
 
     def cycles(self) -> list[list[Memory]]:
         """Of a map that rotates: each memory takes the elements of the next."""
