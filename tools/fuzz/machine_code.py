@@ -17,6 +17,7 @@ _ON_GPU = {
     "gpu runs": r"void .* lm_fold_\w+\(.* carried_\d",
     "gpu inverse": r" lm_invert_\d",
     "gpu events": r" lm_events_\d",
+    "gpu fronts by warps": r"(?s)lm_front_\d(?:(?!__global__).)*__syncwarp",
 }
 
 

@@ -215,7 +215,10 @@ class Tiles:
                 array, there = self.tiles[access.memory].arrays[access.member], locate(access.memory, point, offsets)
                 return windows.read(b, op) or b.load(array.memory, *there.held, *inner)
 
-            results = stage.evaluate(b, self._in_space(b, point), step, read)
+            def held(store: Memory) -> list[SSAValue]:
+                return self.tiles[store].load(b, locate(store, point, [0] * len(point)))
+
+            results = stage.evaluate(b, self._in_space(b, point), step, read, held)
             for store, variables in results.items():
                 there = self._site(b, store, self._turned(b, store, step, position, written=1), point)
                 self.tiles[store].store(b, b.held(variables), there)

@@ -12,6 +12,7 @@ from localmath.dialects import plan
 from localmath.dialects.facts import fact
 from localmath.passes.analysis.sites import meets_shifted
 from localmath.passes.emit.builder import Builder, Index
+from localmath.passes.emit.folds import combine
 from localmath.passes.emit.memory import Access, Elements
 from localmath.passes.emit.slices import Slice
 
@@ -40,6 +41,12 @@ class Stencil:
             port.handle: memories(port.into)[0] for port in body.ops if isinstance(port, plan.PortOp)
         }
         self.emits = {emit: ports[emit.to] for emit in body.walk() if isinstance(emit, plan.EmitOp)}
+        self.updated = {
+            ports[port.handle]: port
+            for port in body.ops
+            if isinstance(port, plan.PortOp) and (port.facts.law != "unique" or not port.facts.writes.least)
+        }
+        """The ports that start from what the element holds."""
         self.written = list(dict.fromkeys(self.emits.values()))
         self.loads: dict[Operation, tuple[Access, list[int]]] = {}
         for load in body.walk():
@@ -58,13 +65,22 @@ class Stencil:
         """What it reads around an item and replaces: a tile has two planes for each."""
 
     def evaluate(
-        self, b: Builder, item: Sequence[Index], step: Index, read: Callable[[Operation, Sequence[SSAValue]], SSAValue]
+        self,
+        b: Builder,
+        item: Sequence[Index],
+        step: Index,
+        read: Callable[[Operation, Sequence[SSAValue]], SSAValue],
+        held: Callable[[Memory], Sequence[SSAValue]],
     ) -> dict[Memory, list[SSAValue]]:
         """Gives locals with what it writes. `read` takes one of `loads`, and the indices within its element."""
 
         def visit(op: Operation, inputs: list[SSAValue]) -> Sequence[SSAValue]:
             if isinstance(op, plan.EmitOp):
-                b.assign(results[self.emits[op]], inputs)
+                cell, port = results[self.emits[op]], self.updated.get(self.emits[op])
+                folds = port and port.facts.law == "reduce"
+                b.assign(
+                    cell, combine(b, port.facts.kinds, port.combine, b.held(cell), inputs) if port and folds else inputs
+                )
                 return ()
             if op in self.loads:
                 return [read(op, inputs)]
@@ -72,6 +88,8 @@ class Stencil:
             return [b.value(b.add(first_round, b.convert(step, first_round.type)))]
 
         results = {memory: [*map(b.local, Elements.of(memory.arrays).types)] for memory in self.written}
+        for memory in (memory for memory in self.written if memory in self.updated):
+            b.assign(results[memory], held(memory))
         self.part.copy(b, item, visit)
         return results
 

@@ -130,7 +130,10 @@ class _Tiles:
             array = self.tiles[access.memory].arrays[access.member]
             return b.load(array.memory, *self._in_tile(b, point, offsets).held, *inner)
 
-        return stage.evaluate(b, self._in_space(b, point, stage.box)[0].held, step, read)
+        item, _ = self._in_space(b, point, stage.box)
+        return stage.evaluate(
+            b, item.held, step, read, lambda memory: self.tiles[memory].load(b, self._in_tile(b, point))
+        )
 
     def _store(self, b: Builder, memory: Memory, box: Box) -> None:
         target = Elements.of(self.run.spares.get(memory, memory).arrays)

@@ -13,8 +13,9 @@ from localmath.dialects.plan import VECTOR
 from localmath.passes.analysis import topology
 from localmath.passes.analysis.dependencies import can_fail
 from localmath.passes.analysis.rotations import rotation_of
-from localmath.passes.analysis.sites import StaticSite, meets_shifted
+from localmath.passes.analysis.sites import StaticSite, meets_shifted, own_site
 from localmath.passes.analysis.usage import is_temporary, usage
+from localmath.passes.analysis.writes import private_site
 from localmath.passes.schedule.strategies import assigns_every_item, cost
 from localmath.sizes import (
     same,
@@ -45,7 +46,7 @@ def obstacle(steps: Sequence[law.Step], options: Options, repeat: law.RepeatOp |
     if repeat and repeat.until:
         return "the repeat has no `until`"
     stages = [step for step in steps if isinstance(step, law.StageOp)]
-    if not steps or not all(map(is_tileable, steps)):
+    if not steps or not all(is_tileable(step, options.on_gpu) for step in steps):
         return "each step is a stage that cannot fail, reads no table, and assigns every item's own element directly"
     run = Run(stages, repeats=repeat is not None)
     if options.on_gpu and (len(run.shape) > 2 or any(map(_has_loop_or_array, stages))):
@@ -59,11 +60,28 @@ def _has_loop_or_array(stage: law.StageOp) -> bool:
     return any(isinstance(op, law.LoopOp) or (isinstance(op, law.ArrayOp) and op.values is None) for op in stage.walk())
 
 
-def is_tileable(stage: law.Step) -> bool:
+def _keeps_to_own_element(port: law.Port) -> bool:
+    """Whether all that it changes is each item's own element, from what that held."""
+    stage = law.stage_of(port)
+    is_plain = isinstance(port, law.UniqueOp | law.ReduceOp) and port.blank is None and not port.part
+    runs_all = stage.runs_every_item and stage.gate is None and not stage.is_stepped
+    return is_plain and runs_all and schedule_of(port).strategy == "direct" and private_site(port) == own_site(stage)
+
+
+def _reads_of(stage: law.StageOp) -> dict[law.Store, list[StaticSite | None]]:
+    """With the elements that it updates, or may leave as they are."""
+    reads = {store: [*sites] for store, sites in usage(stage).reads.items()}
+    for port in (port for port in law.ports_of(stage) if not assigns_every_item(port)):
+        reads.setdefault(port.store, []).append(own_site(stage))
+    return reads
+
+
+def is_tileable(stage: law.Step, may_update: bool = False) -> bool:
+    """On a CPU, stages that update an element do better in place, under cpu-skew."""
     if not isinstance(stage, law.StageOp):
         return False
     ports = law.ports_of(stage)
-    if not ports or can_fail(stage) or not all(map(assigns_every_item, ports)):
+    if not ports or can_fail(stage) or not all(map(_keeps_to_own_element if may_update else assigns_every_item, ports)):
         return False
     used = usage(stage)
     computed = all(topology.stencil(part) and not part.is_stored and not part.fields for part in used.relations)
@@ -75,7 +93,7 @@ class Run:
 
     def __init__(self, stages: Sequence[law.StageOp], repeats: bool) -> None:
         self.stages, self.shape, self.repeats = stages, stages[0].domain.shape, repeats
-        self.reads = [usage(stage).reads for stage in stages]
+        self.reads = [*map(_reads_of, stages)]
         self.writers: dict[law.Store, list[law.StageOp]] = {}
         self.ports = [port for stage in stages for port in law.ports_of(stage)]
         for port in self.ports:

@@ -1,6 +1,13 @@
 // RUN: localmath-opt %s -p 'law-schedule{grain=1}' | filecheck %s
 // RUN: localmath-opt %s -p 'law-schedule{grain=1},law-bufferize,lower-publications' | filecheck %s --check-prefix=PLAN
+// RUN: localmath-opt %s -p 'law-schedule{target=cuda grain=1},law-bufferize,lower-publications' | filecheck %s --check-prefix=GPU
 
+// GPU: plan.kernel "front" [0] to [32]
+// GPU:   plan.collective "sync_warp"
+// GPU: plan.sort
+// GPU: plan.kernel "events"
+// GPU:   plan.peek
+// GPU-COUNT-2: plan.fence
 // CHECK: law.stage "down" {{.*}} lines = [1]>
 // CHECK: law.stage "slanted" {{.*}} front = [2, 1]>
 // CHECK: law.stage "around"

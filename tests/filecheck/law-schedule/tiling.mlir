@@ -1,8 +1,9 @@
 // RUN: localmath-opt %s --split-input-file -p law-schedule | filecheck %s --check-prefixes=CHECK,CPU
 // RUN: localmath-opt %s --split-input-file -p 'law-schedule{target=cuda}' | filecheck %s --check-prefix=GPU
 
-// A GPU has no tiles.
-// GPU-NOT: tiled
+// A GPU has tiles only in time.
+// GPU: law.stage "large" {{.*}} tiled = "in time,
+// GPU-NOT: with its producers
 // GPU-NOT: streams
 
 // CPU: law.repeat {{.*}}tile = [{{.*}}], rounds_per_tile = {{[0-9]+}}, reason = "the fields exceed the cache

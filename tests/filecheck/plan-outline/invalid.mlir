@@ -61,8 +61,8 @@ builtin.module attributes {plan.manifest = {target = "cuda"}} {
   plan.entry "run" {
     plan.kernel "k" [0, 0] to [1, 1] attributes {plan.on_grid = true} {
     ^bb0(%block: index, %thread: index):
-      // expected-error @+1 {{[invalid_ir] plan.fence is not for a GPU}}
-      plan.fence
+      // expected-error @+1 {{[invalid_ir] plan.slides is not for a GPU}}
+      %slides = plan.slides
     }
   }
 }

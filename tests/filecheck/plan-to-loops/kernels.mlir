@@ -32,12 +32,12 @@
 // GPU: arith.constant 4096 : i32
 // GPU: sym_name = "lm_shift_{{.*}}known_block_size = array<i32: 256, 1, 1>
 //
-// The entry is a list of launches. A scan takes its count from a word that is zero unless the guards hold.
+// The entry is a list of launches. A scan takes its count from a word that is zero unless the guards hold,
+// which the kernel before it sets too.
 // GPU: func.func private @lm_scan_{{.*}} plan.word = 5 : i64
 // GPU-LABEL: func.func @lm_run
 // GPU-NOT: scf.if
 // GPU: gpu.launch_func{{.*}}@lm_shift_
-// GPU-NEXT: gpu.launch_func{{.*}}@lm_word_
 // GPU-NEXT: func.call @lm_scan_
 builtin.module attributes {plan.manifest = {target = "cpu"}} {
   %status = plan.buffer "status" <role = "status", dtype = "int64", shape = [8], strides = [8]> : memref<8xi64>
