@@ -65,7 +65,8 @@ class Keywords:
         lost = [name for name in self._used if isinstance(absent.get(name, given.get(name)), Field | Temporary)]
         if not missing and self._written and self._written.issubset(lost):
             hint = "the call would leave no result: give an array to write, or `lm.allocate(0)` to have one returned"
-            if not (missing := list(absent)) and not self._has_passes:
+            missing = list(absent)
+            if lost != missing and not self._has_passes:
                 raise refusal("storage", f"the call writes only temporaries: {', '.join(lost)}", hint=hint)
         if missing and not self._has_passes:  # which may write more
             raise _missing(missing, hint)

@@ -182,6 +182,8 @@ def test_a_field_that_is_left_out_is_a_temporary_if_it_can_be(some, backend, fai
     assert v.tolist() == [4, 8, 0]
     with fails("missing_binding", "leaves out v"):
         law(u=u, t=np.empty(3))
+    with fails("storage", "only temporaries: t, v"):
+        law(u=u, v=lm.temporary())
 
 
 def test_collections_and_allocated_fields_are_returned(backend):
