@@ -50,6 +50,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     add("--footprints", choices=REPRESENTATIONS, default="stored", help="how the voxels that cells touch are kept")
     add("--frames", type=Path, metavar="FOLDER", help="write a PNG file for each frame")
     add("--animation", type=Path, metavar="GIF", help="write the frames as an animation")
+    add("--results", type=Path, metavar="FOLDER", help="write the data frames as CSV files, and their plots")
     add("--save", type=Path, metavar="NPZ", help="write a checkpoint at the end")
     add("--restore", type=Path, metavar="NPZ", help="continue a checkpoint, whose model is then the default")
     options = parser.parse_args(arguments)
@@ -75,7 +76,8 @@ def live(world: World, steps: int, every: int, folder: Path | None) -> list[Path
     frames, done, batch = [], 0, 0
     with tqdm(total=steps, unit="step") as bar:
         while True:
-            statistics = world.advance(batch)
+            world.queue(batch)
+            statistics = world.wait()
             bar.set_postfix(cells=int(statistics.population), bonds=int(statistics.bonds), refresh=False)
             bar.update(batch)
             if folder:
@@ -86,8 +88,21 @@ def live(world: World, steps: int, every: int, folder: Path | None) -> list[Path
                 return frames
 
 
+def write_results(world: World, folder: Path) -> None:
+    from . import plots, tables  # pandas takes long to load
+
+    for name, table in tables.TABLES.items():
+        table(world).to_csv(folder / f"{name}.csv")
+    for plot in (plots.history, plots.population):
+        plot(world).savefig(folder / f"{plot.__name__}.png")
+
+
 def run(options: argparse.Namespace) -> None:
-    for folder in (options.frames, *(path.parent for path in (options.animation, options.save) if path)):
+    for folder in (
+        options.frames,
+        options.results,
+        *(path.parent for path in (options.animation, options.save) if path),
+    ):
         if folder:
             folder.mkdir(parents=True, exist_ok=True)
     world = make_world(options)
@@ -98,6 +113,8 @@ def run(options: argparse.Namespace) -> None:
             checkpoint.save(world, options.save)
         if options.animation:
             pictures.animate(frames, options.animation)
+    if options.results:
+        write_results(world, options.results)
     for name, value in world.advance(0)._asdict().items():
         print(f"{name:16} {value!s}")
     for name, first, last in zip(before._fields, before, audit(world.model, world.arrays()), strict=True):

@@ -8,7 +8,7 @@ import localmath as lm
 
 from .contacts import Contacts
 from .geometry import separation
-from .pairs import add
+from .pairs import dustless, post
 from .state import NOBODY, WASTE, State
 
 
@@ -61,7 +61,7 @@ def exchange_law(state: State, plan: lm.Field) -> lm.Law:
     def exchange(i: int) -> None:
         solutes = state.solutes[i]
         for j in partners(state, i):
-            solutes = add(solutes, np.array([*(gift[j] - gift[i]), 0]))
+            solutes = post(solutes, np.array([*dustless(gift[j] - gift[i]), 0]))
         state.solutes[i] = solutes
 
     return lm.sequence(offer, exchange)

@@ -28,6 +28,10 @@ class Statistics(NamedTuple):
     budgets: np.dtype((np.float32, 3))
 
 
+REMEMBERED = 1024
+"""The latest statistics that the world keeps where it lives, in `recent`. `censuses` counts them all."""
+
+
 def census_law(state: State, statistics: lm.Field) -> lm.Law:
     def total(name: str, dtype: object) -> lm.Field:
         return lm.Field(state.one, dtype, name=name)
@@ -35,6 +39,7 @@ def census_law(state: State, statistics: lm.Field) -> lm.Law:
     grids, ledger = total("grid_totals", (np.float32, 6)), total("ledger_total", state.ledger.dtype)
     counts, stocks = total("cell_counts", (np.int32, 2)), total("cell_totals", (np.float32, 2))
     generation, radius = total("last_generation", np.int32), total("last_radius", np.float32)
+    recent, censuses = lm.Field(lm.Space(REMEMBERED), Statistics, name="recent"), total("censuses", np.int64)
 
     @lm.law(state.voxels)
     def survey_voxels(v: int) -> None:
@@ -69,4 +74,9 @@ def census_law(state: State, statistics: lm.Field) -> lm.Law:
             budgets=grids[0][3:],
         )
 
-    return lm.sequence(survey_voxels, survey_slots, summarise)
+    @lm.law(state.one)
+    def remember(i: int) -> None:
+        recent[censuses[i] % REMEMBERED] = statistics[i]
+        censuses[i] += 1
+
+    return lm.sequence(survey_voxels, survey_slots, summarise, remember)

@@ -15,8 +15,9 @@ STIFF = "resolution: the substeps are too few for the springs on a cell"
 EXHAUSTED = "identity: every identity has been used"
 UNKNOWN = "identity: a cell's identity was never issued, or is not after its parent's"
 ONE_SIDED = "identity: a bond is not returned, once, by a living cell"
+LOST = "precision: a debit is too small to change its account"
 INTERRUPTED = "interrupted: the world may have stopped between two substeps, or amid a restart"
-REASONS = (NON_FINITE, TOO_LARGE, UNRESOLVED, OUTSIDE, CROWDED, STIFF, EXHAUSTED, UNKNOWN, ONE_SIDED)
+REASONS = (NON_FINITE, TOO_LARGE, UNRESOLVED, OUTSIDE, CROWDED, STIFF, EXHAUSTED, UNKNOWN, ONE_SIDED, LOST)
 
 
 class Fault(RuntimeError):

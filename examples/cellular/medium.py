@@ -6,7 +6,7 @@ import localmath as lm
 
 from .geometry import coordinates_of
 from .model import MOST_SHARE, Hooks
-from .pairs import add, spendable
+from .pairs import dustless, post, spendable
 from .state import WASTE, A, B, State
 
 
@@ -22,16 +22,18 @@ def medium_law(state: State, hooks: Hooks) -> lm.Law:
         rates = state.rates[v]
         if hooks.habitat is not None:
             rates = np.maximum(hooks.habitat(rates, coordinates_of(v, model.shape), state.clock[0].step), 0)
-        wanted = np.array([rates[A], rates[B], min(rates[WASTE], MOST_SHARE) * medium[v][0, WASTE]], np.float32)
+        drained = dustless(min(rates[WASTE], MOST_SHARE) * medium[v][0, WASTE])
+        wanted = np.array([rates[A], rates[B], drained], np.float32)
         moved = np.minimum(wanted, spendable(budgets[v]))
-        budgets[v] = add(budgets[v], -moved)
-        medium[v] = add(medium[v], np.array([moved[A], moved[B], -moved[WASTE]]))
+        budgets[v] = post(budgets[v], -moved)
+        medium[v] = post(medium[v], np.array([moved[A], moved[B], -moved[WASTE]]))
 
     @lm.law(state.voxels)
     def diffuse(v: int) -> None:
         here = total = medium[v]
         for there in medium[faces(v)]:
-            total = add(total, model.diffusion * (there[0] - here[0]))  # the other side computes its exact negative
+            inward = dustless(model.diffusion * (there[0] - here[0]))  # the other side computes its exact negative
+            total = post(total, inward)
         medium[v] = total
 
     return lm.sequence(supply, diffuse)

@@ -10,7 +10,7 @@ from .controller import Controller
 from .faults import NON_FINITE, TOO_LARGE, is_finite
 from .geometry import radius_of
 from .model import MOST_SHARE, Hooks
-from .pairs import add, spendable
+from .pairs import add, dustless, post, spendable
 from .state import WASTE, A, B, State
 
 DIVISION_BODY = 2.0
@@ -27,7 +27,7 @@ class Metabolism:
 def pay(account: np.ndarray, price: np.float32) -> tuple[np.ndarray, np.float32]:
     """What is left, and what was paid: all that there is, if that is less than the price."""
     paid = min(price, spendable(account))
-    return add(account, -paid), paid
+    return post(account, -paid), paid
 
 
 def metabolism(state: State, controller: Controller, hooks: Hooks) -> Metabolism:
@@ -41,9 +41,9 @@ def metabolism(state: State, controller: Controller, hooks: Hooks) -> Metabolism
         assert all(is_finite(effort) for effort in plan), NON_FINITE
         matched = min(solutes[0, A], solutes[0, B])
 
-        burnt = model.burn * matched * max(1 - senses.energy, 0)
+        burnt = dustless(model.burn * matched * max(1 - senses.energy, 0))
         gained = 2 * burnt * model.efficiency
-        solutes = add(solutes, np.array([-burnt, -burnt, 2 * burnt]))
+        solutes = post(solutes, np.array([-burnt, -burnt, 2 * burnt]))
         upkeep = model.upkeep * senses.body * (1 + model.toxicity * senses.outside[WASTE])
         energy, kept_up = pay(add(state.energy[i], gained), upkeep)
 
@@ -55,18 +55,18 @@ def metabolism(state: State, controller: Controller, hooks: Hooks) -> Metabolism
         exported = np.float32(0)
         if hooks.export is not None:
             exported = allotted * np.clip(np.float32(hooks.export(senses, state.pedigree[i])), 0, 1)
-        built = allotted - exported
+        built = dustless(allotted - exported)
         cost = 2 * model.growth_cost * built
         energy, laboured = pay(energy, cost)
         if laboured < cost:
-            built *= laboured / cost
+            built = dustless(built * (laboured / cost))
         body = add(state.body[i], 2 * built)
         radius = radius_of(model, body[0])
         assert not radius > model.max_radius, TOO_LARGE  # a NaN is left to the checks that end the step
 
         ledger = add(state.ledger[i], np.array([2 * burnt, driven]))
         ledger = add(add(ledger, np.array([-gained, laboured])), np.array([kept_up, 0]))
-        state.solutes[i] = add(solutes, np.array([-built, -built, 0]))
+        state.solutes[i] = post(solutes, np.array([-built, -built, 0]))
         state.energy[i], state.body[i], state.radius[i], state.ledger[i] = energy, body, radius, ledger
         release[i] = np.array([exported, exported, model.excretion * solutes[0, WASTE]])
         thrust[i] = wanted * np.sqrt(driven / price) if driven < price else wanted

@@ -5,6 +5,13 @@ Every transfer is one float32 that leaves one pair and enters another, so totals
 
 import numpy as np
 
+from .faults import LOST
+
+RESOLUTION = 2.0**-47
+"""A debit of this part of an account always changes it."""
+DUST = 2.0**-40
+"""A share of a stock dwindles with that stock. Below this it stays where it is, so an account up to 128 feels each."""
+
 
 def pair_of(amount: np.ndarray) -> np.ndarray:
     return np.array([amount, np.zeros_like(amount)])
@@ -13,6 +20,17 @@ def pair_of(amount: np.ndarray) -> np.ndarray:
 def add(pair: np.ndarray, amount: np.ndarray) -> np.ndarray:
     total, error = _two_sum(pair[0], amount)
     return _normalised(total, error + pair[1])
+
+
+def post(pair: np.ndarray, amount: np.ndarray) -> np.ndarray:
+    """`add`, where another account gets what this one gives. A debit that changed nothing would create its amount."""
+    after = add(pair, amount)
+    assert not np.any((amount < 0) & (after[0] == pair[0]) & (after[1] == pair[1])), LOST
+    return after
+
+
+def dustless(share: np.ndarray) -> np.ndarray:
+    return np.where(np.abs(share) < DUST, np.float32(0), share)
 
 
 def merge(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ INKS = np.array([[0.0, 0.35, 0.6], [0.6, 0.25, 0.0], [0.1, 0.1, 0.1]])
 HALF_INK = 0.15
 
 
-def draw(world: World, path: Path) -> None:
+def picture(world: World) -> Figure:
     model, arrays = world.model, world.arrays("medium", "alive", "position", "radius", "pedigree", "bonds")
     medium, position, shown = arrays["medium"][..., 0, :], arrays["position"], arrays["alive"]
     if model.rank == 3:
@@ -43,7 +43,11 @@ def draw(world: World, path: Path) -> None:
     halfway = starts + separation(model, starts, position[arrays["bonds"][cells, lanes]]) / 2
     halves = np.stack([starts, halfway], axis=1)[..., :2]
     axes.add_collection(LineCollection(halves, colors="black", linewidths=0.6), autolim=False)
-    figure.savefig(path)
+    return figure
+
+
+def draw(world: World, path: Path) -> None:
+    picture(world).savefig(path)
 
 
 def animate(frames: list[Path], path: Path) -> None:

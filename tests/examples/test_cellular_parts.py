@@ -134,6 +134,15 @@ def test_competing_cells_get_the_same_part_of_their_requests_and_waste_goes_back
     assert (solutes[:, WASTE].tolist(), result("medium")[3, 3, 0, WASTE]) == ([0.375, 0.375], 0.25)
 
 
+def test_a_request_that_a_voxel_cannot_feel_fails_the_stage(fails):
+    state, arrays = declare(FLAT), placed((3.5, 3.5))
+    footprints, plan, release = stored(state), state.per_slot("plan", Plan), state.per_slot("release", (np.float32, 3))
+    arrays["medium"][3, 3, :, A] = 2.0**60, 2.0**30
+    law = lm.sequence(footprints.law, uptake_law(state, footprints, plan, release))
+    with fails("assertion", match=faults.LOST):
+        after(law, arrays | {"plan": plans(uptake=[(1, 1)])})
+
+
 def test_the_controller_remembers_and_its_marks_follow_its_activity():
     state, arrays = declare(FLAT), placed((3.5, 3.5))
     footprints = stored(state)

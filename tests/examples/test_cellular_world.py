@@ -1,9 +1,11 @@
 """The complete cellular step: conservation, equal bits, hooks, faults, checkpoints and the command line."""
 
+import _thread
 import dataclasses
 import json
 import os
 import runpy
+import threading
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,9 +15,10 @@ import pytest
 from PIL import Image
 
 import localmath as lm
-from examples.cellular import checkpoint, faults
+from examples.cellular import checkpoint, faults, tables
 from examples.cellular.__main__ import main
 from examples.cellular.audit import audit
+from examples.cellular.census import REMEMBERED
 from examples.cellular.founders import found
 from examples.cellular.lifecycle import LAST_IDENTITY
 from examples.cellular.model import Hooks, Model
@@ -204,6 +207,8 @@ def spoil(arrays, reason):
             arrays["bonds"][3, 0] = 5
         case faults.EXHAUSTED:
             arrays["body"][3, 0], arrays["clock"]["next_identity"] = 2, LAST_IDENTITY
+        case faults.LOST:
+            arrays["energy"][3] = 2.0**60, 2.0**30
         case faults.STIFF:
             arrays["position"][:30] = arrays["position"][3]
         case faults.CROWDED:
@@ -218,7 +223,7 @@ def test_a_fault_latches_and_later_steps_change_nothing(world, tmp_path, fails, 
     world.restart(arrays)
     with pytest.raises(faults.Fault) as caught:
         world.advance(5)
-    assert caught.value.reason == reason and caught.value.kind in ("radius", "resolution", "identity", "non-finite")
+    assert caught.value.reason == reason and reason.startswith(f"{caught.value.kind}: ")
     assert caught.value.item == (0 if reason in (faults.EXHAUSTED, faults.STIFF, faults.CROWDED) else 3)
     frozen = bits(world)
     with pytest.raises(faults.Fault, match=reason):
@@ -229,6 +234,71 @@ def test_a_fault_latches_and_later_steps_change_nothing(world, tmp_path, fails, 
     with pytest.raises(checkpoint.CheckpointError, match="faulted"):
         checkpoint.save(world, tmp_path / "world.npz")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("account", ["budgets", "medium", "solutes"])
+def test_a_debit_that_a_large_account_cannot_feel_is_a_fault(world, account):
+    arrays = world.arrays()
+    arrays[account][..., A] = 2.0**60, 2.0**30
+    world.restart(arrays)
+    with pytest.raises(faults.Fault, match=faults.LOST):
+        world.advance()
+
+
+def test_stocks_that_dwindle_to_nothing_are_no_fault(world):
+    arrays = world.arrays()
+    arrays["budgets"][..., :WASTE] = 0
+    world.restart(arrays)
+    statistics = world.advance(2000)
+    assert statistics.population == 0 and statistics.medium[WASTE] < 1e-7
+
+
+def test_queued_batches_give_the_bits_and_statistics_of_single_calls(world):
+    start, steps = world.arrays(), REMEMBERED + 30
+    expected = [world.advance(batch) for batch in (4, 4, 2, 0, *[1] * steps)]
+    after = bits(world)
+    world.restart(start)
+    for arguments in ((10, 4), (0,), (steps, 1)):
+        world.queue(*arguments)
+    assert bits(world) == after and repr(world.history) == repr(expected) and world.wait().step == steps + 10
+    with pytest.raises(ValueError, match="integers from 0"):
+        world.queue(-1)
+
+
+def test_a_queue_returns_at_once_and_ctrl_c_faults_the_world(world):
+    world.queue(3)
+    world.queue(2 * (2**31 - 1), every=2**31 - 1)
+    threading.Timer(0.2, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        world.wait()
+    with pytest.raises(faults.Fault, match="interrupted"):
+        world.queue(1)
+    assert tables.history(world).index.tolist() == [3]
+
+
+def test_the_batches_before_a_fault_reach_the_history(world):
+    arrays = world.arrays()
+    arrays["clock"]["next_identity"] = LAST_IDENTITY - 8
+    world.restart(arrays)
+    world.queue(200, every=2)
+    with pytest.raises(faults.Fault, match=faults.EXHAUSTED):
+        world.wait()
+    reached = world.arrays("clock")["clock"]["step"][0]
+    assert reached > 2 and [row.step for row in world.history] == list(range(2, reached + 1, 2))
+
+
+def test_the_data_frames_agree_with_the_statistics(world):
+    assert tables.history(world).empty
+    world.queue(60, every=25)
+    history, cells, bonds, voxels = (table(world) for table in tables.TABLES.values())
+    last = history.loc[60]
+    assert history.index.tolist() == [25, 50, 60] and (len(cells), len(bonds)) == (last.population, last.bonds)
+    sums = [cells.body.sum(), cells.energy.sum(), voxels.medium_b.sum(), voxels.budgets_waste.sum()]
+    assert sums == pytest.approx([last.body, last.energy, last.medium_b, last.budgets_waste], rel=1e-5)
+    assert voxels.loc[(7, 1, 3)].medium_a == world.arrays()["medium"][7, 1, 3, :, A].sum(dtype=np.float64)
+    older, younger = (cells.loc[bonds.index.get_level_values(k), [*"xyz"]].to_numpy() for k in range(2))
+    apart = np.minimum(abs(older - younger), MODEL.shape - abs(older - younger))
+    assert len(bonds) > 5 and bonds["length"].to_numpy() == pytest.approx(np.linalg.norm(apart, axis=1), rel=1e-5)
 
 
 def test_a_bad_state_is_not_saved_even_before_its_first_step(world, tmp_path):
@@ -317,12 +387,15 @@ def test_a_damaged_checkpoint_is_refused(saved):
 
 def test_the_command_line_continues_a_checkpoint_and_draws_it(world, saved, tmp_path, capsys):
     outputs = {"--frames": tmp_path / "frames", "--animation": tmp_path / "life.gif", "--save": saved}
+    outputs["--results"] = results = tmp_path / "results"
     main([f"--restore={saved}", "--steps=25", "--every=10", "--threads=1", *(f"{k}={v}" for k, v in outputs.items())])
     assert f"population       {world.advance(25).population}\n" in capsys.readouterr().out
     assert {name: array.tobytes() for name, array in checkpoint.load(saved, MODEL).items()} == bits(world)
     assert sorted(int(frame.stem) for frame in outputs["--frames"].iterdir()) == [0, 10, 20, 25]
     with Image.open(outputs["--animation"]) as animation:
         assert (animation.n_frames, animation.size) == (4, (480, 360))
+    assert len((results / "history.csv").read_text().splitlines()) == 5
+    assert sorted(path.name for path in results.glob("*.png")) == ["history.png", "population.png"]
 
 
 def test_the_command_line_founds_a_flat_world(tmp_path, capsys):
