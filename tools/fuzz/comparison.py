@@ -22,6 +22,7 @@ from tools.fuzz.extents import layout_class, trials
 from tools.fuzz.hostile_mode import ROUNDINGS, hostile_mode
 from tools.fuzz.inputs import Inputs
 from tools.fuzz.machine_code import gpu_features, unwanted_fusions
+from tools.fuzz.saves import save_and_load
 from tools.fuzz.schedules import EditSchedule
 from tools.ptx import through_ptx
 from tools.upstream import through_upstream
@@ -183,6 +184,8 @@ def observe(
                 prepared.run(**parameters) if execution else prepared.execute(**parameters).wait()
         except lm.LocalMathError as error:
             failure = _failure(error)
+        if not execution and options.get("threads") == 2:
+            save_and_load(prepared, inputs.temporaries)
         seen[f"failure of execution {execution}"] = failure
         seen[f"lines of execution {execution}"] = printed.getvalue()
         for name, array in _storage(prepared, law, inputs.temporaries).items():
