@@ -28,14 +28,14 @@ def test_a_call_runs_on_the_callers_stream_and_does_not_keep_it(counter, driver,
     call = type(driver).call
 
     def watched(name, *arguments):
-        launches.extend([int(arguments[1])] if name == "cuGraphLaunch" else [])
+        launches.extend([int(arguments[8])] if name == "cuLaunchKernel" else [])
         return call(name, *arguments)
 
     monkeypatch.setattr(type(driver), "call", staticmethod(watched))
     for stream in new_stream(), new_stream():
         interface = owner[counter.u].__cuda_array_interface__ | {"stream": stream_handle(stream)}
         law(u=SimpleNamespace(__cuda_array_interface__=interface), step=1, ok=True)
-        assert set(launches) == {stream_handle(stream)}
+        assert launches[-2:] == [stream_handle(stream)] * 2  # the law, and its end
         launches.clear()
         with driver:
             calls.call("cuStreamDestroy", stream)

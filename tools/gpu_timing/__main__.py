@@ -25,6 +25,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--scale", type=float, default=1, help="of the usual number of items")
     parser.add_argument("--budget", type=float, default=0.15, help="seconds for timing one thing")
     parser.add_argument("--peers", choices=("gpu", "host", "none"), default="gpu", help="where they run")
+    parser.add_argument("--candidates", action="store_true", help="race the other tunings too")
     parser.add_argument("--kernels", action="store_true", help="time each kernel too, with PyTorch's profiler")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="processes that prepare side by side")
     options = parser.parse_args()

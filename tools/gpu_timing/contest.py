@@ -5,6 +5,7 @@ import functools
 import sys
 import traceback
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,14 @@ from tools.gpu_timing.libraries import Peer, installed_peers
 
 ORDINARY_SCALE = 10
 """Their usual sizes suit two cores."""
+CANDIDATES = {
+    "Window of 1": {"window": 1},
+    "Window of 2": {"window": 2},
+    "Window of 8": {"window": 8},
+    "No tiles": {"core_cache": 1},
+    "Longer sorts": {"chunk": 2**19},
+}
+"""Tunings between which only a measurement can choose. All have the same bits."""
 Clock = Callable[[float], float | str]
 """From a budget to seconds, or to why there are none."""
 
@@ -63,35 +72,50 @@ def _peer_clock(peer: Peer, case: Case, expected: Sequence[np.ndarray]) -> Clock
         return lambda budget: "failed"
 
 
-def _workload(name: str, options: argparse.Namespace) -> Entry:
-    case = WORKLOADS[name](options.scale)
-    on_cpu, on_gpu = case.prepare("cpu"), case.prepare("cuda", lease_capacity=QUEUED)
-    on_cpu.run()
-    on_gpu.run()
-    expected = case.results(on_cpu)
-    peers = installed_peers(options.peers == "host") if options.peers != "none" else []
-    rivals = {peer.name: _peer_clock(peer, case, expected) for peer in peers}
-    return Entry(_same(expected, case.results(on_gpu)), on_gpu, {"CPU": _clock_of(on_cpu)} | rivals)
+Run = Callable[..., tuple[Any, Sequence[np.ndarray]]]
+"""From a backend and options to a plan that has run once, and its results."""
 
 
-def _program(name: str, options: argparse.Namespace) -> Entry:
-    def once(backend: str) -> tuple[Any, Sequence[np.ndarray]]:
-        def prepare(law: lm.Law, bindings: dict[Any, Any]) -> Any:
-            arrays.update({field: value for field, value in bindings.items() if isinstance(value, np.ndarray)})
-            owned = {field: lm.allocate(array) for field, array in arrays.items()}
-            plans.append(lm.prepare(law, bindings | owned, backend=backend, lease_capacity=QUEUED))
-            return plans[0]
+def _workload(case: Case, backend: str, **options: Any) -> tuple[Any, Sequence[np.ndarray]]:
+    prepared = case.prepare(backend, lease_capacity=QUEUED, **options)
+    prepared.run()
+    return prepared, case.results(prepared)
 
-        arrays: dict[Any, np.ndarray] = {}
-        plans: list[Any] = []
-        run, results = ordinary.load(name).law_version(options.scale * ORDINARY_SCALE, prepare)
-        run()
-        for field, array in arrays.items():
-            array[...] = plans[0].numpy(field)
-        return plans[0], results()
 
-    (on_cpu, expected), (on_gpu, results) = once("cpu"), once("cuda")
-    return Entry(_same(expected, results), on_gpu, {"CPU": _clock_of(on_cpu)})
+def _program(name: str, scale: float, backend: str, **options: Any) -> tuple[Any, Sequence[np.ndarray]]:
+    """A program reads its results from the arrays that it lent, so they are copied back there."""
+
+    def prepare(law: lm.Law, bindings: dict[Any, Any]) -> Any:
+        arrays.update({field: value for field, value in bindings.items() if isinstance(value, np.ndarray)})
+        owned = {field: lm.allocate(array) for field, array in arrays.items()}
+        plans.append(lm.prepare(law, bindings | owned, backend=backend, lease_capacity=QUEUED, **options))
+        return plans[0]
+
+    arrays: dict[Any, np.ndarray] = {}
+    plans: list[Any] = []
+    run, results = ordinary.load(name).law_version(scale * ORDINARY_SCALE, prepare)
+    run()
+    for field, array in arrays.items():
+        array[...] = plans[0].numpy(field)
+    return plans[0], results()
+
+
+def _code_of(prepared: Any) -> str:
+    return Path(lm.compilation_report(prepared)["artefacts"]["law.cu"]).read_text(encoding="utf-8")
+
+
+def _entry(name: str, options: argparse.Namespace) -> Entry:
+    case = WORKLOADS[name](options.scale) if name in WORKLOADS else None
+    run: Run = functools.partial(_workload, case) if case else functools.partial(_program, name, options.scale)
+    (on_cpu, expected), (on_gpu, results) = run("cpu"), run("cuda")
+    same, rivals = _same(expected, results), dict[str, Clock](CPU=_clock_of(on_cpu))
+    if case and options.peers != "none":
+        rivals |= {peer.name: _peer_clock(peer, case, expected) for peer in installed_peers(options.peers == "host")}
+    for title, tuning in CANDIDATES.items() if options.candidates else ():
+        other, results = run("cuda", tuning=tuning)
+        same &= _same(expected, results)
+        rivals |= {title: _clock_of(other)} if _code_of(other) != _code_of(on_gpu) else {}
+    return Entry(same, on_gpu, rivals)
 
 
 def _timed(entry: Entry, options: argparse.Namespace) -> Figures:
@@ -112,7 +136,7 @@ def _attempt(step: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def measure(names: Sequence[str], options: argparse.Namespace, all_ready: Any, device: Any) -> dict[str, Figures]:
-    entries = {name: _attempt(_workload if name in WORKLOADS else _program, name, options) for name in names}
+    entries = {name: _attempt(_entry, name, options) for name in names}
     if options.kernels:
         _attempt(kernel_times, list)  # its start takes seconds
     all_ready.wait()

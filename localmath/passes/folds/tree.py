@@ -137,7 +137,12 @@ class _Tree:
 
     def _next_level(self, nodes: Elements, blocks: int) -> Elements:
         if self.steps.options.on_gpu:
-            return self._by_groups(blocks, lambda b, flat, node: b.assign(node, nodes.load(b, flat)))
+
+            def fetch(b: Builder, flat: Index, node: Sequence[SSAValue]) -> None:
+                with b.when(b.below(flat, nodes.size)):
+                    b.assign(node, nodes.load(b, flat))
+
+            return self._by_groups(blocks, fetch)
         results = self._level(blocks)
         with self.steps.each("blocks", blocks, cost=BLOCK) as (b, block):
             self._halve(b, nodes, b.mul(block, BLOCK))
@@ -146,7 +151,7 @@ class _Tree:
 
     def _by_groups(self, blocks: int, fetch: Callable[[Builder, Index, Sequence[SSAValue]], None]) -> Elements:
         """A group of GPU threads has each block. A thread takes the first two halvings by itself, over four nodes."""
-        results = self._level(blocks)
+        results = self._allocate(blocks)
         with self.steps.kernel("tree", blocks * GROUP) as (b, point):
             block, thread, total = b.div(point, GROUP), b.rem(point, GROUP), self._absent(b)
             first = b.add(b.mul(block, BLOCK), thread)

@@ -171,7 +171,8 @@ def _check_run(holder: law.StageOp | law.RepeatOp, steps: list[law.Step], option
     *outer, last = (n if isinstance(n, int) else WIDEST_TILE for n in stages[0].domain.shape)
     widest = (*outer, -(-last // VECTOR) * VECTOR)
     is_within = len(tile) == len(widest) and all(1 <= a <= b for a, b in zip(tile, widest, strict=True))
-    if is_within and options.on_gpu and not blocks.fits(run, tile, schedule_of(holder).rounds_per_tile, options):
+    rounds = schedule_of(holder).rounds_per_tile if isinstance(holder, law.RepeatOp) else 1
+    if is_within and options.on_gpu and not blocks.fits(run, tile, rounds, options):
         hint = "make it smaller, or give it fewer rounds"
         raise _refusal(holder, "this `tile` and its margins are too much for a block", actual=list(tile), hint=hint)
     if not is_within or (tile[-1] % VECTOR and not options.on_gpu):

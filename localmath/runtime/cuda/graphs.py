@@ -14,6 +14,8 @@ from localmath.runtime.cuda.drivers import Driver, Launch, Replay
 
 ROUNDS_AT_ONCE = 32
 LAUNCHES_AT_ONCE = 1024
+_WATCHED_LAUNCHES = 64
+"""In a batch that may be the last. They outlast the host's look at the batch before, and cost little if idle."""
 UNWATCHED_ROUNDS = 1024
 """Up to here a repeat of known length is queued without a look at the device. A longer one must be open to Ctrl-C."""
 
@@ -22,12 +24,14 @@ UNWATCHED_ROUNDS = 1024
 class Loop:
     """Up to `batches` times the `body`, which is one or several rounds. Those after a repeat's end do nothing.
 
-    A `whole` loop is part of one stage, which Ctrl-C must not leave half published.
+    Unless `lead` is None the host looks at the `word` after each batch, once it has queued that many more. With one
+    more, the device does not wait for the host. A `whole` loop is part of one stage, which Ctrl-C must not leave half
+    published.
     """
 
     word: int
     batches: int | None
-    watched: bool
+    lead: int | None
     whole: bool
     body: list[Part]
 
@@ -56,13 +60,15 @@ def _unrolled(steps: Sequence[Step], resolve: Callable[[Step], Launch], driver: 
 def _repeated(step: Step, body: list[Any], inner: int, driver: Driver) -> list[Any]:
     word, bound = step["repeat"], step["bound"]
     flat = not any(isinstance(piece, Loop) for piece in body)
+    may_end = bound is None or step["early"]
     rounds = max(1, min(ROUNDS_AT_ONCE // inner, LAUNCHES_AT_ONCE // max(len(body), 1))) if flat else 1
-    if bound is None:
-        return [Loop(word, None, True, step["whole"], _as_graphs(body * rounds, driver))]
-    if bound <= rounds:
+    if bound is not None and bound <= rounds:
         return body * bound
-    watched = step["early"] or bound * inner > UNWATCHED_ROUNDS
-    batches = Loop(word, bound // rounds, watched, step["whole"], _as_graphs(body * rounds, driver))
+    rounds = min(rounds, -(-_WATCHED_LAUNCHES // max(len(body), 1))) if may_end else rounds
+    lead = int(flat and not step["whole"]) if may_end or bound * inner > UNWATCHED_ROUNDS else None
+    if bound is None:
+        return [Loop(word, None, lead, step["whole"], _as_graphs(body * rounds, driver))]
+    batches = Loop(word, bound // rounds, lead, step["whole"], _as_graphs(body * rounds, driver))
     return [batches, *body * (bound % rounds)]
 
 

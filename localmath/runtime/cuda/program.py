@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,7 +15,7 @@ from localmath.dialects.manifest import Buffer, Manifest
 from localmath.runtime.cuda.drivers import Driver, Launch, words_of
 from localmath.runtime.cuda.graphs import Interruption, Loop, Part, schedule
 from localmath.runtime.cuda.options import chosen
-from localmath.runtime.cuda.tickets import ADMITTED, BY_DEPENDENCY, CudaTicket, Reports
+from localmath.runtime.cuda.tickets import ADMITTED, BY_DEPENDENCY, CudaTicket, Report, Reports
 from localmath.runtime.engine import Finished, Outcome, Program, Ticket, Values
 from localmath.runtime.memory.arrays import Array, span_of
 from localmath.runtime.validation import Checks, checks_in
@@ -177,16 +178,25 @@ class CudaProgram(Program):
 
     def _play(self, parts: Sequence[Part]) -> None:
         for part in parts:
-            if not isinstance(part, Loop):
-                part()
-                continue
-            for batch in itertools.count() if part.batches is None else range(part.batches):
-                if self.interruption.error is not None and not part.whole:
-                    self.interrupt(self.status, part.word)  # what follows the repeat still runs, and tidies up
+            self._loop(part) if isinstance(part, Loop) else part()
+
+    def _loop(self, loop: Loop) -> None:
+        looks: collections.deque[Report] = collections.deque()
+        for _ in itertools.count() if loop.batches is None else range(loop.batches):
+            if self.interruption.error is not None and not loop.whole:
+                self.interrupt(self.status, loop.word)  # what follows the repeat still runs, and tidies up
+                break
+            if loop.lead is not None and len(looks) > loop.lead:
+                self.driver.wait(looks[0].written)
+                if not looks[0].words[0]:
                     break
-                if part.watched and batch and not self._read(part.word):
-                    break
-                self._play(part.body)
+                self.reports.free.append(looks.popleft())
+            self._play(loop.body)
+            if loop.lead is not None:
+                looks.append(self.reports.take())
+                self.store_success(looks[-1].pointer, self.status + 8 * loop.word)
+                self.driver.record(looks[-1].written)
+        self.reports.free.extend(looks)
 
     def _read(self, word: int) -> int:
         self.driver.copy_to_host(self.word_read, self.status + 8 * word)
@@ -206,7 +216,7 @@ class CudaProgram(Program):
                 parts.append(self._stopwatch(graph, seconds, step["mark"]) if "mark" in step else graph)
             if "repeat" in step:
                 body = self._timed(step["steps"], seconds)
-                parts.append(Loop(step["repeat"], step["bound"], True, step["whole"], body))
+                parts.append(Loop(step["repeat"], step["bound"], 0, step["whole"], body))
             launches = []
         return [*parts, self.driver.graph(launches)] if launches else parts
 

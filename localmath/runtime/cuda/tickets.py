@@ -16,7 +16,8 @@ REFUSAL = REPORT_WORDS
 ADMITTED, BY_LATCH, BY_DEPENDENCY = range(3)
 
 _WORDS = REPORT_WORDS + 1
-_AT_ONCE = 16
+_AT_ONCE = 24
+"""Sixteen receipts, and the looks at their repeats."""
 
 
 class Report(NamedTuple):

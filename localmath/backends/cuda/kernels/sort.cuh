@@ -9,6 +9,18 @@ static __device__ unsigned lm_digit(Key key, long long shift, long long width) {
   return (unsigned)(key >> shift) & ((1u << width) - 1);
 }
 
+static __device__ int lm_tile_length(lm_share share, long long tile) {
+  return share.end - tile < LM_TILE ? (int)(share.end - tile) : LM_TILE;
+}
+
+// All of a thread's entries are on their way before it uses one.
+template <class T>
+static __device__ __forceinline__ void lm_load_tile(T (&mine)[LM_ROUNDS], const T *entries, int length) {
+#pragma unroll
+  for (int round = 0; round < LM_ROUNDS; round++)
+    mine[round] = lm_place_in_tile(round) < length ? entries[lm_place_in_tile(round)] : 0;
+}
+
 template <class Key>
 static __device__ void lm_sort_count(const Key *keys, unsigned *counts, long long count, long long shift,
                                      long long width) {
@@ -17,8 +29,14 @@ static __device__ void lm_sort_count(const Key *keys, unsigned *counts, long lon
   if (share.begin >= share.end) return;
   seen[threadIdx.x] = 0;
   __syncthreads();
-  for (long long entry = share.begin + threadIdx.x; entry < share.end; entry += LM_THREADS)
-    atomicAdd(&seen[lm_digit(keys[entry], shift, width)], 1u);
+  for (long long tile = share.begin; tile < share.end; tile += LM_TILE) {
+    const int length = lm_tile_length(share, tile);
+    Key key[LM_ROUNDS];
+    lm_load_tile(key, keys + tile, length);
+#pragma unroll
+    for (int round = 0; round < LM_ROUNDS; round++)
+      if (lm_place_in_tile(round) < length) atomicAdd(&seen[lm_digit(key[round], shift, width)], 1u);
+  }
   __syncthreads();
   counts[blockIdx.x * LM_DIGITS + threadIdx.x] = seen[threadIdx.x];
 }
@@ -73,13 +91,13 @@ static __device__ void lm_sort_move(const Key *keys, const int *values, Key *new
   if (blockIdx.x > 0) next += counts[(blockIdx.x - 1) * LM_DIGITS + my_digit];
 
   for (long long tile = share.begin; tile < share.end; tile += LM_TILE) {
-    const int length = share.end - tile < LM_TILE ? (int)(share.end - tile) : LM_TILE;
+    const int length = lm_tile_length(share, tile);
     for (int other = 0; other < LM_WARPS; other++) of_warp[other][my_digit] = 0;
     Key key[LM_ROUNDS];
+    int value[LM_ROUNDS];
     unsigned rank[LM_ROUNDS];
-#pragma unroll
-    for (int round = 0; round < LM_ROUNDS; round++)
-      key[round] = lm_place_in_tile(round) < length ? keys[tile + lm_place_in_tile(round)] : 0;
+    lm_load_tile(key, keys + tile, length);
+    lm_load_tile(value, values + tile, length);
     __syncthreads();
 
 #pragma unroll
@@ -108,7 +126,7 @@ static __device__ void lm_sort_move(const Key *keys, const int *values, Key *new
       if (place >= length) continue;
       const unsigned sorted = of_warp[warp][lm_digit(key[round], shift, width)] + rank[round];
       tile_keys[sorted] = key[round];
-      tile_values[sorted] = values[tile + place];
+      tile_values[sorted] = value[round];
     }
     __syncthreads();
 
