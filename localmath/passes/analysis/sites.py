@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -155,11 +155,12 @@ def _site_in(stage: law.StageOp, axes: Sequence[Axis], shape: Shape) -> StaticSi
     return StaticSite(tuple(axes), shape, stage.box, stage.is_stepped and any(abs(step) > 1 for step in stage.steps))
 
 
-def static_site(site: law.AtOp) -> StaticSite | None:
+def static_site(site: law.AtOp, ignored: Collection[int] = ()) -> StaticSite | None:
+    """The coordinates that are `ignored` count as zero."""
     stage = law.stage_of(site)
     if same(site.place.size, 0):
         return None
-    axes, wrapped = _lane_axes(site) or (_direct_axes(site, stage), site.wrapped)
+    axes, wrapped = _lane_axes(site) or (_direct_axes(site, stage, ignored), site.wrapped)
     if axes is None or any(axes[k].scale != 1 or not is_static([axes[k].offset]) for k in wrapped):
         return None
     plain = _site_in(stage, axes, site.shape)
@@ -174,12 +175,15 @@ def static_site(site: law.AtOp) -> StaticSite | None:
     return _site_in(stage, axes, site.shape)
 
 
-def _direct_axes(site: law.AtOp, stage: law.StageOp) -> list[Axis] | None:
+def _direct_axes(site: law.AtOp, stage: law.StageOp, ignored: Collection[int]) -> list[Axis] | None:
     binders: dict[SSAValue, int] = {binder: axis for axis, binder in enumerate(stage.binders)}
     if site.is_own and same(site.shape, stage.domain.shape):
         return list(own_site(stage).axes)
     axes = []
-    for coordinate, offset in zip(site.coordinates, site.offsets, strict=True):
+    for number, (coordinate, offset) in enumerate(zip(site.coordinates, site.offsets, strict=True)):
+        if number in ignored:
+            axes.append(Axis(None, 0))
+            continue
         form = form_of(coordinate)
         (base, scale), *others = form.terms.items() or [(None, 1)]
         if others or (base is not None and base not in binders) or not is_static([scale]):

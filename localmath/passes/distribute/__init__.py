@@ -25,6 +25,7 @@ from localmath.passes.distribute.copies import Copies
 from localmath.passes.distribute.distribution import Distribution
 from localmath.passes.distribute.freshness import Freshness
 from localmath.passes.distribute.grids import Grids, blocks_of
+from localmath.passes.distribute.lines import wishes
 from localmath.passes.distribute.meshes import Meshes
 from localmath.passes.distribute.postponing import postpone_folds
 from localmath.passes.distribute.reductions import Reductions, Totals, sharing_gathers, tree_of
@@ -32,7 +33,7 @@ from localmath.passes.distribute.scheme import Scheme
 from localmath.passes.distribute.simplify import simplify, spell_out_steps
 from localmath.passes.distribute.tables import Bound
 from localmath.passes.distribute.visits import Visit
-from localmath.passes.distribute.ways import Way, line_axes, way_of
+from localmath.passes.distribute.ways import Way, way_of
 from localmath.passes.distribute.windows import unroll_windows
 from localmath.passes.distribute.writing import Declarations, erase
 from localmath.passes.footprint import annotate, describe
@@ -84,19 +85,14 @@ class LawDistribute(ModulePass):
             describe(stage)
         stages = law.stages_in(module)
         split = _split_shapes(stages, partition)
-        ways: dict[law.StageOp, Way] = {}
-        for stage in stages:
-            fold = postpone_folds(stage, split, declarations)
-            ways[stage] = way_of(stage, split)
-            ways |= {fold: Way("whole", "it folds what the stage before has kept, in order")} if fold else {}
-        known = [stage for stage in ways if ways[stage].kind == "split"]
+        folds = [postpone_folds(stage, split, declarations) for stage in stages]
+        known = [stage for stage in stages if way_of(stage, split).kind == "split"]
         is_mesh = bool(partition.owners) or any(accesses.needs_tables(stage, split) for stage in known)
-        lines = {stage: axes for stage in ways if not is_mesh and (axes := line_axes(stage, split))}
-        wishes = [(stage.domain.shape, axes) for stage, axes in lines.items()]
-        blocks = blocks_of(split, self.rank, self.ranks, partition.slabs, wishes)
-        for stage, axes in lines.items():
-            if all(count == 1 or axis in axes for axis, count in enumerate(blocks[stage.domain.shape].slabs)):
-                ways[stage] = Way("split", "each rank has whole lines of its items")
+        blocks = {} if is_mesh else blocks_of(split, self.rank, self.ranks, partition.slabs, [*wishes(stages, split)])
+        ways: dict[law.StageOp, Way] = {}
+        for stage, fold in zip(stages, folds, strict=True):
+            ways[stage] = way_of(stage, split, blocks)
+            ways |= {fold: Way("whole", "it folds what the stage before has kept, in order")} if fold else {}
         copies = Copies(declarations, split, self.ranks)
         works, visits = _works(ways, split, is_mesh, copies)
         distribution.stages = [_described(stage, way, visits, copies) for stage, way in ways.items() if stage.body.ops]
@@ -170,7 +166,7 @@ class LawDistribute(ModulePass):
             region_dce(stage.body)
         declarations.drop_unused()
         for op in module.walk():
-            for finding in ("footprint", "proofs", "proved"):
+            for finding in ("footprint", "proofs", "proved", "along"):
                 op.attributes.pop(finding, None)
 
 

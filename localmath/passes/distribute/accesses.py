@@ -25,10 +25,11 @@ SMALL = 64
 
 @dataclass(frozen=True)
 class Path:
-    """From an item to a static site, and on through any lane of each relation."""
+    """From an item to a static site, and on through any lane of each relation; or anywhere along some axes."""
 
     start: StaticSite
     hops: tuple[law.Relation, ...] = ()
+    along: tuple[int, ...] = ()
 
     @property
     def shapes(self) -> list[Shape]:
@@ -97,17 +98,18 @@ def site_op(handle: SSAValue | None) -> law.AtOp:
 
 def path_of(site: law.AtOp, by_tables: bool) -> Path | None:
     """None for computed keys. A stencil's lane is a static site too, unless all lanes go `by_tables`."""
-    lane, static = site.coordinates[0].owner, static_site(site)
+    along = tuple(fact(site, "along", ()))
+    lane, static = site.coordinates[0].owner, static_site(site, along)
     is_lane = len(site.coordinates) == 1 and not any(site.offsets) and not site.wrapped
     is_hop = isinstance(lane, law.LaneOp) and is_lane and lane.relation.codomain.shape == site.shape
     if is_hop and (by_tables or static is None) and (path := path_through(lane)):  # type: ignore[arg-type]
         return path
-    return None if static is None or any(axis.scale != 1 for axis in static.axes) else Path(static)
+    return None if static is None or any(axis.scale != 1 for axis in static.axes) else Path(static, (), along)
 
 
 def path_through(op: law.RelationRead) -> Path | None:
     base = path_of(site_op(op.site), True) if has_table(op.relation) else None
-    return base and Path(base.start, (*base.hops, op.relation))
+    return None if base is None or base.along else Path(base.start, (*base.hops, op.relation))
 
 
 def accesses(stage: law.StageOp) -> Iterator[tuple[law.ReadOp | law.PublishOp, law.FieldOp]]:

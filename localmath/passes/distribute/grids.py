@@ -26,15 +26,15 @@ def blocks_of(
     rank: int,
     ranks: int,
     asked: Mapping[Shape, Sequence[int]],
-    lines: Sequence[tuple[Shape, set[int]]] = (),
+    wishes: Sequence[tuple[Shape, set[int]]] = (),
 ) -> dict[Shape, Block]:
     """Spaces with as many axes are cut alike, so that staggered grids line up.
 
-    `lines` has the axes along which some ordered stages may be cut. As many as can be are served, from the first on.
+    `wishes` has the axes along which some stages would have a shape cut. The earlier ones count first.
     """
     slabs = {len(shape): best_slabs(shape, ranks) for shape in sorted(split, key=math.prod)}
     allowed: dict[int, set[int]] = {}
-    for shape, axes in lines:
+    for shape, axes in wishes:
         common = allowed.get(len(shape), axes) & axes
         if common and math.prod(shape[axis] for axis in common) >= ranks:
             allowed[len(shape)], cut = common, sorted(common)
@@ -53,7 +53,7 @@ class Grids(Scheme):
         held: dict[Shape, list[Box]] = {shape: [] for shape in blocks}
         for work in works:
             for path in dict.fromkeys([work.own, *work.paths.values()]):
-                if path.shape in held and volume(image := self._image(work.items, path.start)):
+                if path.shape in held and volume(image := self._image(work.items, path)):
                     held[path.shape].append(image)
         for shape, block in blocks.items():
             block.hold(held[shape])
@@ -105,8 +105,8 @@ class Grids(Scheme):
                 )
         return tuple(box)
 
-    def _image(self, items: Items, site: StaticSite) -> Box:
-        box = self.boxes[items]
+    def _image(self, items: Items, path: Path) -> Box:
+        box, site = self.boxes[items], path.start
         if not volume(box):
             return tuple((0, 0) for _ in site.axes)
 
@@ -116,7 +116,8 @@ class Grids(Scheme):
             moved = low + axis.offset, high + axis.offset
             return moved if turns else _clip(moved, (0, extent))
 
-        return tuple(map(span, site.axes, site.shape))
+        axes = enumerate(zip(site.axes, site.shape, strict=True))
+        return tuple((0, extent) if k in path.along else span(axis, extent) for k, (axis, extent) in axes)
 
     def _wraps(self, items: Items, binder: int) -> bool:
         low, high = self.boxes[items][binder]
@@ -159,7 +160,7 @@ class Grids(Scheme):
                 for window, span in zip(block.windows, box, strict=True)
             ]
             return block.outside(tuple(map(_clip, box, held)))
-        return self.parts[path.shape].outside(self._image(items, path.start))
+        return self.parts[path.shape].outside(self._image(items, path))
 
     def selection(self, items: Items) -> tuple[Box, np.ndarray | None]:
         """Items around the seam take the whole axis. Within margins the others do no harm, so none is left out."""
@@ -189,10 +190,15 @@ class Grids(Scheme):
 
     def site(self, b: Writer, work: Work, site: law.AtOp, is_own: bool) -> SSAValue:
         static, items = work.paths[site].start, work.items
-        coordinates, offsets, wrap = [], [], []
+        coordinates, offsets, wrap = list[SSAValue](), list[int](), list[int]()
         # Only its lane shows that such a site exists. Wrapping it, which never happens, keeps it from being checked.
         by_lane = is_proved(site) and isinstance(site.coordinates[0].owner, law.LaneOp)
         for number, (axis, window) in enumerate(zip(static.axes, self.parts[static.shape].windows, strict=True)):
+            if number in work.paths[site].along:
+                coordinates.append(site.coordinates[number])
+                offsets.append(site.offsets[number])
+                wrap += [number] * (number in site.wrapped)
+                continue
             origin = 0 if axis.binder is None else self._origin(items, axis.binder)
             coordinates.append(b.number(0) if axis.binder is None else work.stage.binders[axis.binder])
             offsets.append(origin + axis.offset - window.base)

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from localmath.dialects import law
-from localmath.passes.analysis import sweeps, topology, writes
+from localmath.passes.analysis import writes
 from localmath.passes.analysis.dependencies import can_fail
-from localmath.passes.analysis.sites import Axis
 from localmath.passes.analysis.usage import usage
-from localmath.passes.distribute.accesses import Shape, accesses, is_combinable, lies_in, path_of, site_op
+from localmath.passes.distribute.accesses import Shape, is_combinable, lies_in, needs_tables, path_of, site_op
+from localmath.passes.distribute.lines import has_own_lines, mark_sites
+from localmath.passes.distribute.parts import Block
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,12 @@ class Way:
     reason: str = ""
 
 
-def way_of(stage: law.StageOp, split: Collection[Shape]) -> Way:
+def way_of(stage: law.StageOp, split: Collection[Shape], blocks: Mapping[Shape, Block] | None = None) -> Way:
+    """With `blocks` it makes use of their uncut axes, unless it needs tables."""
+    if blocks and not needs_tables(stage, split):
+        mark_sites(stage, blocks)
+        if has_own_lines(stage, blocks):
+            return Way("split", "each rank has whole lines of its items")
     ports = law.ports_of(stage)
     is_split = isinstance(stage.domain, law.SpaceOp) and stage.domain.shape in split and bool(stage.body.ops)
     if not is_split and not any(lies_in(store, split) for store in (*usage(stage).reads, *(p.store for p in ports))):
@@ -35,26 +41,6 @@ def way_of(stage: law.StageOp, split: Collection[Shape]) -> Way:
         return Way("whole", f"{reason}, and its domain is not split")
     obstacle = next(filter(None, (_bars_visitors(port, split) for port in ports)), None)
     return Way("whole", obstacle) if obstacle else Way("visited", reason)
-
-
-def line_axes(stage: law.StageOp, split: Collection[Shape]) -> set[int]:
-    """The axes along which an ordered stage may be cut, because no state passes along them."""
-    ports, shape = law.ports_of(stage), stage.domain.shape
-    if not stage.ordered or not stage.runs_every_item or shape not in split or can_fail(stage) or not ports:
-        return set()
-    keys = [field for relation in usage(stage).relations for field in topology.fields_of(relation)]
-    if any(lies_in(field, split) for field in keys) or any(port.store.shape != shape for port in ports):
-        return set()
-    if sweeps.distances(stage) is None:
-        return set()
-    axes = {axis for axis, step in enumerate(stage.steps) if step == 1}
-    for op, store in accesses(stage):
-        path = path_of(site_op(op.site), False)
-        if lies_in(store, split) and (path is None or path.hops):
-            return set()
-        if path is not None and store in [port.store for port in ports]:
-            axes = {axis for axis in axes if path.start.axes[axis] == Axis(axis, 0)}
-    return axes
 
 
 def needs_visitors(port: law.Port, split: Collection[Shape]) -> bool:

@@ -18,6 +18,8 @@ from localmath.passes.distribute.writing import before, erase, replace
 
 MOST_OPS = 2**15
 """In one unrolled loop. Past this its sites count as computed keys."""
+_SHORT = 16
+"""Rounds of a loop along an axis, and not around the item, up to which it is unrolled too."""
 
 _ON_NUMBERS: dict[type, Callable[[int, int], int]] = {
     arith.MuliOp: operator.mul,
@@ -40,7 +42,8 @@ def unroll_windows(stage: law.StageOp, split: Collection[tuple[int, ...]]) -> bo
     """Makes static each site in a split space that is so in every round. Whether there was one."""
     if stage.ordered or not isinstance(stage.domain, law.SpaceOp):
         return False
-    loops = {loop for forms in _hidden_sites(stage, split).values() for form in forms for loop in form.loops}
+    hidden = [form for forms in _hidden_sites(stage, split).values() for form in forms]
+    loops = {loop for form in hidden for loop in form.loops if form.binder or len(_rounds(loop)) <= _SHORT}
     for op in reversed(list(stage.body.walk())):
         if isinstance(op, law.LoopOp) and op in loops:
             _unroll(op)

@@ -4,7 +4,7 @@ from harness import case, compare
 
 import localmath as lm
 
-cells, one = lm.Space((8, 6)), lm.Space(1)
+cells, one = lm.Space((12, 8)), lm.Space(1)
 u, c, du, dc = (lm.Field(cells, float, name=name) for name in ("u", "c", "du", "dc"))
 loss, dloss = lm.Field(one, float, name="loss"), lm.Field(one, float, name="dloss")
 
@@ -21,7 +21,7 @@ def measure(i, j):
 
 def check(derivative):
     scratch = {each: lm.temporary() for each in derivative.descriptors.values() if each.is_scratch}
-    compare(derivative, scratch)
+    return compare(derivative, scratch)[0]
 
 
 @case
@@ -36,4 +36,7 @@ def backwards():
 
 @case
 def backwards_from_checkpoints():
-    check(lm.vjp(lm.sequence(lm.repeat(step, 5), measure), {u: du, c: dc, loss: dloss}))
+    prepared = check(lm.vjp(lm.sequence(lm.repeat(step, 40), measure), {u: du, c: dc, loss: dloss}))
+    ranks = lm.inspect(prepared)["ranks"]
+    assert not any(stage["gathers"] or stage["pages"] for stage in ranks["stages"])
+    assert any("checkpoints" in part["name"] for part in ranks["parts"])

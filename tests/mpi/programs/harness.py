@@ -1,6 +1,7 @@
 """Cases that every rank runs. A program's arguments choose some by name."""
 
 import contextlib
+import gc
 import os
 import sys
 
@@ -8,6 +9,9 @@ import numpy as np
 from mpi4py import MPI
 
 import localmath as lm
+
+gc.freeze()  # as in tests/conftest.py
+gc.set_threshold(20_000, 20, 20)
 
 COMM = MPI.COMM_WORLD
 RANK, RANKS = COMM.rank, COMM.size

@@ -89,6 +89,24 @@ def an_ordered_stage_runs_by_lines():
 
 
 @case
+def keys_along_an_uncut_axis_need_no_survey():
+    rows = lm.Space(40)
+
+    @lm.law(rows)
+    def running_sum(i):
+        for j in range(1, 30):
+            u[i, j] += u[i, j - 1]
+
+    @lm.law(lm.periodic(cells))
+    def tally(i, j):
+        best[i, (best[i - 1, j * j % 30] + j) % 30] += 1
+
+    prepared, _ = compare(lm.repeat(lm.sequence(running_sum, tally), 2))
+    assert ways(prepared) == {"running_sum": "split", "tally": "split"}
+    assert {step["kind"] for step in lm.inspect(prepared)["ranks"]["transfers"]} == {"exchange"}
+
+
+@case
 def the_first_rank_prints():
     @lm.law(items)
     def report(p):

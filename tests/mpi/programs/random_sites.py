@@ -133,8 +133,11 @@ def ways_taken(seed):
     except lm.LocalMathError as error:
         assert error.contract == "conflict", f"seed {seed}: {error}"
         return None
-    actual, expected = outcome(prepared, law), outcome(lm.prepare(law, bindings_of(law), backend="reference"), law)
-    assert actual == expected, f"seed {seed}: {actual[0]}, {expected[0]}"
+    actual = outcome(prepared, law)
+    assert all(other == actual for other in COMM.allgather(actual)), f"seed {seed}"
+    if seed % RANKS == RANK:
+        expected = outcome(lm.prepare(law, bindings_of(law), backend="reference"), law)
+        assert actual == expected, f"seed {seed}: {actual[0]}, {expected[0]}"
     stages = prepared.ranks()["stages"]
     return {"fails" if actual[0] else "runs", *(stage["runs"] for stage in stages)} | {
         name for stage in stages for name in ("gathers", "pages") if stage[name]
