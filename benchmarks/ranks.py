@@ -17,12 +17,12 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 import localmath as lm
-from examples.gallery import cavity, finite_elements
+from examples.gallery import cavity, finite_elements, mpm
 from localmath.passes.distribute import LawDistribute, Partition
 
 PAGE = Path(__file__).parent.parent / "docs" / "mpi.md"
 SECTION = re.compile(r"(?<=<!-- benchmarks/ranks.py -->\n).*?(?=<!-- end -->)", re.DOTALL)
-GOAL = 1.2
+GOAL = 0.9
 LATENCY, BANDWIDTH = 2e-6, 10e9
 """Of the network in the model: seconds a message, and bytes a second."""
 ON_THIS_MACHINE = {
@@ -80,13 +80,49 @@ def lid(comm: Any, side: int) -> dict[str, float]:
     return traffic(prepared, 100)
 
 
-def solve(comm: Any, side: int) -> dict[str, float]:
-    prepared = lm.prepare(*finite_elements.build(*finite_elements.unit_square(side), 1.0), comm=comm, threads=1)
+def timed(prepared: Any, **parameters: Any) -> float:
+    """The best of three executions, after a first one."""
+    seconds = []
+    for _ in range(4):
+        start = time.perf_counter()
+        prepared.run(**parameters)
+        seconds.append(time.perf_counter() - start)
+    return min(seconds[1:])
+
+
+def solve(comm: Any, side: int, threads: int) -> dict[str, float]:
+    model = finite_elements.build(*finite_elements.unit_square(side), 1.0, tolerance=1e-3)
+    seconds = timed(prepared := lm.prepare(*model, comm=comm, threads=threads))
+    iterations = int(prepared.numpy("iterations")[0])
+    return {"seconds": seconds / iterations} | (traffic(prepared, 4 * iterations) if comm else {})
+
+
+def column(comm: Any, cells: int, threads: int) -> dict[str, float]:
+    seconds = timed(prepared := lm.prepare(*mpm.build(cells), comm=comm, threads=threads), steps=20)
+    return {"seconds": seconds / 20} | (traffic(prepared, 80) if comm else {})
+
+
+def drift(comm: Any, cells: int, per_cell: int) -> dict[str, float]:
+    """Particles deposit on a ring that has `cells` for each rank, and are pushed by a field on it."""
+    size, steps = cells * comm.size, 4
+    particles, ring = lm.Space(size * per_cell), lm.Space(size)
+    x, density = lm.Field(particles, np.float64), lm.Field(ring, np.float64)
+
+    @lm.law(particles)
+    def deposit(p: int) -> None:
+        cell = int(x[p])
+        density[cell % size] += 1 - (x[p] - cell)
+        density[(cell + 1) % size] += x[p] - cell
+
+    @lm.law(particles)
+    def push(p: int) -> None:
+        x[p] += 0.01 * density[int(x[p]) % size]
+
+    law = lm.repeat(lm.sequence(deposit, push), steps)
+    prepared = lm.prepare(law, {x: lm.allocate(0), density: lm.allocate(0)}, comm=comm, threads=1)
+    prepared.set(x, np.r_[prepared.owned(x)] / per_cell, local=True)
     prepared.run()
-    start = time.perf_counter()
-    prepared.run()
-    seconds, iterations = time.perf_counter() - start, int(prepared.numpy("iterations")[0])
-    return {"seconds": seconds / iterations} | (traffic(prepared, 2 * iterations) if comm else {})
+    return {"megabytes": peak_megabytes()} | traffic(prepared, steps)
 
 
 def work(ranks: int, job: str, arguments: list[int]) -> None:
@@ -94,7 +130,7 @@ def work(ranks: int, job: str, arguments: list[int]) -> None:
     comm = None
     if ranks:
         from mpi4py.MPI import COMM_WORLD as comm
-    found = {"stencil": stencil, "lid": lid, "solve": solve}[job](comm, *arguments)  # type: ignore[operator]
+    found = {"stencil": stencil, "lid": lid, "solve": solve, "column": column, "drift": drift}[job](comm, *arguments)  # type: ignore[operator]
     everyone = comm.gather(found) if comm else [found]
     if everyone:
         print(json.dumps({name: max(figures[name] for figures in everyone) for name in found}))
@@ -133,21 +169,23 @@ def report(side: int, steps: int, runs: int, mesh: int) -> tuple[str, float]:
         [measure(n, "stencil", side, steps, threads, runs, 0) for n, threads in ((0, 2), (2, 1))] for _ in range(3)
     ]
     threaded, ranked = (min(figures["seconds"] for figures in column) for column in zip(*turns, strict=True))
-    solves = [measure(ranks, "solve", mesh) for ranks in (0, 2, 4)]
     small = [measure(ranks, "stencil", 16, 20_000, 1, runs, 1) for ranks in (0, 2)]
     overhead = (small[1]["seconds"] - small[0]["seconds"] / 2) / small[1]["messages"]
     name = f"Diffusion, {side:,}² float32"
-    times = [
-        f"{name}, a step | {threaded * 1e3:.2f} ms on 2 threads | {ranked * 1e3:.2f} ms | {ranked / threaded:.2f}",
-        f"Finite elements, {(mesh + 1) ** 2:,} nodes, an iteration | {solves[0]['seconds'] * 1e3:.2f} ms on 1 thread"
-        f" | {solves[1]['seconds'] * 1e3:.2f} ms | {solves[1]['seconds'] / solves[0]['seconds']:.2f}",
-    ]
-    memory = {ranks: measure(ranks, "stencil", side, steps, 1, 1, 0) for ranks in (1, 2, 3, 4)}
+    solving, sagging = f"Conjugate gradients, {(mesh + 1) ** 2:,} nodes, an iteration", "MPM, 65,536 particles, a step"
+    pairs = {f"{name}, a step": (threaded, ranked)} | {
+        title: (measure(0, job, size, 2)["seconds"], measure(2, job, size, 1)["seconds"])
+        for title, job, size in ((solving, "solve", mesh), (sagging, "column", 256))
+    }
+    times = [f"{key} | {one * 1e3:.2f} ms | {two * 1e3:.2f} ms | {one / two:.0%}" for key, (one, two) in pairs.items()]
+    growth = {ranks: measure(ranks, "drift", 2**19, 4) for ranks in (1, 2, 4, 8, 16)}
+    rows = {"megabytes": "Peak megabytes, with Python", "messages": "Messages a step", "bytes": "Bytes a step"}
+    rows["collectives"] = "Collectives a step"
     sent = {
-        f"{name}, deep halos": memory[4],
+        f"{name}, deep halos": measure(4, "stencil", side, steps, 1, 1, 0),
         f"{name}, `depth` 1": measure(4, "stencil", side, 4, 1, 1, 1),
         "The cavity, 256²": measure(4, "lid", 256),
-        f"Finite elements, {(mesh + 1) ** 2:,} nodes, an iteration": solves[2],
+        solving: measure(4, "solve", mesh, 1),
     }
     model, cell = [], 2 * ranked / side**2
     for block in (4096, 1024, 256):
@@ -157,10 +195,10 @@ def report(side: int, steps: int, runs: int, mesh: int) -> tuple[str, float]:
         model.append(f"{block:,}² | {figures} | {computing / (computing + waiting):.0%}")
     parts = [
         f"Measured on one machine ({processor()}), over shared memory.\n",
-        table("Time | One process | 2 ranks of 1 thread | Ratio", times),
+        table("Time | 2 threads | 2 ranks of 1 thread | Speed of the ranks", times),
         table(
-            f"{name} | " + " | ".join(f"{ranks} rank{'s' * (ranks > 1)}" for ranks in memory),
-            ["Peak memory of a rank, with Python | " + " | ".join(f"{x['megabytes']:.0f} MB" for x in memory.values())],
+            "Ranks, each with 2,097,152 particles and 524,288 cells | " + " | ".join(map(str, growth)),
+            [" | ".join([title, *(f"{x[key]:,.4g}" for x in growth.values())]) for key, title in rows.items()],
         ),
         table(
             "The most that one of 4 ranks sends a step | Messages | Bytes | Collectives",
@@ -172,7 +210,7 @@ def report(side: int, steps: int, runs: int, mesh: int) -> tuple[str, float]:
         f" and {BANDWIDTH / 1e9:.0f} GB/s. It counts no overlap, contention or jitter.\n",
         table("Cells a rank | Messages a step | Bytes a step | Computing | Communicating | Efficiency", model),
     ]
-    return "\n".join(parts), ranked / threaded
+    return "\n".join(parts), min(one / two for one, two in pairs.values())
 
 
 def main() -> None:
@@ -188,7 +226,7 @@ def main() -> None:
         work(int(ranks), job, [*map(int, arguments)])
         return
     text, ratio = report(options.side, 128, options.runs, options.mesh)
-    print(f"{text}\nTwo ranks take {ratio:.2f} times as long as two threads; the goal is at most {GOAL}.")
+    print(f"{text}\nTwo ranks have at least {ratio:.0%} of the speed of two threads; the goal is {GOAL:.0%}.")
     if options.write:
         PAGE.write_text(SECTION.sub(lambda _: text, PAGE.read_text(encoding="utf-8"), 1), encoding="utf-8")
 

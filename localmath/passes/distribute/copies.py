@@ -23,6 +23,8 @@ from localmath.passes.footprint import describe
 
 PAGE = 256
 """Consecutive sites that are fetched together."""
+_CHEAP = 2**17
+"""Sites up to which a gather costs less than a survey of as many items."""
 
 
 class Copies:
@@ -69,12 +71,12 @@ class Copies:
         return returns
 
     def read_far(self, work: Work) -> None:
-        """A copy is complete if it is no larger than a rank's share of the items, or if sites depend on it."""
+        """A copy is complete if it is small, or if sites depend on it."""
         stage, relations = work.stage, topology.closure(usage(work.stage).relations)
         self._redirect([*work.far, *relations])
         needed = [field for relation in relations for field in relation.fields]
         needed += deciding(stage, {read: [read.site] for read in work.far}).usage.reads if work.far else ()
-        needed += [read.store for read in work.far if read.store.size * self.ranks <= items_of(stage)]
+        needed += [read.store for read in work.far if read.store.size <= min(items_of(stage) // self.ranks, _CHEAP)]
         self.gathered[stage] = self._fields(needed)
         self.paged[stage] = self._fields(read.store for read in work.far if read.store not in needed)
 
