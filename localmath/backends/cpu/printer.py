@@ -13,6 +13,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from localmath import sizes
 from localmath.backends.cpu.choices import blend, masked_selects
+from localmath.backends.cpu.gathers import narrow_gathers
 from localmath.backends.cpu.interleaving import interleaved_loads
 from localmath.backends.cpu.stacks import own_stacks
 from localmath.backends.printer import CPrinter
@@ -65,6 +66,7 @@ class CpuPrinter(CPrinter):
         """The kernels with loops that may be endless."""
         inner = [op for name, op in self.functions.items() if name not in ENTRIES]
         self.interleaved, self.masked = interleaved_loads(inner), masked_selects(inner)
+        self.gathers = narrow_gathers(inner)
 
     def headers(self) -> tuple[str, str]:
         needs = f"#define LM_USES_THREADS {int(self.uses_threads)}\n#define LM_STACK_BYTES {self.stack_bytes}ll\n"
@@ -177,6 +179,9 @@ class CpuPrinter(CPrinter):
 
     def loaded(self, load: Operation) -> str:
         plain, type_ = super().loaded(load), load.results[0].type
+        if load in self.gathers:
+            memory, _, offset = plain.partition("[")
+            plain = f"{memory}[(i32)({offset[:-1]})]"
         if load not in self.interleaved:
             return plain
         if load.name == "vector.load":

@@ -349,6 +349,9 @@ class CPrinter(ABC):
             self.declare(variable, self.texts[value], mutable=True)
             self.texts[result] = self.texts[variable]
         index = self.name(counter, "k")
+        if "lm_floordiv" in end:  # behind such a test, GCC lifts no load out of the loop
+            self.line(f"const {c_type(counter.type)} {index}_end = {end};")
+            end = f"{index}_end"
         self.before_loop(op)
         advance = f"++{index}" if step == "1" else f"{index} += {step}"
         goes_on = compare_integers("ult" if "unsignedCmp" in op.attributes else "slt", counter.type, index, end)[1:-1]

@@ -75,4 +75,10 @@ def _is_streamed(store: law.Store) -> bool:
         accesses += op.publishes if isinstance(op, law.Port) else [op] if isinstance(op, law.ReadOp) else []
     if any(isinstance(op, law.ReadOp) and op.slot for op in accesses) or len(law.components(store.dtype)) > 32:
         return False
-    return all(site_of(op) is not None for op in accesses)
+    return all(site_of(op) is not None or _is_in_a_layer(op) for op in accesses)
+
+
+def _is_in_a_layer(op: law.ReadOp | law.PublishOp) -> bool:
+    """As in `history[t, i]`."""
+    at = op.site and op.site.owner
+    return isinstance(at, law.AtOp) and tuple(at.coordinates[1:]) == law.stage_of(op).binders
