@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import memref
+from xdsl.dialects.builtin import i32
 from xdsl.ir import Operation, SSAValue
 
 from localmath.dialects import plan
@@ -16,10 +17,11 @@ from localmath.passes.emit.builder import Builder, Index, erase
 from localmath.passes.emit.memory import Array, Elements, Site, stored_type, unravel
 from localmath.passes.emit.stencils import Memory, Stencil, Stencils
 from localmath.passes.emit.steps import Plan, Steps
+from localmath.passes.kernels import is_between
 from localmath.passes.lowering import PlanPass
 from localmath.passes.schedule.blocks import Room
 from localmath.passes.schedule.layouts import contiguous
-from localmath.sizes import at_most, greatest
+from localmath.sizes import at_most, most_items
 
 
 @dataclass(frozen=True)
@@ -97,18 +99,22 @@ class _Tiles:
         held = (b.add(x, far + offset) for x, far, offset in zip(point, self.run.reach, offsets, strict=False))
         return Site((*self.room.padded(self.run.reach),), (*held,))
 
-    def _in_space(self, b: Builder, point: Sequence[Index], box: Box) -> tuple[Site, SSAValue]:
+    def _in_space(self, b: Builder, point: Sequence[Index]) -> list[Index]:
+        """In 32 bits where they serve: a GPU takes twice as long over 64."""
+        types = (i32 if most_items(extent) < 2**30 else plan.INDEX for extent in self.run.shape)
+        return [b.add(b.convert(x, t), b.convert(o, t)) for x, o, t in zip(point, self.origin, types, strict=True)]
+
+    def _nearest(self, b: Builder, point: Sequence[Index], box: Box) -> tuple[Site, SSAValue]:
         """The nearest site of a box, and whether the point lies in it."""
         held, tests = list[Index](), list[SSAValue]()
-        for x, origin, (low, high), wraps in zip(point, self.origin, box, self.run.periodic, strict=True):
-            x = b.add(x, origin)
-            held.append(b.shift(x, 0, high) if wraps else b.max(b.min(x, high - 1), low))
-            tests += [] if wraps else [b.below(b.sub(x, low), greatest(high - low, 0))]
+        for x, (low, high), wraps in zip(self._in_space(b, point), box, self.run.periodic, strict=True):
+            held.append(b.shift(b.index(x), 0, high) if wraps else b.index(b.max(b.min(x, high - 1), low)))
+            tests += [] if wraps else [is_between(b, x, low, high)]
         return Site(self.run.shape, (*held,)), b.all(*tests)
 
     def _load(self, b: Builder, memory: Memory) -> None:
         source = Elements.of(memory.arrays)
-        loaded = [source.load(b, self._in_space(b, point, self._whole)[0]) for point in self.points]
+        loaded = [source.load(b, self._nearest(b, point, self._whole)[0]) for point in self.points]
         for point, values in zip(self.points, loaded, strict=True):
             self.tiles[memory].store(b, values, self._in_tile(b, point))
 
@@ -117,7 +123,7 @@ class _Tiles:
         if stage.turns:
             b.insert(plan.CollectiveOp("sync_block"))
         for point, variables in zip(self.points, results, strict=True):
-            with b.when(self._in_space(b, point, stage.box)[1]):
+            with b.when(self._nearest(b, point, stage.box)[1]):
                 for memory, values in variables.items():
                     self.tiles[memory].store(b, b.held(values), self._in_tile(b, point))
         b.insert(plan.CollectiveOp("sync_block"))
@@ -130,7 +136,7 @@ class _Tiles:
             array = self.tiles[access.memory].arrays[access.member]
             return b.load(array.memory, *self._in_tile(b, point, offsets).held, *inner)
 
-        item, _ = self._in_space(b, point, stage.box)
+        item, _ = self._nearest(b, point, stage.box)
         return stage.evaluate(
             b, item.held, step, read, lambda memory: self.tiles[memory].load(b, self._in_tile(b, point))
         )
@@ -138,13 +144,8 @@ class _Tiles:
     def _store(self, b: Builder, memory: Memory, box: Box) -> None:
         target = Elements.of(self.run.spares.get(memory, memory).arrays)
         for point in self.points:
-            site = Site(self.run.shape, (*map(b.add, point, self.origin),))
-            is_own = (
-                b.below(b.sub(x, margin), n)
-                for x, margin, n in zip(point, self.margins, self.tiling.extents, strict=True)
-            )
-            is_inside = (
-                b.below(b.sub(x, low), greatest(high - low, 0)) for x, (low, high) in zip(site.held, box, strict=True)
-            )
-            with b.when(b.all(*is_own, *is_inside)):
-                target.store(b, self.tiles[memory].load(b, self._in_tile(b, point)), site)
+            place, own = self._in_space(b, point), zip(point, self.margins, self.tiling.extents, strict=True)
+            tests = [is_between(b, b.convert(x, i32), margin, margin + extent) for x, margin, extent in own]
+            with b.when(b.all(*tests, *(is_between(b, x, *ends) for x, ends in zip(place, box, strict=True)))):
+                values = self.tiles[memory].load(b, self._in_tile(b, point))
+                target.store(b, values, Site(self.run.shape, (*map(b.index, place),)))
