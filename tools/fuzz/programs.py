@@ -52,6 +52,8 @@ def _tuning(world: World) -> dict[str, int]:
         "chunk": [1, 16, 300, None],
         "cache": [64, 2048, 40_000, None],
         "tile": [2, 3, 7, 20, 50, None],
+        "window": [1, 3, 8, None, None],
+        "multiprocessors": [1, None],
     }
     return {name: value for name, values in choices.items() if (value := world.choice(values)) is not None}
 

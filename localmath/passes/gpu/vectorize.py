@@ -22,13 +22,14 @@ from localmath.passes.emit.memory import Array, buffer_of
 from localmath.passes.emit.steps import Plan
 from localmath.passes.kernels import Shift, note_wraps, shift_of, with_axes
 from localmath.passes.lowering import PlanPass
-from localmath.sizes import greatest, is_static, least, same, typical_shape
+from localmath.sizes import greatest, is_static, least, same, typical, typical_shape
 
 _MOST_OPS = 800
 """Of all a thread's items."""
 _MOST_BYTES = 256
 """That a thread loads and stores, and so may hold in registers."""
 _SHORTEST_AXIS = 64
+_BLOCK = 4, 64
 
 Memory = memref.LoadOp | memref.StoreOp
 
@@ -38,7 +39,7 @@ class GpuVectorize(PlanPass):
     """Gives a thread of a large map up to four items of the last axis, and a window of up to four rows of the first.
 
     The kernel tests its addresses, and takes the items one by one if they are not aligned. So it does at the ends of
-    the axes.
+    the axes. A stencil's block of threads spans several rows.
     """
 
     name = "gpu-vectorize"
@@ -51,7 +52,22 @@ class GpuVectorize(PlanPass):
             assert isinstance(kernel, plan.KernelOp)
             is_plain = all(op.dialect_name() != "plan" or isinstance(op, plan.SizeOp) for op in kernel.body.walk())
             if kernel.box and is_plain and (patch := _Patch(kernel, whole.options)).width * patch.depth > 1:
+                spans_rows = patch.reads_other_rows()
                 patch.rewrite()
+                if spans_rows and typical(kernel.box[-1][1]) > min(2 * _BLOCK[1], whole.options.grain):
+                    _in_blocks(kernel)
+
+
+def _in_blocks(kernel: plan.KernelOp) -> None:
+    """Splits the last two axes, so that the threads of a block share several rows in their cache."""
+    *outer, rows, columns = kernel.box
+    counts = [(greatest(high - low, 0) + n - 1) // n for (low, high), n in zip((rows, columns), _BLOCK, strict=True)]
+    b, body = with_axes(kernel, *(high for _, high in outer), *counts, *_BLOCK)
+    kernel.lower = sizes_attribute([*(low for low, _ in outer), 0, 0, 0, 0])  # type: ignore[assignment]
+    *point, down, across, row, column = b.block.args
+    place = b.add(b.add(b.mul(down, _BLOCK[0]), row), rows[0]), b.add(b.mul(across, _BLOCK[1]), column)
+    with b.when(b.all(b.compare("slt", place[0], rows[1]), b.compare("slt", place[1], columns[1]))):
+        move(b, body, [*point, *place])
 
 
 @dataclass(frozen=True)
@@ -113,6 +129,13 @@ class _Patch:
             self.depth = options.window or (4 if self.width == 1 else 2 if is_shared else 1)
             while self.depth > 1 and not (extents[0] >= self.depth and fits()):
                 self.depth //= 2
+
+    def reads_other_rows(self) -> bool:
+        """Whether its loads of one array differ on the axis before the last."""
+        loads = [op for op in self.accesses if isinstance(op, memref.LoadOp) and len(self.body.args) > 1]
+        shifts = ((op.memref, _shift_from(index, self.body.args[-2])) for op in loads for index in op.indices)
+        rows = {(array, shift.offset) for array, shift in shifts if shift}
+        return len(rows) > len({array for array, _ in rows})
 
     def _line(self, op: Memory, row: int) -> Hashable:
         """Accesses with equal ones differ only by a shift along the last axis."""

@@ -1,7 +1,8 @@
 // RUN: localmath-opt %s -p gpu-vectorize | filecheck %s
 
-// Four items of a column load five elements, and load again what they have stored. Nine rows make three windows.
-// CHECK:         plan.kernel "down" [0, 0] to [3, 7]
+// Four items of a column load five elements, and load again what they have stored. Nine rows make three windows,
+// which fit one block of 4 by 64 threads.
+// CHECK:         plan.kernel "down" [0, 0, 0, 0] to [1, 1, 4, 64]
 // CHECK-COUNT-5: memref.load %u[
 // CHECK-NOT:     memref.load
 // CHECK-COUNT-4: memref.store {{.*}} %v[
