@@ -84,13 +84,12 @@ def _ends_in_extents(argument: Any, given: list[int], depth: int = 8) -> tuple[i
             if argument.op == "add"
             else (left[0] - right[1], left[1] - right[0])
         )
+    if same(*right) and at_most(right[0], 0):
+        return left[1] * right[0], left[0] * right[0]
+    if at_most(0, right[0], given) and (same(*right) or at_most(0, left[0], given)):
+        return left[0] * right[0], left[1] * right[1]
     corners = [x * y for x in left for y in right]
-    is_plain = at_most(0, left[0]) and at_most(0, right[0])
-    return (
-        (corners[0], corners[-1])
-        if is_plain
-        else (functools.reduce(least, corners), functools.reduce(greatest, corners))
-    )
+    return functools.reduce(least, corners), functools.reduce(greatest, corners)
 
 
 def _terms(argument: Any, depth: int = 8) -> dict[Any, Any]:

@@ -1,5 +1,7 @@
 """Local arrays whose lengths are extents, against the same functions run by Python on NumPy's arrays."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -193,6 +195,19 @@ def test_failures(fails_at):
     with fails_at("invalid_value", 0, "np.zeros"):
         law(out=np.zeros((3, 1)))
     assert law(out=np.zeros((0, 1))) is None
+
+
+def test_indices_that_cannot_be_negative_are_left_alone():
+    @lm.law(rows)
+    def sweep(i):
+        total = 0.0
+        for k in range(m - 2, -1, -1):
+            total += a[i, k] + a[i, k + 1] + a[i, m - 1 - k] + a[i, m - 1] + a[i, ::-1].sum()
+        for j, k in np.ndindex(n, m):
+            total += a.flat[j * m + k] + a[i, 1 : m - 1].sum()
+        out[i, 0] = total
+
+    assert not re.search(r"arith.select .*: i64", str(sweep.module))
 
 
 def test_a_window_does_not_count_from_the_end(fails_at):
