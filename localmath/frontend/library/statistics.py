@@ -34,7 +34,7 @@ def _floats(values: Any) -> Any:
 
 
 def variance(a: Any, axis: Any = None, *, ddof: Any = 0) -> Any:
-    values = a if isinstance(a, Masked) else _floats(a)
+    values: Any = a if isinstance(a, Masked) else _floats(a)
     options = {} if axis is None else {"axis": axis}
     mean = numpy(np.mean, values, **(options and options | {"keepdims": True}))
     total = numpy(np.sum, numpy(np.square, numpy(np.abs, operate("subtract", values, mean))), **options)

@@ -34,7 +34,9 @@ def _verify_order(port: law.ReduceOp) -> None:
         site = writes.common_site(port)
         is_single = site is not None and all(axis.binder is None for axis in site.axes)
         places = zip(site.offsets, site.shape, strict=True) if site and is_single else ()
-        if any(
+        # A flat index into a grid becomes coordinates once the grid has its sizes.
+        may_be_flat = site is None and len(port.store.shape) > 1 and not is_static(port.store.shape)
+        if may_be_flat or any(
             isinstance(offset, Size) or isinstance(extent, Size) and not at_most(offset + 1, extent)
             for offset, extent in places
         ):
