@@ -56,7 +56,7 @@ def prepare(
     With `comm`, an MPI communicator, the law runs across its ranks; `partition` says how spaces are split.
     """
 
-    def planning(default_threads: int | None) -> Plan:
+    def planning(default_threads: int | None, backend: Any = backend) -> Plan:
         """On ranks this runs once they have met, so that one rank's refusal reaches the others."""
         _require_consistent(law, bindings, backend, threads, comm, partition, options)
         flag_option("hands_off", hands_off)
@@ -77,11 +77,11 @@ def prepare(
         return planning(None).prepare(lease_capacity, latch, hands_off)
     from localmath.runtime.ranks import prepare_on_ranks
 
-    def whole(default_threads: int) -> tuple[Bound, Compilation]:
-        planned = planning(default_threads)
+    def whole(default_threads: int, own_backend: Any) -> tuple[Bound, Compilation]:
+        planned = planning(default_threads, own_backend)
         return planned.bound, planned.compilation
 
-    prepared = prepare_on_ranks(comm, whole, partition, lease_capacity, latch)
+    prepared = prepare_on_ranks(comm, whole, backend, partition, lease_capacity, latch)
     prepared.comm = comm
     return prepared
 

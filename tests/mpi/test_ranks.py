@@ -45,6 +45,12 @@ def test_random_laws_agree_with_the_reference(program, ranks, count, mpiexec):
     assert int(mpiexec(ranks, f"{program}.py", 0, count).split()[0]) >= 2
 
 
+@pytest.mark.long
+def test_each_rank_has_a_gpu(mpiexec, monkeypatch):
+    monkeypatch.setenv("LM_RANKS_BACKEND", "cuda-emulated")
+    assert mpiexec(2, "devices.py").count("passed") == 2
+
+
 def test_an_interrupt_on_one_rank_ends_the_job(mpiexec):
     assert "KeyboardInterrupt" in mpiexec(2, "interrupted.py", succeeds=False)
 

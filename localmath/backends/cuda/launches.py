@@ -109,6 +109,8 @@ def _steps_of_call(call: func.CallOp, callee: Operation, shapes: Shapes) -> list
     buffers, primitive = _positions(call, call.arguments), fact(callee, "plan.primitive")
     if primitive == "mark":
         return [{"mark": fact(call, "plan.stage")}]
+    if primitive == "call":
+        return [{"call": fact(call, "plan.call")}]
     if primitive not in ("scan", "sort"):
         raise error_at(call, "invalid_ir", "an entry of the cuda target calls only a mark, a scan or a sort")
     entries, word = call.arguments[0].type, fact(callee, "plan.word")

@@ -161,8 +161,8 @@ class LawDistribute(ModulePass):
             split.operands[0] = scheme.spaces[split.shape].handle
         for stage in law.stages_in(module):
             for port in [port for port in law.ports_of(stage) if port.prints and self.rank]:
-                for op in (*port.publishes, port):
-                    erase(op)
+                for printing in (*port.publishes, port):
+                    erase(printing)
             region_dce(stage.body)
         declarations.drop_unused()
         for op in module.walk():

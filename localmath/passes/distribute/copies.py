@@ -74,7 +74,7 @@ class Copies:
         """A copy is complete if it is small, or if sites depend on it."""
         stage, relations = work.stage, topology.closure(usage(work.stage).relations)
         self._redirect([*work.far, *relations])
-        needed = [field for relation in relations for field in relation.fields]
+        needed: list[law.Store] = [field for relation in relations for field in relation.fields]
         needed += deciding(stage, {read: [read.site] for read in work.far}).usage.reads if work.far else ()
         needed += [read.store for read in work.far if read.store.size <= min(items_of(stage) // self.ranks, _CHEAP)]
         self.gathered[stage] = self._fields(needed)

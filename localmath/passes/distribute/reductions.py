@@ -71,7 +71,7 @@ def sharing_gathers(works: Mapping[law.StageOp, Work]) -> set[law.StageOp]:
     for stage, work in works.items():
         waiting = waiting if stage.prev_op in found else set()
         waiting |= {port.store.label.data for port in work.combined}
-        following = works.get(stage.next_op)  # type: ignore[arg-type]
+        following = works.get(stage.next_op) if isinstance(stage.next_op, law.StageOp) else None
         if work.combined and following and following.combined and not (stage.gate or can_fail(following.stage)):
             found |= set() if waiting & set().union(*touched(following.stage)) else {stage}
     return found

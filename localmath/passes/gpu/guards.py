@@ -23,7 +23,7 @@ Words = tuple[int, ...]
 class GpuGuards(ModulePass):
     """Has each kernel test the guards and the repeats around it, so that an entry is a fixed list of launches.
 
-    A scan or a sort takes its count from a word that is zero unless they hold.
+    A scan or a sort takes its count from a word that is zero unless they hold. A rank's host reads that too.
     """
 
     name = "gpu-guards"
@@ -61,6 +61,8 @@ def _sink(block: Block, status: SSAValue, words: Words) -> None:
             case plan.ScanOp() | plan.SortOp() if needs_host(op):
                 block.insert_op_before(_set_word(op, status, plan.GUARDED_COUNT, op.word.value.data, words), op)
                 op.word = word_attribute(plan.GUARDED_COUNT)  # type: ignore[assignment]
+            case plan.CallOp() if words:
+                block.insert_op_before(_set_word(op, status, plan.GUARDED_COUNT, words[-1], words), op)
             case plan.Container():
                 _sink(op.body.block, status, words)
 

@@ -37,6 +37,7 @@ class CudaEngine(Engine):
     """As it stands it serves the emulation, whose memory is the host's."""
 
     target = "cuda"
+    program = CudaProgram
 
     def __init__(self, options: CUDA) -> None:
         self.name = options.name
@@ -61,7 +62,7 @@ class CudaEngine(Engine):
 
     def start(self, code: tuple[Any, Any], manifest: Manifest, storage: Mapping[int, Array], latch: bool) -> Program:
         with self.driver:
-            return CudaProgram(self.driver, *code, manifest, storage, latch)
+            return self.program(self.driver, *code, manifest, storage, latch)
 
     def check(self, array: Array) -> bool:
         with self.driver:

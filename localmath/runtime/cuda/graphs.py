@@ -37,18 +37,20 @@ class Loop:
 
 
 Part = Replay | Loop
+Resolve = Callable[[Step], Launch | Replay]
+"""Gives a kernel's launch, or what the host does for a rank's call."""
 
 
-def schedule(steps: Sequence[Step], resolve: Callable[[Step], Launch], driver: Driver) -> list[Part]:
+def schedule(steps: Sequence[Step], resolve: Resolve, driver: Driver) -> list[Part]:
     return _as_graphs(_unrolled(steps, resolve, driver)[0], driver)
 
 
-def _unrolled(steps: Sequence[Step], resolve: Callable[[Step], Launch], driver: Driver) -> tuple[list[Any], int]:
+def _unrolled(steps: Sequence[Step], resolve: Resolve, driver: Driver) -> tuple[list[Any], int]:
     """Launches and loops, and the rounds of the deepest nest among them."""
-    pieces: list[Launch | Loop] = []
+    pieces: list[Launch | Part] = []
     deepest = 1
     for step in steps:
-        if "kernel" in step:
+        if "kernel" in step or "call" in step:
             pieces.append(resolve(step))
         elif "repeat" in step:
             body, inner = _unrolled(step["steps"], resolve, driver)
@@ -72,7 +74,7 @@ def _repeated(step: Step, body: list[Any], inner: int, driver: Driver) -> list[A
     return [batches, *body * (bound % rounds)]
 
 
-def _as_graphs(pieces: Sequence[Launch | Loop], driver: Driver) -> list[Part]:
+def _as_graphs(pieces: Sequence[Launch | Part], driver: Driver) -> list[Part]:
     parts: list[Part] = []
     launches: list[Launch] = []
     for piece in (*pieces, None):

@@ -12,7 +12,7 @@ import numpy as np
 from localmath import sizes
 from localmath.backends.cuda.primitives import Step
 from localmath.dialects.manifest import Buffer, Manifest
-from localmath.runtime.cuda.drivers import Driver, Launch, words_of
+from localmath.runtime.cuda.drivers import Driver, Launch, Replay, words_of
 from localmath.runtime.cuda.graphs import Interruption, Loop, Part, schedule
 from localmath.runtime.cuda.options import chosen
 from localmath.runtime.cuda.tickets import ADMITTED, BY_DEPENDENCY, CudaTicket, Report, Reports
@@ -99,7 +99,10 @@ class CudaProgram(Program):
                 group = (values[start:] + [0] * _STORED_AT_ONCE)[:_STORED_AT_ONCE]
                 self.store(array.pointer + 8 * start, *(value % 2**64 for value in group))
 
-    def _resolve(self, step: Step) -> Launch:
+    def _resolve(self, step: Step) -> Launch | Replay:
+        return self._launch(step)
+
+    def _launch(self, step: Step) -> Launch:
         module = self.module if step["unit"] == "law" else self.driver.unit(step["unit"])
         extents = dict(zip(self.manifest.extents, self.manifest.values, strict=True))
         grid, *integers = (sizes.evaluate(sizes.of_plain(n), extents) for n in (step["grid"], *step["integers"]))
@@ -136,11 +139,14 @@ class CudaProgram(Program):
         return checks_in(self.manifest, words, relation)
 
     def profile(self, values: Values) -> tuple[Outcome, list[float]]:
+        ticket, seconds = self.submit_timed(values)
+        return ticket.wait(), seconds
+
+    def submit_timed(self, values: Values) -> tuple[Ticket, list[float]]:
         seconds = [0.0] * len(self.manifest.stages)
         with self.interruption.held_back(), self.driver:
             parts = self._timed(self.entries["run"], seconds)
-            ticket = self._execute(lambda: self._play(parts), values, (), self.latch)
-        return ticket.wait(), seconds
+            return self._execute(lambda: self._play(parts), values, (), self.latch), seconds
 
     def _execute(self, play: Callable[[], None], values: Values, after: Sequence[Ticket], latch: bool) -> CudaTicket:
         if values:
@@ -209,11 +215,13 @@ class CudaProgram(Program):
         launches: list[Launch] = []
         for step in steps:
             if "kernel" in step:
-                launches.append(self._resolve(step))
+                launches.append(self._launch(step))
                 continue
             if launches:
                 graph = self.driver.graph(launches)
                 parts.append(self._stopwatch(graph, seconds, step["mark"]) if "mark" in step else graph)
+            if "call" in step:
+                parts.append(self._resolve(step))  # type: ignore[arg-type]
             if "repeat" in step:
                 body = self._timed(step["steps"], seconds)
                 parts.append(Loop(step["repeat"], step["bound"], 0, step["whole"], body))

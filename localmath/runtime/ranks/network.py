@@ -25,18 +25,18 @@ from localmath.runtime.ranks.wire import AGREE, HOST, Instruction, Wire
 class Network:
     """The transfers of a rank's law, by their numbers. Making it is collective."""
 
-    def __init__(self, team: Team, module: ModuleOp, distribution: Distribution) -> None:
+    def __init__(self, team: Team, wire: Wire, module: ModuleOp, distribution: Distribution) -> None:
         self.team, self.agreements, self.live = team, distribution.agreements, distribution.live
-        self.copies = distribution.copies
+        self.wire, self.copies = wire, distribution.copies
         self.ops = {op.number.value.data: op for op in module.walk() if isinstance(op, law.Transfer)}
         self.exchanges = {
-            number: Exchange(team, fetches, [field.dtype for field in self.ops[number].sources], team.exchange)
+            number: Exchange(team, wire, fetches, [field.dtype for field in self.ops[number].sources], team.exchange)
             for number, fetches in enumerate(distribution.transfers)
             if fetches
         }
         self.described = [self._described(number, op) for number, op in self.ops.items()]
         self._visitors: dict[int, Visitors] = {}
-        self._agreed: LocalMathError | None = None
+        self.agreed: LocalMathError | None = None
 
     def _described(self, number: int, op: law.Transfer) -> dict[str, object]:
         """What depends on the data is None."""
@@ -48,20 +48,23 @@ class Network:
         fields = [source.label.data for source, _ in op.pairs]
         return {"kind": op.name.removeprefix("law."), "fields": fields, "messages": messages, "bytes": size}
 
-    def connect(
-        self, manifest: Manifest, arrays: Mapping[int, Array], status: np.ndarray, caught: list[BaseException]
-    ) -> None:
+    def connect(self, manifest: Manifest, arrays: Mapping[int, Array]) -> None:
         """The routes are then no longer needed."""
-        self._manifest, self._status, self.wire = manifest, status, Wire(self.team, status, caught)
+        self._manifest = manifest
         self.wire.connect([self._call(call, [arrays[k] for k in call["buffers"]]) for call in manifest.calls])
         self.exchanges = {}
+
+    def close(self) -> None:
+        """The calls refer to this and to the fields, which would otherwise wait for the collector."""
+        self.wire.connect([])
+        self._visitors.clear()
 
     def _call(self, call: Mapping[str, Any], arrays: Sequence[Array]) -> list[Instruction]:
         kind, number, halves = call["kind"], call["number"], (arrays[: len(arrays) // 2], arrays[len(arrays) // 2 :])
         if kind == "agree":
             return [Instruction(AGREE, (partial(self._settle, self.agreements[number]), self.agreements[number].once))]
         if kind == "gather":
-            return gather(self.team, self.ops[number].sources, *halves)
+            return gather(self.team, self.wire, self.ops[number].sources, *halves)
         if isinstance(live := self.live.get(number), Paging):
             dtypes = [source.dtype for source, _ in self.ops[number].pairs]
             return [Instruction(HOST, (Pages(self.team, self.wire, live, dtypes, arrays),))]
@@ -73,9 +76,9 @@ class Network:
 
     def _settle(self, agreement: Agreement) -> None:
         """A stage has failed on some rank. This finds the failure that one process would have reported."""
-        status = self._status
+        status = self.wire.status
         own = None if status[OK] else self._in_whole_law(failure_in(self._manifest, status), agreement)
-        self._agreed = min(filter(None, self.team.comm.allgather(own)), key=_precedence)
+        self.agreed = min(filter(None, self.team.comm.allgather(own)), key=_precedence)
         status[OK] = status[FAILURE] = 0
 
     def _in_whole_law(self, error: LocalMathError, agreement: Agreement) -> LocalMathError:
@@ -83,16 +86,17 @@ class Network:
             return int(part.sites_at(np.array(place)))
 
         if (domain := agreement.domain) is not None and error.item is not None and error.contract != "coverage":
-            is_visit = isinstance(domain, int)
-            error.item = int(self._visitors[domain].items[error.item]) if is_visit else site(domain, error.item)  # type: ignore[index, arg-type]
+            error.item = (
+                site(domain, error.item) if isinstance(domain, Part) else self._visitors[domain].item(error.item)
+            )
         for name, part in agreement.destinations.items():
             if error.contract == "conflict" and error.message.endswith(repr(name)):
                 error.actual = site(part, error.actual)
         return error
 
-    def failure(self) -> LocalMathError:
-        """Why the execution has failed. A stage that every rank runs in full fails on each by itself."""
-        error, self._agreed = self._agreed or failure_in(self._manifest, self._status), None
+    def reported(self, error: LocalMathError) -> LocalMathError:
+        """An execution's failure: the one that was `agreed`, or that of a stage which every rank runs in full."""
+        self.agreed = None
         for copy, name in self.copies.items() if error.contract != "assertion" else ():
             error.message = error.message.replace(repr(copy), repr(name))
         return error

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,7 +12,6 @@ import numpy as np
 
 from localmath.dialects import law as ops
 from localmath.dialects.facts import fact
-from localmath.dialects.manifest import REPORT_WORDS
 from localmath.dialects.text import to_text
 from localmath.frontend import Collection, Descriptor, Field, Law, Relation
 from localmath.frontend.descriptors.declarations import descriptors_of
@@ -26,16 +26,17 @@ from localmath.runtime.binding.fields import field_values
 from localmath.runtime.binding.kinds import Binding
 from localmath.runtime.binding.tables import bind_relation, replacement_tables
 from localmath.runtime.compilation import Compilation
-from localmath.runtime.engine import Values
+from localmath.runtime.engine import Backend, Values
+from localmath.runtime.memory.arrays import HOST, Array
 from localmath.runtime.options import queue_options
 from localmath.runtime.prepared import Prepared
 from localmath.runtime.printing import without_printing
 from localmath.runtime.ranks.network import Network
 from localmath.runtime.ranks.partition import partition_of
-from localmath.runtime.ranks.program import RankEngine, RankProgram
+from localmath.runtime.ranks.program import CpuRankEngine, RankProgram
 from localmath.runtime.ranks.team import Team, team_of
 from localmath.runtime.ranks.transfers import Exchange
-from localmath.runtime.ranks.wire import Traffic, Wire
+from localmath.runtime.ranks.wire import Traffic
 from localmath.runtime.receipts import Receipt
 from localmath.runtime.storage import Held, joined
 
@@ -44,17 +45,23 @@ _COMPARED_SCALARS = 1024
 
 
 def prepare_on_ranks(
-    comm: Any, planning: Callable[[int], tuple[Bound, Compilation]], partition: Any, lease_capacity: int, latch: bool
+    comm: Any,
+    planning: Callable[[int, Any], tuple[Bound, Compilation]],
+    backend: Any,
+    partition: Any,
+    lease_capacity: int,
+    latch: bool,
 ) -> Prepared:
-    """`planning` binds and plans the whole law, given the default number of threads."""
+    """`planning` binds and plans the whole law, given the default number of threads and the rank's backend."""
     team = team_of(comm)
     with team.call("`prepare`"):
-        whole, compilation = planning(team.threads())
+        seat, threads = team.seat()
+        whole, compilation = planning(threads, _own_backend(backend, seat))
         lease_capacity, latch = queue_options(lease_capacity, latch)
         share, local, distribution = _share_of(whole, compilation, team, partition)
         cuts = {name: getattr(part, "slabs", None) for name, part in distribution.parts.items()}
         tuning, owners = sorted(compilation.tuning.items()), sorted(distribution.owners.items())
-        options = lease_capacity, latch, tuning, compilation.fastmath, owners, cuts
+        options = lease_capacity, latch, tuning, compilation.fastmath, compilation.engine.target, owners, cuts
         team.note(f"{to_text(whole.module, locations=False)}{options}".encode())
         team.meet("law, options and partition")
         team.plans += 1
@@ -62,18 +69,35 @@ def prepare_on_ranks(
         prepared = RankPrepared(share, local, lease_capacity, latch)
         for name, descriptor in whole.law.descriptors.items():
             if (binding := whole.bindings.get(descriptor)) and name not in distribution.parts:
-                for values in (*binding.initial.values(), *(array.on_host() for array in binding.borrowed.values())):
+                for values in (*binding.initial.values(), *map(prepared.on_host, binding.borrowed.values())):
                     team.note(values)
         team.meet("tables, and values of the fields that all of them hold")
         prepared.join(team, whole, distribution)
     return prepared
 
 
+def _own_backend(backend: Any, seat: int) -> Any:
+    if not isinstance(backend, str) or backend != "cuda":
+        return backend
+    from localmath.runtime.ranks.devices import own_gpu
+
+    return own_gpu(seat)
+
+
+def _engine_on_ranks(engine: Backend) -> Backend:
+    if engine.target is None:
+        raise refusal("option", "ranks need a backend that compiles", expected="cpu or cuda", actual=engine.name)
+    if engine.target == "cpu":
+        return CpuRankEngine()
+    from localmath.runtime.ranks.devices import on_ranks
+
+    return on_ranks(engine)
+
+
 def _share_of(
     bound: Bound, compilation: Compilation, team: Team, partition: Any
 ) -> tuple[Bound, Compilation, Distribution]:
-    if compilation.engine.name != "cpu":
-        raise refusal("option", "ranks run on the cpu backend only", expected="cpu", actual=compilation.engine.name)
+    engine = _engine_on_ranks(compilation.engine)
     tuning, module = dict(compilation.tuning), bound.module.clone()
     depth, cache = tuning.pop("depth", 0), tuning.get("cache", LawDistribute.cache)
     tables: dict[str, Any] = {
@@ -102,7 +126,7 @@ def _share_of(
                 )
             bindings[descriptors[name]] = Binding(facts["kind"], facts)
     law = Law.assembled(module, descriptors)
-    local = dataclasses.replace(compilation, law=law, module=module, engine=RankEngine(), tuning=tuning)
+    local = dataclasses.replace(compilation, law=law, module=module, engine=engine, tuning=tuning)
     return Bound(law, bindings, module), local, distribution
 
 
@@ -133,7 +157,11 @@ class RankPrepared(Prepared):
 
     def join(self, team: Team, whole: Bound, distribution: Distribution) -> None:
         self._team, self._parts, self._replaced = team, distribution.parts, distribution.replaced
-        self.law, self._network = whole.law, Network(team, self.compilation.module, distribution)
+        self.law, self._stages, program = whole.law, distribution.stages, without_printing(self._program)
+        assert isinstance(program, RankProgram)
+        wire, self._aside = (program.new_wire(team, self.compilation.engine) for _ in range(2))
+        """For what is sent between executions, and is not counted."""
+        self._network = Network(team, wire, self.compilation.module, distribution)
         self._number, self.extents = team.plans, whole.extents
         wholes = [
             self._storage.held[descriptor]
@@ -144,11 +172,8 @@ class RankPrepared(Prepared):
             held for held in wholes if all(array.size <= _COMPARED_SCALARS for array in held.arrays.values())
         ]
         self._large_wholes = [held for held in wholes if held not in self._small_wholes]
-        self._stages, program = distribution.stages, without_printing(self._program)
-        assert isinstance(program, RankProgram)
         program.connect(self._network)
-        self._aside = Wire(team, np.zeros(REPORT_WORDS, np.int64), [])
-        """For what is sent between executions, and is not counted."""
+        weakref.finalize(self, self._network.close).atexit = False
         for name, descriptor in whole.law.descriptors.items():
             if name in self._parts and descriptor in whole.bindings and (values := whole.bindings[descriptor].initial):
                 self._scatter(name, values, self._parts[name].index)
@@ -166,15 +191,19 @@ class RankPrepared(Prepared):
         plan = {"parts": parts, "stages": self._stages, "transfers": self._network.described}
         return {"rank": self._team.rank, "size": self._team.size, **plan}
 
+    def on_host(self, array: Array) -> np.ndarray:
+        """A view or a copy."""
+        return array.on_host() if array.device == HOST else self.compilation.engine.download(array)
+
     def _admit(self, dependencies: Sequence[Receipt], parameters: Mapping[str, Any]) -> Values:
         """A gate or a key that the caller has edited on one rank alone would leave the others waiting for ever."""
         values, large = super()._admit(dependencies, parameters), self._large_wholes
         is_lent = any(held.exposed is not None or held.binding.kind == "borrowed" for held in large)
         for held in self._small_wholes + (large if large and self._team.meet(flag=is_lent) else []):
-            live = int(held.arrays["count"].on_host()[0]) if isinstance(held.descriptor, Collection) else None
+            live = int(self.on_host(held.arrays["count"])[0]) if isinstance(held.descriptor, Collection) else None
             for part, array in held.arrays.items():
                 if live is None or isinstance(part, int):
-                    self._team.note(array.on_host()[:live])
+                    self._team.note(self.on_host(array)[:live])
         return values
 
     def _split(self, key: object) -> tuple[str, Part | None]:
@@ -208,7 +237,7 @@ class RankPrepared(Prepared):
         if part is None:
             return super()._copy(descriptor, local)
         held, dtype = self._storage.find(name), self._field(name).dtype
-        own = joined(dtype, part.owned_shape, lambda k: held.arrays[k].on_host()[part.local_index].copy())
+        own = joined(dtype, part.owned_shape, lambda k: self.on_host(held.arrays[k])[part.local_index].copy())
         if local:
             return own
         self._team.note(name.encode())
@@ -245,14 +274,14 @@ class RankPrepared(Prepared):
     def _scatter(self, name: str, values: Mapping[Any, np.ndarray], index: Any) -> None:
         """Each rank takes what it owns from its own values, and its ghosts from their owners."""
         part, held = self._parts[name], self._storage.find(name)
-        exchange = Exchange(
-            self._team, [Fetch(name, part, part.ghosts())], [self._field(name).dtype], self._team.exchange
-        )
-        fetch_ghosts = self._aside.player(exchange.move([*held.arrays.values()], [*held.arrays.values()]))
-        own = [(array.on_host(), values[member][index]) for member, array in held.arrays.items()]
+        fetches, arrays, wire = [Fetch(name, part, part.ghosts())], [*held.arrays.values()], self._aside
+        exchange = Exchange(self._team, wire, fetches, [self._field(name).dtype], self._team.exchange)
+        fetch_ghosts = wire.player(exchange.move(arrays, arrays))
+        own = [values[member][index] for member in held.arrays]
         with self._team.talking():  # nothing is written until every rank has all that it needs
-            for array, piece in own:
-                array[part.local_index] = piece
+            for array, piece in zip(arrays, own, strict=True):
+                with wire.writing(array) as elements:
+                    elements[part.local_index] = piece
             fetch_ghosts()
 
     def __repr__(self) -> str:

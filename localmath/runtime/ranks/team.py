@@ -191,14 +191,14 @@ class Team:
                 self.comm.Bcast(words[:length], rank)
             yield own if rank == self.rank else pickle.loads(words.data)
 
-    def threads(self) -> int:
-        """The rank's share of its CPUs, where several ranks may run on the same ones."""
+    def seat(self) -> tuple[int, int]:
+        """The rank's number on its machine, and its share of its CPUs, where several ranks may run on the same ones."""
         cpus = sorted(allowed_cpus())
         with self.talking():
             machine = self.comm.Split_type(self.mpi.COMM_TYPE_SHARED)
-            sharing = machine.allgather(cpus).count(cpus)
+            number, sharing = machine.rank, machine.allgather(cpus).count(cpus)
             machine.Free()
-        return max(1, min(default_threads(), len(cpus) // sharing))
+        return number, max(1, min(default_threads(), len(cpus) // sharing))
 
 
 def _leave(mpi: Any, comm: Any, roll: RollCall, process: int) -> None:

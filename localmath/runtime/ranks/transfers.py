@@ -12,7 +12,7 @@ from localmath.passes.distribute.distribution import Fetch
 from localmath.passes.distribute.parts import distinct
 from localmath.runtime.memory.arrays import Array
 from localmath.runtime.ranks.team import Team
-from localmath.runtime.ranks.wire import COPY, GATHER, RECEIVE, SEND, WAIT, Instruction
+from localmath.runtime.ranks.wire import COPY, GATHER, RECEIVE, SEND, WAIT, Instruction, Wire
 
 Swap = Callable[[Sequence[np.ndarray]], list[np.ndarray]]
 _WORD = 8
@@ -28,7 +28,7 @@ class _Spots(NamedTuple):
 
 def _spots(array: Array, member: law.Member, places: np.ndarray) -> _Spots:
     axes = len(array.shape) - len(member.shape)
-    offsets = sum(map(np.multiply, np.unravel_index(places, array.shape[:axes]), array.strides))
+    offsets = np.asarray(sum(map(np.multiply, np.unravel_index(places, array.shape[:axes]), array.strides)))
     components = np.tensordot(array.strides[axes:], np.indices(member.shape), 1).astype(np.int64).ravel()
     return _Spots((array.pointer + components).tolist(), offsets)
 
@@ -65,15 +65,16 @@ class _Message:
         return [_spots(array, member, at) for array, (member, at) in zip(arrays, self.pieces, strict=True)]
 
     def copies(self, to: Sequence[_Spots], source: Sequence[_Spots]) -> list[Instruction]:
-        return [
-            each for *ends, (member, _) in zip(to, source, self.pieces, strict=True) for each in _copies(*ends, member)
-        ]  # type: ignore[call-arg]
+        members = (member for member, _ in self.pieces)
+        return [each for copies in map(_copies, to, source, members) for each in copies]
 
 
 class Exchange:
     """One message for each pair of ranks that has something to pass on. Making one is collective, through `swap`."""
 
-    def __init__(self, team: Team, fetches: Sequence[Fetch], dtypes: Sequence[np.dtype], swap: Swap) -> None:
+    def __init__(
+        self, team: Team, wire: Wire, fetches: Sequence[Fetch], dtypes: Sequence[np.dtype], swap: Swap
+    ) -> None:
         self.incoming: dict[int, _Message] = {}
         asking = [np.zeros(0, np.int64)] * team.size
         for peer in distinct(np.concatenate([fetch.route.owners for fetch in fetches])).tolist():
@@ -89,7 +90,7 @@ class Exchange:
                 self.outgoing[peer] = _Message(places, dtypes)
         self.own = [side.pop(team.rank) for side in (self.incoming, self.outgoing) if team.rank in side]
         self.buffers = {
-            message: np.zeros(message.words, np.int64) for message in (*self.incoming.values(), *self.outgoing.values())
+            message: wire.allocate(message.words) for message in (*self.incoming.values(), *self.outgoing.values())
         }
         self.requests = {message: np.zeros(1, np.int64) for message in self.buffers}
         self.bytes = _WORD * sum(message.words for message in self.outgoing.values())
@@ -100,14 +101,14 @@ class Exchange:
     def send(self, sources: Sequence[Array]) -> list[Instruction]:
         steps = [self._posted(RECEIVE, peer, message) for peer, message in self.incoming.items()]
         for peer, message in self.outgoing.items():
-            steps += message.copies(message.segments(self.buffers[message].ctypes.data), message.within(sources))
+            steps += message.copies(message.segments(self.buffers[message].pointer), message.within(sources))
             steps.append(self._posted(SEND, peer, message))
         return steps
 
     def receive(self, destinations: Sequence[Array]) -> list[Instruction]:
         steps = [Instruction(WAIT, (request,)) for request in self.requests.values()]
         for message in self.incoming.values():
-            steps += message.copies(message.within(destinations), message.segments(self.buffers[message].ctypes.data))
+            steps += message.copies(message.within(destinations), message.segments(self.buffers[message].pointer))
         return steps
 
     def move(self, sources: Sequence[Array], destinations: Sequence[Array]) -> list[Instruction]:
@@ -116,15 +117,15 @@ class Exchange:
 
 
 def gather(
-    team: Team, fields: Sequence[law.FieldOp], sources: Sequence[Array], wholes: Sequence[Array]
+    team: Team, wire: Wire, fields: Sequence[law.FieldOp], sources: Sequence[Array], wholes: Sequence[Array]
 ) -> list[Instruction]:
     """One collective for all the fields."""
     message = _Message([np.arange(field.size) for field in fields], [field.dtype for field in fields])
-    own, rows = np.zeros(message.words, np.int64), np.zeros((team.size, message.words), np.int64)
-    steps = message.copies(message.segments(own.ctypes.data), message.within(sources))
+    own, rows = wire.allocate(message.words), wire.allocate(team.size * message.words)
+    steps = message.copies(message.segments(own.pointer), message.within(sources))
     steps.append(Instruction(GATHER, (own, message.words, rows, team.size - 1)))
-    for array, (member, at), segment in zip(wholes, message.pieces, message.segments(rows.ctypes.data), strict=True):
-        offsets = np.add.outer(np.arange(team.size) * own.nbytes, segment.offsets).ravel()
+    for array, (member, at), segment in zip(wholes, message.pieces, message.segments(rows.pointer), strict=True):
+        offsets = np.add.outer(np.arange(team.size) * message.words * _WORD, segment.offsets).ravel()
         to = _spots(array, member, np.arange(team.size * len(at)))
         steps += _copies(to, segment._replace(offsets=offsets), member)
     return steps

@@ -1,10 +1,12 @@
-"""The instructions that make up a rank's calls, and backends/cpu/wire.c, which carries them out without Python."""
+"""The instructions that make up a rank's calls. On the host backends/cpu/wire.c carries them out, without Python."""
 
 from __future__ import annotations
 
 import ctypes
 import functools
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,9 +16,11 @@ from localmath.backends.cpu import Call, Toolchain
 from localmath.dialects.manifest import FAILURE, INTERRUPTED, OK
 from localmath.frontend.errors import refusal
 from localmath.runtime import cache
+from localmath.runtime.memory.arrays import Array
 from localmath.runtime.ranks.team import Team
 
 Action = Callable[[], object]
+Word = int | np.ndarray | Array | Action
 END, COPY, SEND, RECEIVE, WAIT, GATHER, AGREE, HOST = range(8)
 _WORDS = 8
 _FUNCTIONS = ("MPI_Isend", "MPI_Irecv", "MPI_Wait", "MPI_Allgather", "MPI_Allreduce")
@@ -26,7 +30,7 @@ class Instruction(NamedTuple):
     """The words are wire.c's. An action among them stands for its number, and an array for its address."""
 
     kind: int
-    words: tuple[int | np.ndarray | Action, ...]
+    words: tuple[Word, ...]
 
 
 @dataclass
@@ -55,29 +59,75 @@ def _library() -> ctypes.CDLL:
     return cache.cached(["wire", toolchain.identity], toolchain.build_wire, load).value
 
 
+def function_in(mpi: Any, name: str) -> Any:
+    """Of the library that mpi4py has loaded; None if it has none."""
+    return getattr(ctypes.CDLL(mpi.__file__), name, None) or getattr(ctypes.CDLL(None), name, None)
+
+
 def _addresses(mpi: Any) -> list[int | None]:
-    """Of the functions in the library that mpi4py has loaded."""
-    for path in (mpi.__file__, None):
-        library = ctypes.CDLL(path)
-        if all(hasattr(library, name) for name in _FUNCTIONS):
-            return [ctypes.cast(library[name], ctypes.c_void_p).value for name in _FUNCTIONS]
-    raise refusal(
-        "mpi", "the functions of mpi4py's MPI library cannot be found", hint="link mpi4py to a shared library"
-    )
+    functions = [function_in(mpi, name) for name in _FUNCTIONS]
+    if not all(functions):
+        raise refusal("mpi", "the functions of MPI cannot be found", hint="link mpi4py to a shared library of MPI")
+    return [ctypes.cast(function, ctypes.c_void_p).value for function in functions]
 
 
-class Wire:
-    """`status` has a program's first status words, and `caught` gets an exception that has ended its execution."""
+class Wire(ABC):
+    """It carries out instructions on one backend's memory."""
+
+    status: np.ndarray
+    """The program's first status words, while a call is being made."""
+    counts: Any
+    """It has the attributes of `Traffic`."""
+
+    @abstractmethod
+    def allocate(self, words: int) -> Array:
+        """For a message."""
+
+    @abstractmethod
+    def read(self, array: Array) -> np.ndarray:
+        """A view or a copy."""
+
+    @abstractmethod
+    def writing(self, array: Array) -> AbstractContextManager[np.ndarray]:
+        """The same, to be changed."""
+
+    @abstractmethod
+    def player(self, instructions: Sequence[Instruction]) -> Action: ...
+
+    @abstractmethod
+    def connect(self, calls: Sequence[Sequence[Instruction]]) -> None:
+        """Takes the instructions for each of the manifest's calls."""
+
+    def count(self, messages: int = 0, size: int = 0, collectives: int = 0) -> None:
+        self.counts.messages += messages
+        self.counts.bytes += size
+        self.counts.collectives += collectives
+
+    @property
+    def traffic(self) -> Traffic:
+        return Traffic(self.counts.messages, self.counts.bytes, self.counts.collectives)
+
+
+class HostWire(Wire):
+    """`caught` gets an exception that has ended an execution."""
 
     def __init__(self, team: Team, status: np.ndarray, caught: list[BaseException]) -> None:
-        mpi, self._library = team.mpi, _library()
+        mpi, self._library, self.status = team.mpi, _library(), status
         self._actions: list[Action] = []
-        self._status, self._kept = status, []  # type: ignore[var-annotated]
         host = _host(self._actions, team, status, caught)
         next(host)
         handles = map(mpi._handleof, (team.comm, mpi.INT64_T, mpi.MAX))
-        self.network = _Network(*_addresses(mpi), *handles, Call(host.send), status.ctypes.data)
+        self.network = self.counts = _Network(*_addresses(mpi), *handles, Call(host.send), status.ctypes.data)
         self.call = ctypes.cast(self._library.lm_call, ctypes.c_void_p)
+
+    def allocate(self, words: int) -> Array:
+        return Array.of(np.zeros(words, np.int64))
+
+    def read(self, array: Array) -> np.ndarray:
+        return array.on_host()
+
+    def writing(self, array: Array) -> AbstractContextManager[np.ndarray]:
+        return nullcontext(array.on_host())
 
     def _encoded(self, instructions: Sequence[Instruction]) -> np.ndarray:
         table = np.zeros((len(instructions) + 1, _WORDS), np.int64)
@@ -85,14 +135,15 @@ class Wire:
             row[: 1 + len(words)] = kind, *map(self._word, words)
         return table
 
-    def _word(self, word: int | np.ndarray | Action) -> int:
+    def _word(self, word: Word) -> int:
         if callable(word):
             self._actions.append(word)
             return len(self._actions) - 1
-        return word.ctypes.data if isinstance(word, np.ndarray) else word
+        array = Array.of(word) if isinstance(word, np.ndarray) else word
+        return array.pointer if isinstance(array, Array) else array
 
     def connect(self, calls: Sequence[Sequence[Instruction]]) -> None:
-        """Gives `call` the instructions for each of the manifest's calls."""
+        self._actions.clear()
         tables = [*map(self._encoded, calls)]
         addresses = np.array([table.ctypes.data for table in tables], np.uintp)
         self.network.calls, self._kept = addresses.ctypes.data, [calls, tables, addresses]
@@ -101,16 +152,6 @@ class Wire:
         table = self._encoded(instructions)
         arguments = ctypes.byref(self.network), table.ctypes.data_as(ctypes.c_void_p)
         return lambda kept=instructions: self._library.lm_play(*arguments)  # type: ignore[misc]
-
-    def count(self, messages: int = 0, size: int = 0, collectives: int = 0) -> None:
-        """What an action has sent."""
-        self.network.messages += messages
-        self.network.bytes += size
-        self.network.collectives += collectives
-
-    @property
-    def traffic(self) -> Traffic:
-        return Traffic(self.network.messages, self.network.bytes, self.network.collectives)
 
 
 def _host(

@@ -83,7 +83,7 @@ def what_one_rank_gets_wrong_is_raised_on_all():
         lm.prepare(scale, good | {total: lm.allocate(RANK)}, comm=COMM)
     with refused("partition", "not a rank"):
         lm.prepare(scale, good, comm=COMM, partition={cells: np.full(36, COMM.size)})
-    with refused("option", "cpu backend"):
+    with refused("option", "a backend that compiles"):
         lm.prepare(scale, good, comm=COMM, backend="reference")
     prepared = lm.prepare(scale, good, comm=COMM)
     with refused("ranks_disagree", "parameters"):

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import weakref
 
 import numpy as np
 from harness import COMM, RANK, RANKS, case, compare, ways
@@ -34,6 +35,9 @@ def items_visit_the_ranks_that_they_write_to():
     prepared, _ = compare(lm.repeat(deposit, 3), partition=BOTH)
     assert ways(prepared) == {"deposit": "visited"}
     assert lm.inspect(prepared)["ranks"]["stages"][0]["pages"] == ["u"]
+    memory = weakref.ref(prepared._storage.find("x").arrays[0].keep)
+    del prepared
+    assert memory() is None
 
 
 @case

@@ -21,11 +21,8 @@ class BindingsDriver(HardwareDriver):
     def __init__(self, device: int) -> None:
         super().__init__(device)
         self.api = driver = calls.api()
-        try:
-            self.call("cuInit", 0)
-        except RuntimeError as error:  # raised, not returned, if the library cannot be loaded
-            raise calls.no_driver(error) from None
-        self.accept(self.call("cuDriverGetVersion"), self.call("cuDeviceGetCount"))
+        devices = calls.device_count()
+        self.accept(self.call("cuDriverGetVersion"), devices)
         handle, known = self.call("cuDeviceGet", device), driver.CUdevice_attribute
         self.measure(
             lambda name: self.call("cuDeviceGetAttribute", getattr(known, f"CU_DEVICE_ATTRIBUTE_{name}"), handle)

@@ -38,6 +38,15 @@ def _checked(name: str, result: Any, *values: object) -> Any:
     raise failed(f"{name} failed with {result.name}")
 
 
+def device_count() -> int:
+    """It makes no context."""
+    try:
+        call("cuInit", 0)
+    except RuntimeError as error:  # raised, not returned, if the library cannot be loaded
+        raise no_driver(error) from None
+    return call("cuDeviceGetCount")
+
+
 def order(first: int, second: int) -> None:
     """What the second stream is given from now on comes behind what the first has been given so far."""
     # An event may be destroyed while it is pending, so the host need not wait.
