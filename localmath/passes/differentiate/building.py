@@ -48,8 +48,12 @@ def type_of(store: law.Store, component: int) -> Attribute:
     return value_type(law.components(store.dtype)[component])
 
 
-def record_of(dtypes: Iterable[np.dtype]) -> np.dtype:
+def record_of(dtypes: Iterable[Any]) -> np.dtype:
     return np.dtype([(f"s{n}", dtype) for n, dtype in enumerate(dtypes)])
+
+
+def bytes_of(fields: Iterable[Any]) -> Extent:
+    return sum(field.size * field.dtype.itemsize for field in fields)
 
 
 def narrowed(port: Any, part: Sequence[int] | None, singly: bool = False) -> Any:

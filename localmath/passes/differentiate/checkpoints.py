@@ -41,6 +41,10 @@ class Rounds:
     def word(self, name: str, dtype: Any = INT64) -> law.FieldOp:
         return self.shop.field(f"rounds.{name}", self.one, dtype)
 
+    def counter(self, below: Extent | None) -> law.ParameterOp:
+        bounds = (0, below - 1) if isinstance(below, int) else (None, None)
+        return self.shop.declare(law.ParameterOp(self.shop.name("rounds.counter"), INT64, bounds))
+
     def control(self, label: str) -> Stage:
         return Stage(label, self.repeat, self.one)
 
@@ -91,8 +95,8 @@ class Rounds:
 
 def from_one_tape(rounds: Rounds, tape: Tape, reverse: list[Operation]) -> tuple[list[Any], list[Any]]:
     """Both sweeps of a repeat whose tape holds every round, so that none runs twice."""
-    repeat, shop = rounds.repeat, rounds.shop
-    counter = shop.declare(law.ParameterOp(shop.name("rounds.counter"), INT64))
+    repeat = rounds.repeat
+    counter = rounds.counter(tape.count)
     index = repeat.counter or counter
 
     def down(b: Body) -> SSAValue:
@@ -118,7 +122,8 @@ class Checkpoints:
         self.length = rounds.word("length")
         """Of the block that is being reversed."""
         self.places = shop.field("rounds.places", shop.space((slots,)), INT64)
-        self.counter = shop.declare(law.ParameterOp(shop.name("rounds.counter"), INT64))
+        self.counter, self.turn = rounds.counter(None), rounds.counter(block)
+        """Of the rounds of an advance, and of a block."""
         self.stack = Shelves(shop, self.repeat, state, slots, "checkpoints")
 
     def place(self, b: Body, slot: SSAValue) -> SSAValue:
@@ -141,25 +146,25 @@ class Checkpoints:
         else:
 
             def up(b: Body) -> SSAValue:
-                return b.single(self.counter)
+                return b.single(self.turn)
 
             def down(b: Body) -> SSAValue:
                 return b("subi", b("subi", b.single(self.length), 1), up(b))
 
             recording = pruned(tape.recording(rounds.steps(), up), [*state, *tape.copies.values()])
             within = [
-                self.counting(self.length, target, up, recording),
-                self.counting(self.length, target, down, tape.playing(reverse, down)),
+                self.counting(self.turn, self.length, target, up, recording),
+                self.counting(self.turn, self.length, target, down, tape.playing(reverse, down)),
             ]
         b, count = rounds.control("count the blocks"), rounds.word("blocks")
         b.assign(count, [self.blocks(b, b.single(target))])
         advance = self.advance(pruned(rounds.steps(), state))
         return [b.op, repeating(self.repeat, count.handle, [*self.retreat(), advance, *within])]
 
-    def counting(self, times: Any, first: Any, offset: Slot, steps: Sequence[Any]) -> Operation:
+    def counting(self, counter: Any, times: Any, first: Any, offset: Slot, steps: Sequence[Any]) -> Operation:
         steps = [*self.rounds.number(lambda b: b("addi", b.single(first), offset(b))), *steps]
-        is_counted = any(self.counter.handle in op.operands for step in steps for op in step.walk())
-        return repeating(self.repeat, times.handle, steps, index=self.counter.handle if is_counted else None)
+        is_counted = any(counter.handle in op.operands for step in steps for op in step.walk())
+        return repeating(self.repeat, times.handle, steps, index=counter.handle if is_counted else None)
 
     def retreat(self) -> list[Operation]:
         """To the last checkpoint that is not after the start of the block before."""
@@ -174,7 +179,7 @@ class Checkpoints:
 
     def advance(self, steps: Sequence[Operation]) -> Operation:
         """Runs the rounds up to `target`, and leaves checkpoints on the way."""
-        leg = self.counting(self.stride, self.base, lambda b: b.single(self.counter), steps)
+        leg = self.counting(self.counter, self.stride, self.base, lambda b: b.single(self.counter), steps)
         saves = self.stack.transfers(lambda b: b.single(self.top), saves=True, gate=self.keeps.handle)
         return repeating(self.repeat, self.slots, [self.plan(), leg, *saves], until=self.arrived.handle)
 

@@ -98,10 +98,10 @@ def written_by(steps: Iterable[Operation]) -> list[law.Store]:
 
 def read_by(steps: Iterable[Operation]) -> list[law.Store]:
     """Folds apart, which also go on from what is stored."""
-    return _reads(op for step in steps for op in step.walk())
+    return stores_in(op for step in steps for op in step.walk())
 
 
-def _reads(ops: Iterable[Operation]) -> list[law.Store]:
+def stores_in(ops: Iterable[Operation]) -> list[law.Store]:
     found: list[Any] = []
     for op in ops:
         if isinstance(op, law.Step | law.BodyOperation):
@@ -141,7 +141,7 @@ def _needs(steps: Sequence[Any], wanted: set[Any], kept: dict[Any, Any]) -> set[
             continue
         kept[step] = ports = law.ports_of(step) if step.ordered else [*dict.fromkeys([*kept.get(step, ()), *ports])]
         needed = needed_by([*ports, *(op for port in ports for op in port.publishes)])
-        reads = _reads(op for op in step.walk() if step.ordered or op is step or op in needed)
+        reads = stores_in(op for op in step.walk() if step.ordered or op is step or op in needed)
         wanted = wanted - {port.store for port in ports if _replaces(port)} | set(reads)
     return wanted
 

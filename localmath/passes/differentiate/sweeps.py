@@ -11,12 +11,12 @@ from xdsl.ir import Block, Operation, SSAValue
 from localmath.dialects import law, limits
 from localmath.passes.differentiate.activity import active_values
 from localmath.passes.differentiate.arrays import repeatable
-from localmath.passes.differentiate.building import Workshop, copying, floats_of, refused, remove
+from localmath.passes.differentiate.building import Workshop, bytes_of, copying, floats_of, refused, remove
 from localmath.passes.differentiate.checkpoints import Checkpoints, Rounds, from_one_tape, repeating
 from localmath.passes.differentiate.ordered import OrderedReversal
 from localmath.passes.differentiate.pruning import inherited, prune_stage, pruned, read_by, written_by
 from localmath.passes.differentiate.stages import StageReversal
-from localmath.passes.differentiate.tapes import Tape, bytes_of, is_worth_keeping
+from localmath.passes.differentiate.tapes import Tape, is_worth_keeping
 from localmath.passes.differentiate.writers import number_writes
 from localmath.sizes import Extent, at_most, greatest, least, same
 
@@ -107,7 +107,7 @@ class Sweeper:
         if same(slots, 0) or not same(block, 1):
             kept = self.keep(costly, steps, reverse)
             reverse = self.without_idle_saves(pruned(reverse, self.partners.values()))
-            tape = Tape(self.shop, repeat, inherited(reverse, [*_fields(written), *kept]), block, kept)
+            tape = Tape(self.shop, repeat, reverse, inherited(reverse, [*_fields(written), *kept]), block, kept)
             if same(slots, 0):
                 return from_one_tape(rounds, tape, reverse)
         stack = Checkpoints(rounds, state, slots, block)

@@ -9,18 +9,15 @@ from xdsl.ir import Operation, SSAValue
 
 from localmath.dialects import law, limits
 from localmath.passes.analysis.sites import items_of, static_site
-from localmath.passes.differentiate.building import Body, Stage, Workshop, before, refused
-from localmath.passes.differentiate.pruning import read_by, written_by
+from localmath.passes.differentiate.building import Body, Stage, Workshop, before, bytes_of, refused
+from localmath.passes.differentiate.pruning import prune_stage, read_by, written_by
+from localmath.passes.differentiate.residuals import take_residuals
 from localmath.passes.schedule.strategies import cost
 from localmath.sizes import Extent, typical
 
 Slot = Callable[[Body], SSAValue]
 _OPS_A_BYTE = 8
 """A stage that takes more for what it writes is slower than writing that to a tape and reading it back."""
-
-
-def bytes_of(fields: Sequence[Any]) -> Extent:
-    return sum(field.size * field.dtype.itemsize for field in fields)
 
 
 def is_worth_keeping(step: Operation) -> bool:
@@ -61,17 +58,34 @@ class Shelves:
 
 
 class Tape(Shelves):
-    """`kept` gives, for a field that stands for a step's result, the step's position and the field that it writes."""
+    """Of the `fields` that the steps of a round's `reverse` read as the round found them.
+
+    `kept` gives, for one that stands for a step's result instead, the step's position and the field that it writes.
+    """
 
     def __init__(
-        self, shop: Workshop, repeat: law.RepeatOp, fields: Sequence[Any], length: Extent, kept: Mapping[Any, Any]
+        self,
+        shop: Workshop,
+        repeat: law.RepeatOp,
+        reverse: Sequence[Any],
+        fields: Sequence[Any],
+        length: Extent,
+        kept: Mapping[Any, Any],
     ) -> None:
-        super().__init__(shop, repeat, fields, length, "tape")
-        self.sources = {field: kept.get(field, (-1, field)) for field in fields}
+        changed = {*written_by(reverse), *kept}
+        self.residuals = take_residuals(shop, reverse, [field for field in fields if field not in changed])
+        replaced = {field for residual in self.residuals.values() for field in residual.fields}
+        self.sources = {field: kept.get(field, (-1, field)) for field in fields if field not in replaced}
+        super().__init__(shop, repeat, [*self.sources, *self.residuals], length, "tape")
 
     def recording(self, steps: Sequence[Operation], slot: Slot) -> list[Operation]:
         """The slot is not clamped: cpu-skew must see that each round has its own."""
         saves = [(k, self.transfer(field, slot, True, live=live)) for field, (k, live) in self.sources.items()]
+        for field, residual in self.residuals.items():
+            (b, values), copies = residual.computed(), self.copies[field]
+            b.assign(copies, values, site=b.at(copies.on, [slot(b), *b.op.binders]))
+            first = next(k for k, step in enumerate(steps) if {*written_by([step])}.intersection(residual.fields))
+            saves.append((first - 1, prune_stage(b.op)))
         return [step for _, step in sorted([*enumerate(steps), *saves], key=lambda pair: pair[0])]
 
     def playing(self, steps: Sequence[Operation], slot: Slot) -> list[Operation]:

@@ -14,6 +14,11 @@ def step(i, j):
     u[i, j] = (u[i - 1, j] + c[i, j] * u[i, j + 1]) / (1 + u[i, j] ** 2)
 
 
+@lm.law(cells[1:-1, 1:-1])
+def smooth(i, j):
+    u[i, j] = c[i, j] * (u[i - 1, j] + u[i + 1, j] + u[i, j + 1]) / 3
+
+
 @lm.law(cells)
 def measure(i, j):
     loss[0] = lm.reduce(u[i, j] ** 2, order="tree")
@@ -31,7 +36,8 @@ def forwards():
 
 @case
 def backwards():
-    check(lm.vjp(lm.sequence(step, measure), {u: du, c: dc, loss: dloss}))
+    prepared = check(lm.vjp(lm.sequence(step, lm.repeat(smooth, 3), measure), {u: du, c: dc, loss: dloss}))
+    assert not any(stage["gathers"] or stage["pages"] for stage in lm.inspect(prepared)["ranks"]["stages"])
 
 
 @case

@@ -64,6 +64,13 @@ def test_wrong_arguments(simulate, model, fails):
         function(model[0], ["v"], ["u"])
 
 
+def test_gradcheck_and_opcheck(simulate):
+    u, dt = start()
+    assert torch.autograd.gradcheck(lambda u, dt: simulate(u, KEY, dt=dt), (u, dt), fast_mode=True)
+    checks = "test_schema", "test_autograd_registration", "test_faketensor"
+    assert set(torch.library.opcheck(simulate.operator, ([u, KEY, dt],), test_utils=checks).values()) == {"SUCCESS"}
+
+
 @pytest.mark.long
 def test_the_checks_of_torch(model):
     simulate, (u, dt) = function(model[0].using(backend="cpu"), *model[1:]), start()
