@@ -153,8 +153,9 @@ def _probe(world: World, field: Field, times: Space, index: str) -> str:
     stage = Stage(world, domain_on(world, probes, "whole"))
     computed = [f"{world.key_field(probes, extent).name}[i]" for extent in space.shape]
     place = f"{field.name}[{', '.join(x if world.chance(0.6) else world.choice(['0', '-1']) for x in computed)}]"
-    trace = f"{world.new_field(world.new_space((*times.shape, *probes.shape)), field.element).name}[{index}, i]"
-    stage.line(f"{trace} = {place}" if world.chance(0.5) else f"{place} += {trace}")
+    row = world.choice([index, index, f"{index} // 2", "0"])  # several rounds may share one
+    trace = f"{world.new_field(world.new_space((*times.shape, *probes.shape)), field.element).name}[{row}, i]"
+    stage.line(world.choice([f"{trace} = {place}", f"{trace} = {trace} * 3 + {place}", f"{place} += {trace}"]))
     return stage.finish()
 
 

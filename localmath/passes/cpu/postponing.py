@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from xdsl.dialects import memref
 from xdsl.ir import Operation
@@ -13,7 +13,7 @@ from localmath.passes.analysis.sites import volume
 from localmath.passes.cpu.bands import Band, Memory, Touch, bands_of, line_of, touches
 from localmath.passes.emit.builder import enclosing, steps_in
 from localmath.passes.emit.memory import Access, Elements
-from localmath.passes.emit.slices import effects_in, is_flat
+from localmath.passes.emit.slices import Slice, effects_in, is_flat
 from localmath.sizes import same, typical
 
 _MOST_MAPS = 64
@@ -36,8 +36,55 @@ class Postponed:
         self.singles: set[Memory] = set()
         self.bands: list[Band] = []
         if len(steps) <= 4 * _MOST_MAPS and self._gather() and len(self.maps) <= _MOST_MAPS:
-            found = [bands_of(op, self.changing) for op in self.maps]
-            self.bands = [] if None in found else [band for bands in found for band in bands or ()]
+            self._cut_into_bands()
+
+    def _cut_into_bands(self) -> None:
+        """A memory that fits no rows may be its items' own, as a receiver's trace is. It is then at their rows."""
+        misfits = [op for op in self.maps if bands_of(op, self.changing) is None]
+        own = {touch.memory for op in misfits for touch in self.touched[op] if touch.writes}
+        own = {memory for memory in own if memory in self.changing and self._is_by_item(memory)}
+        changing = {memory: None for memory in self.changing if memory not in own}
+        found = [bands_of(op, changing) for op in self.maps]
+        bands = [band for each in found for band in each or ()]
+        for memory in own:
+            holders = [band for band in bands if any(touch.memory is memory for touch in self.touched[band.op])]
+            if len({band.op for band in holders}) < len(holders) or not self._stay_put(holders):
+                return
+            for band in holders:
+                band.reach.add((memory, True, 0))
+        if changing and None not in found:
+            self.changing, self.bands = changing, bands
+
+    def _is_by_item(self, memory: Memory) -> bool:
+        """Whether one stage alone touches it, at sites that tell the item. What it folds there stays in order."""
+        found = self._in_one_stage(memory)
+        places = set()
+        for op, touch in found:
+            lines = [*enumerate(map(line_of, touch.site))]
+            for binder, (low, high) in zip(op.body.block.args, op.box, strict=True):
+                telling = [(axis, line.scale, str(line.offset)) for axis, line in lines if line.base is binder]
+                if not telling and not same(high - low, 1):
+                    return False
+                places.add((binder.index, *telling[:1]))
+        return bool(found) and len(places) == len(found[0][0].box)
+
+    def _stay_put(self, copies: Sequence[Band]) -> bool:
+        """Whether each item of a stage is at the same row in every round."""
+        sources = set()
+        for band in copies:
+            body, base = band.op.body.block, band.line.base
+            part = Slice(body, [base.owner]).ops if base and isinstance(base.owner, Operation) else ()
+            sources.add(tuple(touch.memory for op in body.walk() if op in part for touch in touches(op)))
+        written = {touch.memory for found in self.touched.values() for touch in found if touch.writes}
+        lines = {(band.axis, band.line.base is None, band.line.scale, str(band.line.offset)) for band in copies}
+        return len(sources) == len(lines) == 1 and written.isdisjoint(*sources)
+
+    def _in_one_stage(self, memory: Memory) -> list[tuple[plan.MapOp, Touch]]:
+        """Its touches, if one map of each round makes them all."""
+        found = [(op, touch) for op in self.maps for touch in self.touched[op] if touch.memory is memory]
+        stages = [enclosing(op, plan.StageOp) for op in {op for op, _ in found}]
+        numbers = {stage and stage.number for stage in stages}
+        return [] if None in numbers or len(numbers) > 1 or len({*stages}) < len(stages) else found
 
     def _gather(self) -> bool:
         maps = [op for op in self.touched if isinstance(op, plan.MapOp) and self._can_wait(op)]
@@ -86,11 +133,7 @@ class Postponed:
 
     def _is_trace(self, memory: Memory) -> bool:
         """Whether one map of each round writes it at that round's number, and nothing reads it: any order will do."""
-        found = [(op, touch) for op in self.maps for touch in self.touched[op] if touch.memory is memory]
-        stages = [enclosing(op, plan.StageOp) for op in {op for op, _ in found}]
-        numbers = {stage and stage.number for stage in stages}
-        if None in numbers or len(numbers) > 1 or len({*stages}) < len(stages):
-            return False
+        found = self._in_one_stage(memory)
         if any(touch.memory is memory for fold in self.folds for touch in self.touched[fold]):
             return False
         places = {self._place_of_round(touch) for _, touch in found}

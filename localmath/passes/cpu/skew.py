@@ -19,6 +19,7 @@ from localmath.dialects.law import Options
 from localmath.passes.analysis.sites import volume
 from localmath.passes.cpu.bands import FARTHEST, Band, set_lags
 from localmath.passes.cpu.postponing import Postponed
+from localmath.passes.cpu.row_lists import RowLists
 from localmath.passes.emit.builder import Builder, Index, enclosing, erase, steps_in
 from localmath.passes.emit.folds import Fold
 from localmath.passes.emit.memory import Array, Elements, Site
@@ -29,8 +30,10 @@ from localmath.passes.lowering import PlanPass
 from localmath.sizes import greatest, least, same, typical, typical_shape
 
 _DEEPEST = 16
-_STRIDE_BYTES = 2**15
+_STRIDE_BYTES = 2**17
 """Of all the memories together, in the rows that a band takes at a time."""
+_BYTES_A_LISTED_ITEM = 256
+"""One thread makes the lists, so they must be short beside the memories."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ class CpuSkew(PlanPass):
 
     The steps that count and check run some rounds ahead, and note the maps that they pass. Those then go down the rows
     together, each a few rows behind the one before. A thread takes a slab that narrows round by round, and then a gap
-    between two slabs.
+    between two slabs. Items that compute their rows, such as receivers, are listed by row while the steps run ahead.
     """
 
     name = "cpu-skew"
@@ -77,7 +80,7 @@ class _Skew:
         if options.tile:
             return options.tile, min(options.tile, 3)
         row, period = max(self.bytes // self.rows, 1), max(self.period[0], 1)
-        stride = max(_STRIDE_BYTES // row, 1)
+        stride = max(min(_STRIDE_BYTES, options.own_cache // 4) // row, 1)
         near, far = (
             (room // row - stride) // period
             for room in (2 * options.own_cache // 3, options.cache // (8 * self.workers))
@@ -89,9 +92,9 @@ class _Skew:
     def pays(self) -> bool:
         if self.whole.options.tile:
             return True
-        searched = sum(typical(volume(band.op.box)) for band in self.bands if not band.rows)
+        listed = sum(typical(volume(band.op.box)) for band in self.bands if not band.rows)
         is_large = self.bytes > self.whole.options.own_cache * self.workers
-        return is_large and self.depth > 1 and 64 * searched * self.rows // self.stride < self.bytes
+        return is_large and self.depth > 1 and _BYTES_A_LISTED_ITEM * listed < self.bytes
 
     def _lags(self, band: Band, turn: Index, b: Builder) -> list[Index]:
         return [b.add(b.mul(turn, period), lag) for period, lag in zip(self.period, band.lags, strict=True)]
@@ -108,6 +111,9 @@ class _Skew:
                 load: steps.array("log", access.elements.arrays[access.member].as_stored().dtype, self.depth)
                 for op in maps
                 for load, access in self.postponed.logged(op)
+            }
+            self.lists = {
+                band: RowLists(steps, band, (self.top, self.bottom), self.depth) for band in self.bands if not band.rows
             }
             self.turns = steps.word()
         steps = Steps(whole, repeat.location)
@@ -159,6 +165,8 @@ class _Skew:
                 self.logs[load].store(
                     b, access.elements.arrays[access.member].as_stored().load(b, 0, access.component), turn
                 )
+            for lists in (lists for band, lists in self.lists.items() if band.op is op):
+                lists.make(b, turn)
         erase(op)
 
     def _catch_up(self, steps: Steps) -> None:
@@ -198,34 +206,33 @@ class _Skew:
 
     def _run(self, b: Builder, band: Band, turn: SSAValue, low: Index, high: Index) -> None:
         """The items of a band that are at some rows."""
-        op, (base, scale, offset), logged = (
-            band.op,
-            band.line,
-            {x: b.load(log.memory, turn) for x, log in self.logs.items() if band.op.is_ancestor(x)},
-        )
+        op, scale = band.op, band.line.scale
+        logged = {load: b.load(log.memory, turn) for load, log in self.logs.items() if op.is_ancestor(load)}
         b.location, box = op.location, list[tuple[Index, Index]](op.box)
         if band.axis is not None and band.rows:
             ends = (b.div(b.add(b.sub(row, band.rows[0]), scale - 1), scale) for row in (low, high))
             box[band.axis] = tuple(b.add(end, op.box[band.axis][0]) for end in ends)  # type: ignore[assignment]
-        found: list[SSAValue] = []
 
         def visit(inner: Operation, inputs: list[SSAValue]) -> Sequence[SSAValue]:
             if inner in logged:
-                found.append(logged[inner])
-            elif isinstance(inner, plan.EmitOp):
+                return [logged[inner]]
+            if isinstance(inner, plan.EmitOp):
                 assert isinstance(fold := inner.to.owner, plan.FoldOp)
                 Fold(fold).into(b, Site(inner.shape, tuple(inputs[: len(inner.site)])), inputs[len(inner.site) :])
             elif isinstance(inner, memref.StoreOp):
                 b.store(*inputs)  # it stays in the cache
             else:
-                found.extend(copy_op(b, inner, inputs))
-            return found[-1:]
+                return copy_op(b, inner, inputs)
+            return []
 
         inputs: dict[Operation, Sequence[SSAValue]] = {
             x: x.operands[isinstance(x, plan.EmitOp) :] for x in band.effects
         }
         inputs |= dict.fromkeys(logged, ())
-        is_free = band.rows is not None and not any(isinstance(effect, plan.EmitOp) for effect in band.effects)
+        if band in self.lists:
+            with self.lists[band].each(b, turn, low, high) as listed:
+                return Slice(op.body.block, band.effects, inputs).copy(b, listed, visit)
+        is_free = not any(isinstance(effect, plan.EmitOp) for effect in band.effects)
         inner = max((axis for axis, (a, z) in enumerate(op.box) if not same(z - a, 1)), default=None)
         note_wraps(op)
         with ExitStack() as nest:
@@ -234,13 +241,6 @@ class _Skew:
                 for axis, (ends, (a, z)) in enumerate(zip(box, op.box, strict=True))
             ]
             row_loop = b.block
-            if not band.rows and base is not None and isinstance(source := base.owner, Operation):
-                Slice(op.body.block, [source], {source: source.operands} | dict.fromkeys(logged, ())).copy(
-                    b, point, visit
-                )
-                row = b.add(b.mul(b.index(found[-1]), scale), offset)
-                row = b.min(b.max(row, self.top), self.bottom - 1)
-                nest.enter_context(b.when(b.all(b.compare("sle", low, row), b.compare("slt", row, high))))
             Slice(op.body.block, band.effects, inputs).copy(b, point, visit)
         if is_free and inner == len(box) - 1 and (loop := row_loop.parent_op()):
             loop.attributes["plan.row"] = plan.RowAttr(plan.Row(*op.box[inner]))
