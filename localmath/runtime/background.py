@@ -6,6 +6,7 @@ can come between any two steps of the main thread, so whatever threads share her
 
 from __future__ import annotations
 
+import _thread
 import atexit
 import collections
 import contextlib
@@ -129,7 +130,10 @@ class Queue:
             LENT.extend([job] if job.spans else [])
             self._waiting.append(job)
             if not self._turn.locked():
-                threading.Thread(target=self._serve, name="localmath", daemon=True).start()
+                # Ctrl-C can be lost in a `Thread`, or leave it half started.
+                (starting := threading.Lock()).acquire()
+                _thread.start_new_thread(self._serve, (starting,))
+                starting.acquire()  # it needs the GIL to begin
         except BaseException as error:
             if not (isinstance(error, RuntimeError) and "new thread" in str(error)):  # the system has none to give
                 _stop([job])
@@ -143,7 +147,8 @@ class Queue:
         self.finish()
         return self.timed(work, values, after, None)
 
-    def _serve(self) -> None:
+    def _serve(self, starting: threading.Lock) -> None:
+        starting.release()
         signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
         while self._waiting and self._turn.acquire(blocking=False):
             try:

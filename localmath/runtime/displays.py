@@ -202,7 +202,7 @@ def _descriptor(descriptor: Descriptor) -> Iterator[Row]:
             yield "tables", "to be bound" if is_stored(descriptor) else "none of its own"
             yield from (("reads", field.label) for field in dict.fromkeys(descriptor.fields))
         case Parameter():
-            yield "type", f"{descriptor.dtype.name}{_also(_range(*descriptor.bounds))}"
+            yield "type", f"{descriptor.dtype.name}{_also(_range(*descriptor.bounds or (None, None)))}"
 
 
 def _range(lowest: object, highest: object) -> str:

@@ -133,12 +133,12 @@ def test_a_receipt_outlives_its_plan_and_keeps_no_memory():
 
 
 def test_without_a_thread_the_law_runs_in_the_call(monkeypatch):
-    def refuse(thread):
+    def refuse(function, arguments):
         raise RuntimeError("can't start new thread")
 
     prepared = counter(lease_capacity=2)
     with monkeypatch.context() as patch:
-        patch.setattr(threading.Thread, "start", refuse)
+        patch.setattr(_thread, "start_new_thread", refuse)
         prepared.execute(n=SOME, ok=True)
     prepared.execute(n=1, ok=True)
     prepared.wait()

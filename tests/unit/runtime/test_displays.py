@@ -68,6 +68,7 @@ def test_descriptors_show_their_sizes():
     assert "tables none of its own reads key" in words(lm.IndexRelation(key, cells))
     assert "n items" in words(lm.Field(lm.Space(lm.Extent("n")), bool)) and "items ?" in words(lm.Space(None))
     assert "capacity 1,000 records" in words(lm.KeyedCollection(np.int32, np.float32, 1000))
+    assert words(lm.Parameter("on", bool)).endswith("type bool")
     assert words(lm.Parameter("n", np.int32, bounds=(0, None))).endswith("int32, from 0")
 
 
