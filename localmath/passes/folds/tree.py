@@ -32,7 +32,7 @@ class FoldByTree(FoldPass):
     name = "fold-by-tree"
 
     def lower(self, fold: Fold, opening: Steps, closing: Steps) -> None:
-        feed = Feed(opening.plan, fold, beside=() if opening.options.on_gpu else (memref.StoreOp,))
+        feed = Feed(opening.plan, fold, beside=(memref.StoreOp,))
         with opening.plan.before(feed.op) as steps:
             root = _Tree(feed, steps).root()
         erase(feed.op)

@@ -106,12 +106,13 @@ def contest(stage: Stage, port: Port) -> None:
         return b.all(*(b.compare("eq", array.load(b, site), word) for array, word in pairs)) if best else None
 
     for dtype in packing.dtypes:
-        least, effects = steps.array("best", dtype, port.into.size), Effects()
-        handle = _minima(steps, port, least, "minui", -1)
-        for b, emit in port.writes(effects):
+        opening, own = steps if best else stage.prepare, Effects()  # the first round rides with the checks
+        least = opening.array("best", dtype, port.into.size)
+        handle = _minima(opening, port, least, "minui", -1)
+        for b, emit in port.writes(own if best else stage.riders):
             with b.when(leads(b, emit)):
                 b.insert(plan.EmitOp(handle, emit.site, [words[emit][len(best)]]))
-        stage.run(steps, "contest", effects)
+        stage.run(steps, "contest", own)
         steps.add(plan.CommitOp(handle))
         best.append(least)
     port.fill(stage.prefill)

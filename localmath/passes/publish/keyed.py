@@ -49,7 +49,7 @@ def fold(stage: Stage, port: Port) -> None:
 def _can_ride(stage: Stage, tree: Port) -> bool:
     """Whether a tree can share the last evaluation: that only stores, and no item's leaf reads another's store."""
     others = [port for port in stage.ports if port is not tree]
-    if stage.plan.options.on_gpu or any(port.facts.strategy != "direct" or port.facts.prefills for port in others):
+    if any(port.facts.strategy != "direct" or port.facts.prefills for port in others):
         return False
     owners = {memory.owner: port for port in others for memory in port.into.memories}
     loads = (access for op in Slice(stage.body, tree.emits).ops if (access := Access.of(op)))
