@@ -81,6 +81,18 @@ def test_tiles_in_time(backend, shape, periodic):
     assert "tiles" in compare(lm.repeat(lm.sequence(*stages), 7, index="t"), values, backend)
 
 
+def test_time_levels_rotate_in_tiles(backend):
+    cells = lm.Space(9000)
+    old, now, new = fields = [lm.Field(cells, np.float64) for _ in range(3)]
+
+    @lm.law(lm.interior(cells, 1))
+    def leap(i):
+        new[i] = now[i - 1] + now[i + 1] - old[i]
+
+    law = lm.repeat(lm.sequence(leap, lm.rotate(old, now, new)), 11)
+    assert "tiles" in compare(law, {field: RANDOM.random(9000) for field in fields}, backend)
+
+
 def test_fronts_of_several_warps(backend):
     grid = lm.Space((101, 150))
     u = lm.Field(grid, np.float64)
