@@ -79,11 +79,15 @@ def test_the_fields_are_right_after_any_number_of_rounds_and_after_a_failure(for
         assert levels_of(prepared) == expected(count, order, box)
 
 
-def test_a_rotation_is_tiled_in_time():
+def test_a_rotation_is_tiled_in_time(backend):
+    if backend == "reference":
+        pytest.skip("it has no schedule")
     law = lm.repeat(lm.sequence(wave(may_fail=False), lm.rotate(old, now, new)), rounds, index=t)
-    prepared = lm.prepare(law, {field: lm.allocate(0) for field in (old, now, new)}, threads=2, tuning={"tile": 4})
+    storage = {field: lm.allocate(0) for field in (old, now, new)}
+    prepared = lm.prepare(law, storage, backend=backend, threads=2, tuning={"tile": 4})
     schedule = lm.inspect(prepared, level="kernels")["stages"][1]["schedule"]
-    assert schedule["rotates"] and schedule["rounds_per_tile"] == 4
+    assert "in time" in schedule["tiled"]
+    assert backend != "cpu" or (schedule["rotates"] and schedule["rounds_per_tile"] == 4)
     for count in (1, 2, 3, 4, 9):
         run_rounds(prepared, count)
         assert levels_of(prepared) == expected(count, [1, 2, 0], WHOLE)
