@@ -134,7 +134,7 @@ class Events:
                 b.advance(cursor)
             with b.when(b.all(b.load(is_pending), b.compare("eq", b.load(cursor), end))):
                 b.insert(plan.FenceOp())
-                with self._item(b, position) as (item, poll):
+                with b.when(self._may_start(b)), self._item(b, position) as (item, poll):
 
                     def visit(op: Operation, inputs: list[SSAValue]) -> Sequence[SSAValue]:
                         return [poll()] if isinstance(op, plan.PollOp) else [self._doubt_unless(b, inputs[0])]
@@ -144,6 +144,12 @@ class Events:
                 with b.loop(begin, end) as entry:
                     self.done.update(b, "ori", 1, entry)
                 b.store(0, is_pending)
+
+    def _may_start(self, b: Builder) -> SSAValue | None:
+        """After a failure the state is wrong, so every item of a chain might use up its patience in turn."""
+        if self.order.doubt is None or not any(isinstance(op, plan.PollOp) for op in self.part.ops):
+            return None
+        return b.negate(self.steps.is_set(b, self.order.doubt.value.data))
 
     def _foresee(self, b: Builder, position: Index, touch: Callable[[Index], object]) -> None:
         with self._item(b, position) as (item, poll):

@@ -75,3 +75,23 @@ def test_an_endless_loop_does_not_hide_an_earlier_failure(device):
     changes = {starts: np.r_[STARTS[:-1], 2**62], columns: np.r_[-5, VALUES[columns][1:]]}
     expected, _ = outcome(relax, "reference", changes)
     assert expected[0][0] == "out_of_range" and outcome(relax, device, changes) == (expected, True)
+
+
+def test_a_failure_ends_the_loops_of_all_the_items_that_wait_for_it(device, fails):
+    chain = lm.Space(100_000)
+    x, before = lm.Field(chain, np.float64), lm.Field(chain, np.int32)
+
+    @lm.ordered(chain, state=x)
+    def normalise(i):
+        y = x[before[i]]
+        assert i > 0 or y > 0
+        while y < 1:
+            y *= 2
+        x[i] = y
+
+    bindings = {x: lm.allocate(np.arange(chain.size)), before: lm.allocate(np.r_[0, : chain.size - 1])}
+    prepared = lm.prepare(normalise, bindings, backend=device)
+    assert "events" in lm.inspect(prepared, "kernels")["stages"][0]["kernels"]
+    with fails("assertion"):
+        prepared.run()
+    assert np.array_equal(prepared.numpy(x), np.arange(chain.size))
