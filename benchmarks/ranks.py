@@ -1,6 +1,7 @@
 """Ranks against threads, memory per rank, and traffic, as Markdown tables: `python benchmarks/ranks.py`."""
 
 import argparse
+import functools
 import json
 import os
 import platform
@@ -9,6 +10,7 @@ import resource
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -80,26 +82,35 @@ def lid(comm: Any, side: int) -> dict[str, float]:
     return traffic(prepared, 100)
 
 
-def timed(prepared: Any, **parameters: Any) -> float:
+def timed(run: Callable[..., object], **parameters: Any) -> float:
     """The best of three executions, after a first one."""
     seconds = []
     for _ in range(4):
         start = time.perf_counter()
-        prepared.run(**parameters)
+        run(**parameters)
         seconds.append(time.perf_counter() - start)
     return min(seconds[1:])
 
 
 def solve(comm: Any, side: int, threads: int) -> dict[str, float]:
     model = finite_elements.build(*finite_elements.unit_square(side), 1.0, tolerance=1e-3)
-    seconds = timed(prepared := lm.prepare(*model, comm=comm, threads=threads))
+    prepared = lm.prepare(*model, comm=comm, threads=threads)
+    seconds = timed(prepared.run)
     iterations = int(prepared.numpy("iterations")[0])
     return {"seconds": seconds / iterations} | (traffic(prepared, 4 * iterations) if comm else {})
 
 
 def column(comm: Any, cells: int, threads: int) -> dict[str, float]:
-    seconds = timed(prepared := lm.prepare(*mpm.build(cells), comm=comm, threads=threads), steps=20)
+    prepared = lm.prepare(*mpm.build(cells), comm=comm, threads=threads)
+    seconds = timed(prepared.run, steps=20)
     return {"seconds": seconds / 20} | (traffic(prepared, 80) if comm else {})
+
+
+def spheres(comm: Any, scale: int, threads: int) -> dict[str, float]:
+    from benchmarks.ordinary import dem
+
+    run, _ = dem.law_version(scale, functools.partial(lm.prepare, comm=comm, threads=threads))
+    return {"seconds": timed(run) / dem.STEPS}
 
 
 def drift(comm: Any, cells: int, per_cell: int) -> dict[str, float]:
@@ -130,7 +141,9 @@ def work(ranks: int, job: str, arguments: list[int]) -> None:
     comm = None
     if ranks:
         from mpi4py.MPI import COMM_WORLD as comm
-    found = {"stencil": stencil, "lid": lid, "solve": solve, "column": column, "drift": drift}[job](comm, *arguments)  # type: ignore[operator]
+    found = {"stencil": stencil, "lid": lid, "solve": solve, "column": column, "spheres": spheres, "drift": drift}[job](
+        comm, *arguments
+    )  # type: ignore[operator]
     everyone = comm.gather(found) if comm else [found]
     if everyone:
         print(json.dumps({name: max(figures[name] for figures in everyone) for name in found}))
@@ -173,9 +186,10 @@ def report(side: int, steps: int, runs: int, mesh: int) -> tuple[str, float]:
     overhead = (small[1]["seconds"] - small[0]["seconds"] / 2) / small[1]["messages"]
     name = f"Diffusion, {side:,}² float32"
     solving, sagging = f"Conjugate gradients, {(mesh + 1) ** 2:,} nodes, an iteration", "MPM, 65,536 particles, a step"
+    falling = "DEM, 110,592 spheres in random order, a step"
     pairs = {f"{name}, a step": (threaded, ranked)} | {
         title: (measure(0, job, size, 2)["seconds"], measure(2, job, size, 1)["seconds"])
-        for title, job, size in ((solving, "solve", mesh), (sagging, "column", 256))
+        for title, job, size in ((solving, "solve", mesh), (sagging, "column", 256), (falling, "spheres", 8))
     }
     times = [f"{key} | {one * 1e3:.2f} ms | {two * 1e3:.2f} ms | {one / two:.0%}" for key, (one, two) in pairs.items()]
     growth = {ranks: measure(ranks, "drift", 2**19, 4) for ranks in (1, 2, 4, 8, 16)}

@@ -4,6 +4,7 @@ import pytest
 import localmath as lm
 from localmath.passes.distribute import LawDistribute, Partition
 from localmath.passes.distribute.parts import best_slabs
+from localmath.runtime.ranks.program import CpuRankEngine
 
 
 def seven_points(shape):
@@ -37,6 +38,12 @@ def test_one_of_a_thousand_ranks_fetches_six_faces_and_no_corner(rank):
     ((fetch,),) = LawDistribute(rank, 1000).distribute(module, {}, Partition()).transfers
     assert fetch.source.local_shape == (102,) * 3
     assert np.unique(fetch.route.owners, return_counts=True)[1].tolist() == [100 * 100] * 6
+
+
+def test_a_copy_may_have_more_addresses_than_there_is_memory():
+    copy = CpuRankEngine(sparse=True).allocate(2**42).on_host()
+    copy[2**41] = 7
+    assert copy[2**41 - 1 : 2**41 + 1].tolist() == [0, 7]
 
 
 def test_the_pass_is_refused_as_a_domains_own(fails):

@@ -92,7 +92,7 @@ class LawDistribute(ModulePass):
         ways: dict[law.StageOp, Way] = {}
         for stage, fold in zip(stages, folds, strict=True):
             ways[stage] = way_of(stage, split, blocks)
-            ways |= {fold: Way("whole", "it folds what the stage before has kept, in order")} if fold else {}
+            ways |= {fold: Way("whole", "it publishes what the stage before has kept, in order")} if fold else {}
         copies = Copies(declarations, split, self.ranks)
         works, visits = _works(ways, split, is_mesh, copies)
         distribution.stages = [_described(stage, way, visits, copies) for stage, way in ways.items() if stage.body.ops]

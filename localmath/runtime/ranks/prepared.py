@@ -84,11 +84,11 @@ def _own_backend(backend: Any, seat: int) -> Any:
     return own_gpu(seat)
 
 
-def _engine_on_ranks(engine: Backend) -> Backend:
+def _engine_on_ranks(engine: Backend, sparse: bool) -> Backend:
     if engine.target is None:
         raise refusal("option", "ranks need a backend that compiles", expected="cpu or cuda", actual=engine.name)
     if engine.target == "cpu":
-        return CpuRankEngine()
+        return CpuRankEngine(sparse)
     from localmath.runtime.ranks.devices import on_ranks
 
     return on_ranks(engine)
@@ -97,7 +97,6 @@ def _engine_on_ranks(engine: Backend) -> Backend:
 def _share_of(
     bound: Bound, compilation: Compilation, team: Team, partition: Any
 ) -> tuple[Bound, Compilation, Distribution]:
-    engine = _engine_on_ranks(compilation.engine)
     tuning, module = dict(compilation.tuning), bound.module.clone()
     depth, cache = tuning.pop("depth", 0), tuning.get("cache", LawDistribute.cache)
     tables: dict[str, Any] = {
@@ -126,6 +125,7 @@ def _share_of(
                 )
             bindings[descriptors[name]] = Binding(facts["kind"], facts)
     law = Law.assembled(module, descriptors)
+    engine = _engine_on_ranks(compilation.engine, bool(distribution.live))
     local = dataclasses.replace(compilation, law=law, module=module, engine=engine, tuning=tuning)
     return Bound(law, bindings, module), local, distribution
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ctypes
+import mmap
+import sys
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 
@@ -17,6 +19,9 @@ from localmath.runtime.memory.arrays import Array
 from localmath.runtime.ranks.network import Network
 from localmath.runtime.ranks.team import Team
 from localmath.runtime.ranks.wire import HostWire, Wire
+
+_MAP_NORESERVE = 0x4000
+"""On x86 and Arm. Python names it from 3.13."""
 
 
 class RankProgram(Program):
@@ -43,6 +48,21 @@ class RankProgram(Program):
 
 
 class CpuRankEngine(CpuEngine):
+    """With `sparse` some arrays span a whole space and are mostly untouched, so they may exceed the memory."""
+
+    def __init__(self, sparse: bool) -> None:
+        self.sparse = sparse
+
+    def allocate(self, size: int) -> Array:
+        try:
+            return super().allocate(size)
+        except MemoryError:
+            with suppress(OSError, OverflowError):
+                if self.sparse and sys.platform == "linux":
+                    flags = mmap.MAP_PRIVATE | getattr(mmap, "MAP_NORESERVE", _MAP_NORESERVE)
+                    return Array.of(np.frombuffer(mmap.mmap(-1, size, flags), np.uint8))
+            raise
+
     def start(self, code: Library, manifest: Manifest, storage: Mapping[int, Array], latch: bool) -> Program:
         return CpuRankProgram(code, manifest, storage, latch)
 

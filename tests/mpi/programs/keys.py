@@ -18,7 +18,7 @@ BOTH = {items: (RANKS,), cells: (1, RANKS)}
 
 @case
 def items_visit_the_ranks_that_they_write_to():
-    found = lm.Collection(np.float32, 90, name="found")
+    found = lm.Collection(np.float32, 22, name="found")
 
     @lm.law(items)
     def deposit(p):
@@ -26,7 +26,7 @@ def items_visit_the_ranks_that_they_write_to():
         for k in range(key[p] % 4):
             u[key[p] % 7, (key[p] + 9 * k) % 30] += x[p] + old
         best[key[p] % 5, key[p] % 30] = lm.resolve(x[p], p)
-        if key[p] > 80:
+        if key[p] > 90:
             found.append(x[p])
         total[0] = lm.reduce(x[p], order="tree")
         count[0] += key[p]
@@ -76,6 +76,25 @@ def what_needs_all_its_items_runs_in_full_and_names_the_users_field():
     prepared, failures = compare(law, None, [{"second": 1}, {"second": 0}], against="cpu")
     assert ways(prepared) == {"smooth": "split", "smooth.fold": "whole", "walk": "whole", "clash": "whole"}
     assert failures[0] is None and failures[1].message.endswith("'x'")
+
+
+@case
+def appends_are_computed_apart_and_published_by_all():
+    members, sums = lm.Collection(np.int32, 90, groups=cells), lm.KeyedCollection(np.int64, np.float32, capacity=40)
+
+    @lm.law(items)
+    def sort(p):
+        key[p] += 1
+        if x[p] > 0:
+            members.append(p, group=(key[p] % 3, 0), by=x[p])
+
+    @lm.law(items)
+    def tally(p, *, keys: np.int64):
+        sums[key[p] % keys] += x[p]
+
+    prepared, failures = compare(lm.sequence(sort, tally), None, [{"keys": 7}, {"keys": 99}], against="cpu")
+    assert ways(prepared) == {"sort": "split", "sort.fold": "whole", "tally": "split", "tally.fold": "whole"}
+    assert [failure and failure.contract for failure in failures] == [None, "overflow"]
 
 
 @case
