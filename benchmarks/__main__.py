@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import cliffs, latency, ordinary, peers, race
+from benchmarks import cliffs, gradients, latency, ordinary, peers, race
 from benchmarks.cellular import processor
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -16,14 +16,16 @@ DOCS = Path(__file__).parent.parent / "docs"
 def machine(part: str) -> str:
     """Each table has its own, since they may be written on different machines."""
     compiler = subprocess.run([os.environ.get("CC", "cc"), "--version"], capture_output=True, text=True).stdout
-    libraries = peers.installed() if part == "race" else peers.REQUIRED
+    libraries = {"race": peers.installed, "gradients": gradients.distributions}.get(part, lambda: peers.REQUIRED)()
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in libraries)
     return f"Measured on {processor()}, {os.cpu_count()} CPUs; {compiler.splitlines()[0]}; {versions}.\n"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("parts", nargs="*", help="race, ordinary, shapes, keys, growth, latency (default: all)")
+    parser.add_argument(
+        "parts", nargs="*", help="race, ordinary, shapes, keys, growth, gradients, latency (default: all)"
+    )
     parser.add_argument("--scale", type=float, default=1, help="of each workload's items")
     parser.add_argument("--rounds", type=int, choices=range(1, 1000), default=9, metavar="N", help="in one run")
     parser.add_argument("--runs", type=int, choices=range(1, 100), default=3, metavar="N", help="of race and latency")
@@ -36,6 +38,7 @@ def main() -> None:
         "shapes": lambda: cliffs.shapes(scale, rounds),
         "keys": lambda: cliffs.keys(scale, rounds),
         "growth": lambda: cliffs.growth(scale, rounds),
+        "gradients": lambda: gradients.measure(scale, rounds),
         "latency": lambda: latency.measure(scale, rounds, arguments.runs),
     }
     if unknown := set(arguments.parts) - parts.keys():

@@ -38,6 +38,7 @@ mask = field("mask", cells, N, np.bool_, random.random(N) < 0.6)
 done = field("done", one, 1, np.bool_, np.array([False]))
 home = lm.IndexRelation(key, nodes, name="home")
 near = lm.BoundaryRelation(lm.AffineRelation(cells, cells, [(-1,), (1,)]), lm.PeriodicBoundary((0,)), name="near")
+link, values["link"] = lm.FixedRelation(cells, cells, 2, name="link"), random.integers(0, N, (N, 2), np.int32)
 dt, rounds, on = lm.Parameter("dt", np.float64), lm.Parameter("rounds", np.int32), lm.Parameter("on", np.bool_)
 """
 _UNARY = (
@@ -74,6 +75,7 @@ _UNSAFE = (
 )
 _OWN = ("a[i]", "b[i]", "c[i]", "v[i][1]", "p[i].mass", "p[i].at[0]", "dt", "s[0]", "f[i + 1]", "f[i]", "g[i, 0]")
 _GATHERED = ("q[key[i]]", "a[order[i]]", "b[order[i]]", "v[i][key[i]]", "v[order[i]][2]", "sum(q[home(i)])", "c[0]")
+_LINKED = ("math.prod(np.sin(z) for z in c[link(i)])", "np.sin(2 * np.tanh(v[link(i)][1][2]))")
 _GUARDED = ("(a[i + 1] if i + 1 < n else 0.5)", "(b[i - 1] if i else c[i])", "sum(c[near(i)])")
 _AROUND = ("a[i - 1]", "a[i + 1]", "b[i + 1]", "c[i - 1]", "v[i + 1][0]", "p[i - 1].mass")
 _WRITES = (
@@ -188,7 +190,7 @@ class _Writer:
 
     def plain(self, rounds: list[str]) -> str:
         domain = self.pick(["cells"] * 3 + ["lm.periodic(cells)", "cells[1:-1]", "cells[::2]", "cells[::-1]"])
-        leaves = self.random.sample([*_OWN, *_GATHERED, *_GUARDED], 4) + [f"np.sin({t})" for t in rounds]
+        leaves = self.random.sample([*_OWN, *_GATHERED, *_LINKED, *_GUARDED], 4) + [f"np.sin({t})" for t in rounds]
         if domain in ("lm.periodic(cells)", "cells[1:-1]"):
             leaves = [leaf for leaf in leaves if "f[" not in leaf and " if " not in leaf] + self.random.sample(
                 _AROUND, 4
@@ -247,6 +249,19 @@ class _Writer:
         second = self.define(f"law({domain})", [f"{self.pick('abc')}[i] = np.sin({name}[i] * a[i] + {name}[i])"])
         return f"lm.sequence({first}, {second})"
 
+    def simulation(self, rounds: list[str]) -> str:
+        """Its tape holds a residual, or what a costly stage wrote."""
+        domain, e = self.pick(["lm.periodic(cells)", "cells[1:-1]"]), self.expression([*_OWN[:8]], 1)
+        bend = self.pick(["a[i - 1] - a[i + 1]", "a[i] * a[i + 1]", "v[i + 1][0] + v[i - 1][2] * a[i]"])
+        steps = [self.define(f"law({domain})", [f"{self.pick('ab')}[i] = c[i] * ({bend}) / 2 + b[i] / 2"])]
+        if self.random.random() < 0.4:
+            wave = f"sum(np.sin(np.exp(np.cos({e} + k))) for k in range(3))"
+            steps.append(self.define("law(cells)", [f"q[key[i]] = lm.reduce({wave} / 4, seed=0.0)"]))
+            steps.append(self.define("law(cells)", ["b[i] = np.sin(b[i] * q[i % 3])"]))
+        steps += self.random.sample(["lm.rotate(a, b)", self.plain(rounds)], self.pick([0, 1]))
+        self.random.shuffle(steps)
+        return f"lm.repeat(lm.sequence({', '.join(steps)}), {self.pick(['2', '5', '9', 'rounds'])})"
+
     def rotation(self, rounds: list[str]) -> str:
         return self.pick(["lm.rotate(a, b, c)", "lm.rotate(b, a)", "lm.rotate(g, h)"])
 
@@ -266,7 +281,9 @@ class _Writer:
         kinds: list[Callable[[list[str]], str]] = (
             [self.plain] * 7 + [self.on_grid] * 2 + [self.repeat] * (3 - len(rounds))
         )
-        kinds += [self.ordered, self.with_records, self.with_temporary, self.rotation]
+        kinds += [self.ordered, self.with_records, self.with_temporary, self.rotation] + [self.simulation] * (
+            not rounds
+        )
         count = self.pick([1, 1, 2, 2, 3 - len(rounds)])
         return f"lm.sequence({', '.join(self.pick(kinds)(rounds) for _ in range(count))})"
 

@@ -121,7 +121,7 @@ class Reversal(ABC):
             _, results, tapes = self.rounds(op, chosen, carried, self.values[op.begin], stop, 1, op.maximum)
         writes = [inner for inner in trial.walk() if isinstance(inner, law.PublishOp | law.PutOp)]
         own = {inner.array for inner in trial.walk() if isinstance(inner, law.ArrayOp)}
-        needed = needed_by([*results, *(write for write in writes if write.operands[0] not in own)])
+        needed = needed_by(self.b.op, [write for write in writes if write.operands[0] not in own], results)
         for inner in reversed(list(trial.ops)):
             remove(inner)
         return not needed.isdisjoint(tapes)

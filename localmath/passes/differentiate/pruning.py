@@ -10,47 +10,27 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from localmath.dialects import law
 from localmath.passes.analysis import writes
+from localmath.passes.analysis.slices import Slice
 from localmath.passes.analysis.topology import fields_of
 from localmath.passes.analysis.usage import is_temporary
 from localmath.passes.differentiate.building import remove
 from localmath.passes.verify.flow import without_values
 
 
-def needed_by(roots: Iterable[Operation | SSAValue]) -> set[Any]:
+def needed_by(stage: law.StageOp, ops: Iterable[Operation], values: Iterable[SSAValue] = ()) -> set[Any]:
     """The ops and the values that these depend on."""
-    needed, pending = set[Any](), list[Any](roots)
-    while pending:
-        if (each := pending.pop()) is not None and each not in needed:
-            needed.add(each)
-            pending += _sources(each) if isinstance(each, SSAValue) else _inputs(each)
-    return needed
-
-
-def _inputs(op: Operation) -> list[Any]:
-    if isinstance(op, law.Step | law.Declaration):
-        return []
-    if isinstance(op, law.LoopOp):
-        return [op.parent_op(), op.begin, op.end, op.body.block.last_op and op.next.proceed]
-    if isinstance(op, law.ArrayOp):
-        return [op.parent_op(), *(use.operation for use in op.array.uses if isinstance(use.operation, law.PutOp))]
-    return [op.parent_op(), *op.operands]
-
-
-def _sources(value: Any) -> list[Any]:
-    is_argument = isinstance(value.owner, Block)
-    op, k = (value.owner.parent_op(), value.index - 1) if is_argument else (value.owner, value.index)
-    if isinstance(op, law.LoopOp) and k >= 0:
-        return [op, op.initial[k], op.next.carried[k], op.final[k], op.body.block.args[k + 1]]
-    if isinstance(op, scf.IfOp):
-        return [op, *(region.block.ops.last.operands[k] for region in op.regions)]  # type: ignore[union-attr]
-    return [op]
+    part = Slice(stage)
+    for op in ops:
+        part.add(op, op.operands)
+    part.add(stage, values)
+    return {*part.ops, *part.values}
 
 
 def prune_stage(stage: law.StageOp, ports: Sequence[law.Port] | None = None) -> law.StageOp:
     """Down to what some of its ports need."""
     ports = law.ports_of(stage) if ports is None else ports
     halts = [op for op in stage.walk() if isinstance(op, law.HaltOp)] if stage.ordered else []
-    _sweep(stage.body.block, needed_by([*ports, *(op for port in ports for op in port.publishes), *halts]))
+    _sweep(stage.body.block, needed_by(stage, [*ports, *(op for port in ports for op in port.publishes), *halts]))
     return stage
 
 
@@ -61,7 +41,8 @@ def _sweep(block: Block, needed: set[Any]) -> None:
         if op not in needed:
             remove(op)
         elif isinstance(op, scf.IfOp | law.LoopOp):
-            _narrow(op, [k for k, result in enumerate(op.results) if result in needed], needed)
+            carried = op.body.block.args[1:] if isinstance(op, law.LoopOp) else op.results
+            _narrow(op, [k for k, value in enumerate(carried) if value in needed], needed)
 
 
 def _narrow(op: Any, kept: list[int], needed: set[Any]) -> None:
@@ -140,7 +121,7 @@ def _needs(steps: Sequence[Any], wanted: set[Any], kept: dict[Any, Any]) -> set[
                 known, wanted = len(wanted), wanted | _needs(list(step.body.ops), wanted, kept)
             continue
         kept[step] = ports = law.ports_of(step) if step.ordered else [*dict.fromkeys([*kept.get(step, ()), *ports])]
-        needed = needed_by([*ports, *(op for port in ports for op in port.publishes)])
+        needed = needed_by(step, [*ports, *(op for port in ports for op in port.publishes)])
         reads = stores_in(op for op in step.walk() if step.ordered or op is step or op in needed)
         wanted = wanted - {port.store for port in ports if _replaces(port)} | set(reads)
     return wanted

@@ -14,6 +14,7 @@ from localmath.passes.analysis.sites import Axis, static_site
 from localmath.passes.differentiate.bodies import Cotangents, Reversal
 from localmath.passes.differentiate.building import Stage, Workshop, copying, floats_of, type_of
 from localmath.passes.differentiate.pruning import prune_stage
+from localmath.passes.differentiate.staging import in_two_stages
 from localmath.passes.differentiate.writers import Writer, writer_of
 from localmath.sizes import greatest, same
 
@@ -87,7 +88,7 @@ class StageReversal(Reversal):
             *(step for writer in self.writers.values() for step in writer.before()),
             *(copying(field, copy, self.stage) for field, copy in self.copies.items()),
             *(step for writer in writers if writer.partner in self.copies for step in writer.after()),
-            *([prune_stage(b.op)] if law.ports_of(b.op) else []),
+            *(in_two_stages(self.shop, prune_stage(b.op)) if law.ports_of(b.op) else []),
             *(step for writer in writers if writer.partner not in self.copies for step in writer.after()),
             *gathers,
         ]

@@ -112,6 +112,20 @@ def test_a_product_is_reversed_with_its_zeros():
     assert found["dtotal"].tolist() == [6, 0] and found["dpairs"].tolist() == [[0, 15_000]]
 
 
+def test_a_costly_sum_through_a_table_has_a_stage_of_its_own():
+    ends = lm.FixedRelation(bins, cells, 2, name="ends")
+
+    @lm.law(bins)
+    def energy(e):
+        a, b = x[ends(e)]
+        total[e] = np.sin(np.exp(a * b)) * np.cos(np.log(total[e] + b))
+
+    values = {"x": np.linspace(0.5, 1, 4), "total": np.ones(2), "ends": np.int32([[3, 0], [0, 2]])}
+    stages = lm.inspect(lm.vjp(energy, partners_of(energy, ["x", "total"])))["stages"]
+    assert "energy.adjoint.sum" in [stage["name"] for stage in stages]
+    assert judge(energy, values, ["x", "total"]) == "agrees"
+
+
 def test_a_parameter_in_a_seed_and_a_fill():
     start = lm.Parameter("start", float)
 
