@@ -105,3 +105,9 @@ def test_an_ordinary_program_that_disagrees_is_not_timed(monkeypatch, excused, o
 @pytest.mark.parametrize("name", ordinary.PROGRAMS)
 def test_an_ordinary_program_agrees_with_numba(name):
     assert ordinary_prints(f"len(contestants({name!r}, 0.1))") == "4"
+
+
+@pytest.mark.long
+def test_the_gradients_agree_with_each_installed_peer():
+    command = [sys.executable, "-m", "benchmarks", "gradients", "--scale", "0.01", "--rounds", "1"]
+    assert "| `mpm` |" in subprocess.check_output(command, cwd=Path(__file__).parent.parent, text=True)
