@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,6 +11,7 @@ from xdsl.rewriter import InsertPoint
 
 from localmath.dialects import plan
 from localmath.dialects.facts import set_fact
+from localmath.dialects.scalars import constant_value
 from localmath.passes.cpu.brief_loops import add_brief_version
 from localmath.passes.emit.builder import Index, at_end, at_start, before, enclosing, erase, inserting, move
 from localmath.passes.emit.folds import Fold
@@ -40,7 +40,8 @@ class LowerEffects(PlanPass):
         halts: dict[plan.SweepOp, list[plan.HaltOp]] = {}
         polling = {_part_of(op) for op in found if isinstance(op, plan.PollOp)}
         allowances: dict[plan.KernelOp, SSAValue] = {}
-        has_loops = functools.cache(lambda part: not whole.options.on_gpu and not is_flat(part.body.walk()))
+        parts = () if whole.options.on_gpu else {_part_of(op) for op in found if isinstance(op, plan.NoticeOp)}
+        scalar = polling | {*filter(_is_scalar, parts)}
         for op in found:
             match op:
                 case plan.FoldOp():
@@ -57,7 +58,7 @@ class LowerEffects(PlanPass):
                 case plan.PollOp():
                     _poll(whole, op, allowances)
                 # Other parts' loops may be waiting to hear of it. And in scalar code a branch costs less than a flag.
-                case plan.NoticeOp() if _part_of(op) in polling or has_loops(_part_of(op)):
+                case plan.NoticeOp() if _part_of(op) in scalar:
                     with before(op) as b, b.when(b.negate(op.holds)):
                         whole.suspect(b, _first_item(_part_of(op)))
                         assert b.block.last_op is not None
@@ -71,6 +72,13 @@ class LowerEffects(PlanPass):
                     halts.setdefault(sweep, []).append(op)  # type: ignore[arg-type]
         for sweep, stops in halts.items():
             _halting(sweep, stops)
+
+
+def _is_scalar(part: plan.BoxLoop) -> bool:
+    """Whether its items cannot share a vector: they loop, or fold at sites that they compute."""
+    inner = list(part.body.walk())
+    sites = (index for op in inner if isinstance(op, plan.EmitOp) for index in op.site)
+    return not is_flat(inner) or any(constant_value(index) is None for index in sites)
 
 
 def _fold(fold: Fold) -> None:

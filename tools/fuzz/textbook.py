@@ -15,12 +15,35 @@ def textbook_steps(world: World) -> str:
         stage = Stage(world, domain_on(world, world.new_space(shape)), local=True)
         kind(world, stage, world.choice(FLOATS))
         stages.append(stage.finish())
+    if world.chance(0.5):
+        stages.append(_edges(world))
     return f"lm.sequence({', '.join(stages)})"
 
 
 def _own(world: World, stage: Stage, dtype: str) -> str:
     """An element of a new field."""
     return f"{world.new_field(stage.domain.space, Element(dtype), reserved=True).name}[{stage.domain.own}]"
+
+
+def _edges(world: World) -> str:
+    """Rounds of fluxes along a list of edges, which may be in order, and may change between rounds or repeats."""
+    edges, nodes = (world.new_space((world.choice(sizes),)) for sizes in ([5, 64, 900], [4, 30, 200]))
+    dtype, stage = world.choice(FLOATS), Stage(world, domain_on(world, edges, "whole"))
+    values, totals = (world.new_field(nodes, Element(dtype), reserved=True).name for _ in range(2))
+    key = world.key_field(edges, nodes.size).name
+    near = f"min(i * {nodes.size} // {edges.size} + ({key}[i] & 1), {nodes.size} - 1)"
+    first, second = (stage.let(world.choice([near, near, f"{key}[i]"]) + step) for step in ("", " // 2 * 2"))
+    flux = stage.let(f"{values}[{first}] - {values}[{second}] * 0.5")
+    stage.line(f"{totals}[{first}] = lm.reduce({flux}, seed=0)")
+    stage.line(f"{totals}[{second}] = lm.reduce(-{flux}, seed=0)")
+    steps, stage = [stage.finish()], Stage(world, domain_on(world, nodes, "whole"))
+    stage.line(f"{values}[i] += {totals}[i] * 0.25")
+    steps.append(stage.finish())
+    stage = Stage(world, domain_on(world, edges, "whole"))
+    stage.line(f"{key}[i] = {key}[i] {world.choice(['// 2', '+ 1'])}")
+    change, where = stage.finish(), world.choice(["never", "between repeats", "between repeats", "between rounds"])
+    law = f"lm.repeat(lm.sequence({', '.join(steps + [change] * (where == 'between rounds'))}), 4)"
+    return f"lm.repeat(lm.sequence({law}, {change}), 2)" if where == "between repeats" else law
 
 
 def _escape(world: World, stage: Stage, dtype: str) -> None:

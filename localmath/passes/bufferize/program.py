@@ -13,7 +13,7 @@ from xdsl.ir import SSAValue
 from localmath.dialects import law, manifest, plan
 from localmath.dialects.facts import set_fact
 from localmath.dialects.law import schedule_of
-from localmath.passes.analysis import writes
+from localmath.passes.analysis import regions, writes
 from localmath.passes.analysis.dependencies import steps_of
 from localmath.passes.analysis.sites import Box
 from localmath.passes.bufferize.ranks import communicate, forgiving
@@ -68,7 +68,7 @@ class Program:
             with self.stage(op, turning), forgiving(self.steps, op):
                 elsewhere = {store: self.spares[store][0] for store in turning}
                 for store in turning:
-                    if _writers(parent, store) > 1:
+                    if _changes_rim(parent, store):
                         self.copy_rim(store, op.box)
                 (Walk if op.ordered else Stage)(self.storage, self.steps, op, elsewhere).lower(self.declared)
         elif isinstance(op, law.RepeatOp):
@@ -110,7 +110,7 @@ class Program:
         with self.stage(run.stages[0], run.carried), self.steps.within(plan.TilesOp(operands, tiling)):
             for stage in run.stages:
                 Stage(self.storage, self.steps, stage).map(stage.box)
-                if schedule_of(stage).rotates and self.steps.block.last_op:
+                if stage in run.rotating and self.steps.block.last_op:
                     set_fact(self.steps.block.last_op, "plan.rotates", True)
 
     def _may_count(self, repeat: law.RepeatOp) -> bool:
@@ -125,7 +125,7 @@ class Program:
         stages, depth = [op for op in repeat.body.ops if isinstance(op, law.StageOp)], schedule.rounds_per_tile
         ports = [(port, stage) for stage in stages for port in law.ports_of(stage)]
         turning = {port.store: stage.box for port, stage in ports if schedule_of(port).alternates}
-        turning |= {store: writes.whole(store) for store in turning if _writers(repeat, store) > 1}
+        turning |= {store: writes.whole(store) for store in turning if _changes_rim(repeat, store)}
         if run := Run(stages, repeats=True) if schedule.tile else None:
             turning = {store: writes.whole(store) for store in run.carried}
         for store, box in turning.items():
@@ -168,11 +168,24 @@ class Program:
                     steps.set(b, away, 0)
 
 
-def _writers(parent: ModuleOp | law.RepeatOp, store: law.Store) -> int:
-    """An exchange is not one: it writes only ghosts, and does so before each read."""
+def _changes_rim(parent: ModuleOp | law.RepeatOp, store: law.Store) -> bool:
+    """Whether a step may write outside the box of a stage in which the field alternates.
+
+    An exchange does not count: it writes only ghosts, and does so before each read.
+    """
     moves = (op for op in parent.walk() if isinstance(op, law.Transfer) and not isinstance(op, law.ExchangeOp))
-    ports = (port for stage in law.stages_in(parent) for port in law.ports_of(stage))
-    return sum(port.store is store for port in ports) + sum(store in move.destinations for move in moves)
+    ports = [port for stage in law.stages_in(parent) for port in law.ports_of(stage) if port.store is store]
+    return any(store in move.destinations for move in moves) or not all(
+        _keeps_within(other, law.stage_of(port).box)
+        for port in ports
+        for other in ports
+        if other is not port and schedule_of(port).alternates
+    )
+
+
+def _keeps_within(port: law.Port, box: Box) -> bool:
+    is_plain = isinstance(port, law.UniqueOp | law.ReduceOp) and port.blank is None
+    return is_plain and all(writes.is_covered(region.box, [box]) for region in regions.written_by(port))
 
 
 class _Rounds:

@@ -11,6 +11,7 @@ from xdsl.ir import Operation
 from localmath.dialects import plan
 from localmath.passes.cpu.batched_folds import BatchedFold
 from localmath.passes.cpu.columns import Batch
+from localmath.passes.cpu.lane_totals import fold_by_lanes, has_one_exact_cell
 from localmath.passes.emit.builder import before, enclosing, erase
 from localmath.passes.emit.folds import Fold
 from localmath.passes.emit.memory import Access, Array, Elements
@@ -26,7 +27,8 @@ _LINE = 64
 class CpuBatch(PlanPass):
     """Splits a sweep that folds or appends into batches: a loop that evaluates in vectors, and one that applies.
 
-    It takes those that ask for `batches`, have no loop of their own, and do nothing else.
+    It takes those that ask for `batches`, have no loop of their own, and do nothing else. One that folds may store too.
+    An exact fold into one cell needs no second loop, as each lane keeps a total.
     """
 
     name = "cpu-batch"
@@ -41,9 +43,12 @@ class CpuBatch(PlanPass):
             if len(sweeps) != 1 or (sweep := sweeps.pop()) is None or not is_flat(sweep.body.walk()):
                 continue
             effects = {each for each in effects_in(sweep.body.block) if not isinstance(each, plan.NoticeOp)}
-            if isinstance(op, plan.FoldOp) and effects == {*users}:
+            if isinstance(op, plan.FoldOp) and {x for x in effects if not isinstance(x, memref.StoreOp)} == {*users}:
                 with before(sweep) as b:
-                    BatchedFold(whole, sweep, Fold(op)).build(b)
+                    if has_one_exact_cell(fold := Fold(op)):
+                        fold_by_lanes(b, sweep, fold)
+                    else:
+                        BatchedFold(whole, sweep, fold).build(b)
             elif isinstance(op, plan.TakeOp) and not op.indices and effects == {op, *users}:
                 _compress(whole, sweep, op)
             else:

@@ -29,6 +29,8 @@ from localmath.sizes import (
 
 NOTHING = 2**63 - 1
 """What a minimum of positions starts from."""
+_COST_OF_A_ROW = 64
+"""However short a row of a copy is, it takes whole cache lines from the threads that use them."""
 
 
 class Plan:
@@ -242,7 +244,8 @@ class Steps:
         self, name: str, target: Elements, box: Box | None, values: Callable[[Builder, Site], Sequence[Index]]
     ) -> None:
         box = tuple((0, extent) for extent in target.shape) if box is None else box
-        workers = self.options.workers(2 * typical(volume(box)) * len(target.scalars))
+        rows = typical(volume(box[:-1])) * _COST_OF_A_ROW
+        workers = self.options.workers((2 * typical(volume(box)) + rows) * len(target.scalars))
         with self.loop(plan.MapOp(name, target.shape, box, None), workers) as b:
             site = Site(target.shape, tuple(b.block.args))
             target.store(b, values(b, site), site)

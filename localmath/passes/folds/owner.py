@@ -14,6 +14,8 @@ from localmath.passes.emit.builder import Builder, Index, erase
 from localmath.passes.emit.folds import APART, Fold
 from localmath.passes.emit.items import NONE
 from localmath.passes.emit.memory import I64, Array, Elements, Site
+from localmath.passes.emit.repeats import steady_epochs
+from localmath.passes.emit.slices import Slice
 from localmath.passes.emit.steps import Steps, share
 from localmath.passes.folds.family import Feed, FoldPass
 from localmath.sizes import (
@@ -71,10 +73,12 @@ def _into_copies(feed: Feed, steps: Steps, closing: Steps, owners: int, owned: i
 
 
 def _over_spans(feed: Feed, steps: Steps, owners: int, owned: int) -> None:
-    """An owner sweeps only the span of items that touches it, which is found once for each topology."""
+    """An owner sweeps only the span of items that touches it, which is found once while the sites stay the same."""
     spans = steps.array("spans", I64, owners, 2, kept=True)
-    with steps.when_stale(feed.epochs(feed.writes)):
+    epochs, sites = feed.epochs(feed.writes), Slice(feed.body, feed.writes, {op: op.site for op in feed.writes})
+    with steps.when_stale(steady_epochs(feed.plan, feed.op, sites) if epochs is None else epochs):
         _find_spans(feed, steps, spans, owners, owned)
+        _settle_overlap(feed, steps, spans, owners)
     with steps.kernel("fold", owners) as (b, owner):
 
         def span(first_owner: Index, end_owner: Index) -> tuple[Index, Index]:
@@ -99,6 +103,19 @@ def _joined(b: Builder, spans: Array, items: int, rows: tuple[Index, Index], ste
     return b.load(begin), b.load(end)
 
 
+def _settle_overlap(feed: Feed, steps: Steps, spans: Array, owners: int) -> None:
+    """If an owner would sweep nearly all the items, the first takes them all: alone, it need not test any emit."""
+    with steps.serial("overlap") as b:
+        (begin, end), longest = _joined(b, spans, feed.size, (0, owners)), b.local(plan.INDEX, 0)
+        with b.loop(0, owners) as owner:
+            length = b.sub(spans.load_index(b, owner, 1), spans.load_index(b, owner, 0))
+            b.store(b.max(b.load(longest), length), longest)
+        with b.when(b.compare("sgt", b.mul(b.load(longest), 4), b.mul(b.sub(end, begin), 3))):
+            with b.loop(1, owners) as owner:
+                Elements((spans,)).store(b, [feed.size, 0], owner)
+            Elements((spans,)).store(b, [begin, end], 0)
+
+
 def _find_spans(feed: Feed, steps: Steps, joined: Array, owners: int, owned: int) -> None:
     rows = owners + 8  # so that no two parts share a cache line
     spans = steps.array("part_spans", I64, feed.workers * rows, 2)
@@ -110,7 +127,9 @@ def _find_spans(feed: Feed, steps: Steps, joined: Array, owners: int, owned: int
 
             def widen(_: plan.EmitOp, site: Site, __: Sequence[SSAValue]) -> None:
                 row, flat = b.add(first_row, b.div(site.flat(b), owned)), item.flat(b)
-                Elements((spans,)).store(b, [b.min(spans.load_index(b, row, 0), flat), b.add(flat, 1)], row)
+                with b.when(b.compare("slt", flat, spans.load_index(b, row, 0))):  # a store each time would be a chain
+                    spans.store(b, flat, row, 0)
+                spans.store(b, b.add(flat, 1), row, 1)
 
             feed.visit(b, item, feed.writes, widen, values=NONE)
     with steps.each("join_spans", owners, cost=8 * feed.workers) as (b, owner):

@@ -8,8 +8,10 @@ from xdsl.ir import Operation
 
 from localmath.dialects import manifest, plan
 from localmath.dialects.facts import fact
+from localmath.passes.analysis.sites import volume
 from localmath.passes.emit.builder import erase
 from localmath.passes.emit.items import Items
+from localmath.passes.emit.repeats import steady_epochs
 from localmath.passes.emit.slices import Slice
 from localmath.passes.emit.steps import Plan, Steps
 from localmath.passes.lowering import PlanPass
@@ -17,7 +19,9 @@ from localmath.passes.publish import by_key, claims, collect, direct, group, key
 from localmath.passes.publish.ordered import Ordered
 from localmath.passes.publish.stage import Effects, Port, Stage
 from localmath.passes.schedule.strategies import STRATEGIES
+from localmath.sizes import typical
 
+_FEW_ROUNDS = 4
 _NOT_FOLDS: dict[str, Callable[[Stage, Port], None]] = {
     "direct": direct.direct,
     "shadow": direct.shadow,
@@ -67,12 +71,18 @@ def _publish(stage: Stage, steps: Steps) -> None:
 
 
 def _decide(stage: Stage, steps: Steps) -> None:
-    """All that can fail the stage, but for checks that a port has taken. Topology needs to pass only once."""
+    """All that can fail the stage, but for checks that a port has taken.
+
+    Topology needs to pass only once, and what a repeat does not change only in its first round.
+    """
     claimed, epochs = claims.Claims(stage), None
     deciding = stage.checks + claimed.effects
     rides_open_loop = stage.riders and any(isinstance(op, plan.PollOp) for op in stage.body.walk())
     if (deciding or claimed.ports) and stage.count is None and stage.judge.block.is_empty and not rides_open_loop:
-        epochs = Slice(stage.body, deciding).epochs
+        epochs = (part := Slice(stage.body, deciding)).epochs
+        is_worth_it = typical(volume(stage.box)) * len(part.ops) * _FEW_ROUNDS >= stage.plan.options.grain
+        if epochs is None and is_worth_it and not stage.riders and not claimed.ports:
+            epochs = steady_epochs(stage.plan, stage.op, part)
     riders = stage.riders if epochs is None else []
     apart = _not_in_rounds(stage, riders)
     with steps.when_stale(epochs):

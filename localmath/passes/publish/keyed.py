@@ -14,7 +14,9 @@ def fold(stage: Stage, port: Port) -> None:
     facts, recalls = port.facts, port.facts.strategy == "winners"
     rule, method = (Numbered(port), "private") if recalls else (rule_of(port), facts.strategy)
     own: Effects = []
-    if method == "atomic" or (method == "tree" and _can_ride(stage, port)):
+    is_batched = facts.strategy == "private" and facts.law == "reduce" and facts.batches and not facts.checks
+    may_ride = method == "tree" or (is_batched and len(stage.ports) > 1)
+    if method == "atomic" or (may_ride and _can_ride(stage, port)):
         opening, effects, closing = stage.prefill, stage.writes, stage.finish
     elif method == "logged" or (method == "private" and not facts.batches):
         opening, effects, closing = stage.prepare, stage.riders, stage.finish
@@ -46,13 +48,13 @@ def fold(stage: Stage, port: Port) -> None:
         closing.copy("commit", cells, port.into)
 
 
-def _can_ride(stage: Stage, tree: Port) -> bool:
-    """Whether a tree can share the last evaluation: that only stores, and no item's leaf reads another's store."""
-    others = [port for port in stage.ports if port is not tree]
-    if any(port.facts.strategy != "direct" or port.facts.prefills for port in others):
+def _can_ride(stage: Stage, folded: Port) -> bool:
+    """Whether a fold can share the last evaluation: that only stores, and no item's emit reads another's store."""
+    others = [port for port in stage.ports if port is not folded]
+    if stage.plan.options.on_gpu or any(port.facts.strategy != "direct" or port.facts.prefills for port in others):
         return False
     owners = {memory.owner: port for port in others for memory in port.into.memories}
-    loads = (access for op in Slice(stage.body, tree.emits).ops if (access := Access.of(op)))
+    loads = (access for op in Slice(stage.body, folded.emits).ops if (access := Access.of(op)))
     return all(
         access.memory not in owners or access.site == (*owners[access.memory].op.site,) == (*stage.body.args,)
         for access in loads

@@ -8,7 +8,7 @@ from localmath.passes.analysis import topology, writes
 from localmath.passes.analysis.companions import companions
 from localmath.passes.analysis.sites import items_of, volume
 from localmath.passes.analysis.slices import Slice
-from localmath.passes.analysis.usage import checks, may_be_endless, usage
+from localmath.passes.analysis.usage import Usage, checks, may_be_endless, usage
 from localmath.passes.schedule.strategies import (
     TYPICAL_ROUNDS,
     WITH_COPIES,
@@ -31,6 +31,8 @@ _MOST_SIFTERS = 4
 """Threads that each evaluate every item. With more, routing the writes costs less."""
 _COSTLY_WRITE = 24
 """Operations for each write, from which a second evaluation costs more than a log."""
+_ROUTES_A_GRAIN = 1500
+"""Writes that can be sent to another thread for the cost of starting one. Both mostly wait for cache lines."""
 
 
 def workers_for(stage: law.StageOp, options: Options) -> int:
@@ -42,14 +44,14 @@ def refine(stage: law.StageOp, options: Options) -> None:
     ports = law.ports_of(stage)
     moved = sum(store.size * store.dtype.itemsize for store in {*usage(stage).reads, *(port.store for port in ports)})
     pays = {
-        "batches": lambda: _work(stage) >= options.grain,
-        "checks": lambda: _has_checks_of_data(stage),
-        "streams": lambda: not at_most(moved, options.cache),
+        "batches": lambda port: _work(stage) >= options.grain and not _gathers_beside_other_copies(port),
+        "checks": lambda _: _has_checks_of_data(stage),
+        "streams": lambda _: not at_most(moved, options.cache),
     }
     for port in ports:
         for name, is_worth_it in pays.items():
             pinned = getattr(pin_of(port), name)
-            decide(port, **{name: allows(port, options, name) and is_worth_it() if pinned is None else pinned})
+            decide(port, **{name: allows(port, options, name) and is_worth_it(port) if pinned is None else pinned})
 
 
 def other_strategy(port: law.Port, options: Options, workers: int) -> str:
@@ -140,9 +142,9 @@ def _cpu_fold(port: law.Port, options: Options, workers: int, with_copies: bool 
         return "private" if port.law == "resolve" else "serial", "there is too little work for a second thread"
     if can("private"):
         return "private", "copies merged in the order of the threads give the same result, and they are small"
-    if can("owner") and keys.relations and all(map(topology.is_coherent, keys.relations)):
+    if keys.is_topological and keys.relations and all(map(topology.is_coherent, keys.relations)):
         return "owner", "the topology is coherent: a thread owns some destinations and scans the items that touch them"
-    if can("owner") and not keys.relations and writes.common_site(port) is None:
+    if keys.is_topological and not keys.relations and writes.common_site(port) is None:
         return "owner", "the destinations follow from the item: a thread owns some and scans the items that touch them"
     if can("buckets") and keys.relations:
         return "buckets", "the topology is scattered: writes go to places counted once, and are folded in the cache"
@@ -151,6 +153,10 @@ def _cpu_fold(port: law.Port, options: Options, workers: int, with_copies: bool 
         return "sift-copies", "a few threads sift many items into copies with margins, where an item's writes all fit"
     if sifts and (neighbours or len(port.publishes) == 1):
         return "sift", "each of a few threads evaluates the items in vectors, and applies the writes that it owns"
+    if not _pays_for_routes(port, options, workers):
+        if _is_steady(stage, keys):
+            return "owner", "the repeat keeps the destinations: a thread owns some and scans the items that touch them"
+        return "serial", "for so few threads, moving the writes would cost more than folding them"
     if neighbours:
         return "route-items", "an item's writes lie together, so the item is sent to the thread that owns them"
     if can("route-writes"):
@@ -193,6 +199,29 @@ def _pays_for_logs(port: law.Port, workers: int) -> bool:
     if workers == 1 and checks(stage) and stage.prefix is None and isinstance(stage.domain, law.SpaceOp):
         return True
     return cost_of_writes(port) >= _COSTLY_WRITE * min(most_items(writes.most_writes(port)), TYPICAL_ROUNDS)
+
+
+def _pays_for_routes(port: law.Port, options: Options, workers: int) -> bool:
+    writes_an_item = min(most_items(writes.most_writes(port)), TYPICAL_ROUNDS)
+    return cost_of_writes(port) * (workers - 1) > options.grain // _ROUTES_A_GRAIN * writes_an_item
+
+
+def _is_steady(stage: law.StageOp, used: Usage) -> bool:
+    """Whether the stage's repeat has several rounds, and changes nothing that is used."""
+    repeat = stage.parent_op()
+    if not isinstance(repeat, law.RepeatOp) or repeat.rounds in (0, 1, 2, 3) or stage.prefix is not None:
+        return False
+    written = {port.store for other in law.stages_in(repeat) for port in law.ports_of(other)}
+    return written.isdisjoint(used.reads) and all(each.handle is not repeat.index for each in used.parameters)
+
+
+def _gathers_beside_other_copies(port: law.Port) -> bool:
+    """Batches would then gain little, and cost an evaluation of their own."""
+    stage = law.stage_of(port)
+    copied = [each for each in law.ports_of(stage) if law.schedule_of(each).strategy == "private"]
+    if port not in copied or {*copied} <= {*companions(port)}:
+        return False
+    return any(None in sites for sites in Slice(stage).add_writes(port).usage.reads.values())
 
 
 def _pays_for_numbers(port: law.Port) -> bool:

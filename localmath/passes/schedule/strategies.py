@@ -295,7 +295,7 @@ STRATEGIES = {
     "serial": Strategy(_OWNERS, _FOLDS, _CPU, _OWN, (NO_TREE,)),
     "sift": Strategy(_OWNERS, _FOLDS, _CPU, _OWN, (NO_TREE, BATCHABLE)),
     "sift-copies": Strategy(_OWNERS, _FOLDS, _CPU, _BEFORE, (NO_TREE, BATCHABLE, STAMP)),
-    "owner": Strategy(_OWNERS, _FOLDS, _CPU, _OWN, (NO_TREE, TOPOLOGY)),
+    "owner": Strategy(_OWNERS, _FOLDS, _CPU, _OWN, (NO_TREE,)),
     "buckets": Strategy(_PARTITION, _FOLDS, _CPU, _OWN, (NO_TREE, TOPOLOGY, TIGHT_BOUND)),
     "route-items": Strategy(_PARTITION, _FOLDS, _CPU, _OWN, (NO_TREE,)),
     "route-writes": Strategy(_PARTITION, _FOLDS, _CPU, _OWN, (NO_TREE, FEW_WRITES)),

@@ -29,7 +29,7 @@ builtin.module attributes {law.version = 1, plan.options = #law.options<threads 
   %key = law.field "key" on %cells : i64
   law.stage "add" over %cells {
   ^bb0(%item: i64, %i: i64):
-    // expected-error @+1 {{unless the writes may combine in any order; expected: logged, serial, sift, sift-copies, route-items}}
+    // expected-error @+1 {{unless the writes may combine in any order; expected: logged, serial, sift, sift-copies, owner, route-items}}
     %port = law.reduce %sum "canonical" combine {
     ^bb1(%a: f32, %b: f32):
       %c = arith.addf %a, %b : f32
