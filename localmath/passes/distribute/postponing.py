@@ -42,7 +42,7 @@ def postpone_folds(stage: law.StageOp, split: Collection[Shape], declarations: D
             flat = b.min(b.max(values.pop(), 0), sites.size - 1) if sites and sites.size > 1 else 0
             scalars = len(port.value_types)
             with b.when(present):
-                site = sites and b.at(sites, [flat])
+                site = b.at(sites, [flat]) if sites else None
                 b.insert(law.PublishOp(port.port, site, values[:scalars], values[scalars:]))
     describe(stage)
     describe(later)
