@@ -44,7 +44,8 @@ def test_each_level_has_its_own_size(backend):
         expected = np.bincount(home, mass * np.resize([0.5, 2.0, 3.0], mass.size), mass.size)
         assert prepared.numpy(total).tolist() == expected.tolist()
     if backend != "reference":
-        assert 0 < kernels_in(prepared) == kernels_in(prepare(levels[:1], backend))
+        fewest = 1 if backend == "cpu" else 2  # on a GPU, one level's end shares a launch with the next one's start
+        assert 0 < kernels_in(prepared) == kernels_in(prepare(levels[:fewest], backend))
 
 
 @pytest.mark.parametrize("failing", range(3))

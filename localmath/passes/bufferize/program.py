@@ -110,7 +110,7 @@ class Program:
         with self.stage(run.stages[0], run.carried), self.steps.within(plan.TilesOp(operands, tiling)):
             for stage in run.stages:
                 Stage(self.storage, self.steps, stage).map(stage.box)
-                if stage in run.rotating and self.steps.block.last_op:
+                if schedule_of(stage).rotates and self.steps.block.last_op:
                     set_fact(self.steps.block.last_op, "plan.rotates", True)
 
     def _may_count(self, repeat: law.RepeatOp) -> bool:

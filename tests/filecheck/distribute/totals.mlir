@@ -4,7 +4,7 @@
 // CHECK-DAG: law.space "sum_run_space" [3072]
 // CHECK-DAG: law.space "sum_gathered_space" [6]
 // CHECK: law.stage "add_up" over %cells_part
-// CHECK: law.reduce %sum_leaves
+// CHECK: law.unique %sum_leaves
 // CHECK: law.move 0 of %sum_leaves into %sum_run
 // CHECK-NEXT: law.stage "add_up.blocks"
 // CHECK: law.gather 1 of %sum_nodes, %sum_gathered

@@ -143,11 +143,11 @@ builtin.module attributes {law.version = 1} {
 
 // -----
 
-// On a GPU, Resolve has one contest for the score and one for the order.
+// On a GPU, Resolve has one contest for the score, which rides with the checks, and one for the order.
 // CHECK-LABEL: stages = [{name = "nearest"
 // CHECK: plan.entry "run"
 // CPU: plan.kernel "merge"
-// GPU: plan.kernel "contest"
+// GPU: plan.kernel "check"
 // GPU: "memref.atomic_rmw"({{.*}} %best
 // GPU: plan.kernel "contest"
 // GPU: "memref.atomic_rmw"({{.*}} %best
