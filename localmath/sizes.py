@@ -225,7 +225,9 @@ def most_items(size: Extent) -> int:
 def at_most(left: Extent, right: Extent, given: Sequence[Extent] = ()) -> bool:
     """Whether it is proved, for all the extents at which none of `given` is negative."""
     gap = right - left
-    return gap >= 0 if isinstance(gap, int) else any(_is_never_negative(gap - known) for known in (0, *given))
+    if isinstance(gap, int):
+        return gap >= 0
+    return _is_never_negative(gap, given) or any(_is_never_negative(gap - known) for known in given)
 
 
 def may_be_at_most(left: Extent, right: Extent) -> bool:
@@ -233,16 +235,17 @@ def may_be_at_most(left: Extent, right: Extent) -> bool:
     return not at_most(right + 1, left)
 
 
-def _is_never_negative(size: Extent, depth: int = 4) -> bool:
-    if (holds := bounds(size)[0] >= 0) or isinstance(size, int) or not depth:
+def _is_never_negative(size: Extent, given: Sequence[Extent] = (), depth: int = 4) -> bool:
+    holds = any(bounds(size - known)[0] >= 0 for known in (0, *given))
+    if holds or isinstance(size, int) or not depth:
         return holds
     for (atom,), factor in (term for term in size.terms if len(term[0]) == 1 and term[0][0].kind):
         rest, (left, right) = size - Size({(atom,): factor}), atom.sides
         if atom.kind != "//":
             either = any if (atom.kind == "max") == (factor > 0) else all
-            return either(_is_never_negative(rest + factor * side, depth - 1) for side in atom.sides)
+            return either(_is_never_negative(rest + factor * side, given, depth - 1) for side in atom.sides)
         if isinstance(right, int):
-            return _is_never_negative(rest * right + factor * (left - (right - 1) * (factor > 0)), depth - 1)
+            return _is_never_negative(rest * right + factor * (left - (right - 1) * (factor > 0)), given, depth - 1)
     return False
 
 

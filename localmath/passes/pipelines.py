@@ -34,6 +34,8 @@ _FORMS_TO_KERNELS = {
     "lower-partitions": "partitions.LowerPartitions",
     "cpu-batch": "cpu.batch.CpuBatch",
     "cpu-prefetch": "cpu.prefetch.CpuPrefetch",  # of the sweeps that are still scalar
+    "cpu-chain": "cpu.chain.CpuChain",
+    "cpu-sieve": "cpu.sieve.CpuSieve",
     "lower-effects": "effects.LowerEffects",
     "cpu-weigh": "cpu.weigh.CpuWeigh",
     "gpu-reach": "gpu.reach.GpuReach",
@@ -63,6 +65,7 @@ _HOMES = {
     "cpu-nest": "cpu.nest.CpuNest",
     "cpu-peel": "cpu.peel.CpuPeel",
     "cpu-stream": "cpu.stream.CpuStream",
+    "cpu-tails": "cpu.tails.CpuTails",
     "gpu-frames": "gpu.frames.GpuFrames",
     "gpu-grid": "gpu.grid.GpuGrid",
     "gpu-guards": "gpu.guards.GpuGuards",
@@ -141,10 +144,11 @@ class PlanToLoops(Group):
     name = "plan-to-loops"
 
     def passes_for(self, module: ModuleOp) -> list[ModulePass]:
-        targets = ["cpu-nest", "cpu-peel", "cpu-stream", "gpu-frames", "gpu-grid", "gpu-guards", "gpu-merge"]
+        on_cpu = ["cpu-nest", "cpu-peel", "cpu-stream", "cpu-tails"]
+        on_gpu = ["gpu-frames", "gpu-grid", "gpu-guards", "gpu-merge"]
         # Expansion comes after cpu-stream, which weighs a loop by the law's own arithmetic.
         expansions = ["expand-sizes", "expand-arith", "expand-unaligned"]
-        names = ["plan-verify", *targets, *expansions, "raise-affine", "plan-outline", "share-kernels"]
+        names = ["plan-verify", *on_cpu, *on_gpu, *expansions, "raise-affine", "plan-outline", "share-kernels"]
         return [_load(name)() for name in names]
 
 

@@ -21,7 +21,7 @@ import localmath as lm
 from tools.fuzz.extents import layout_class, trials
 from tools.fuzz.hostile_mode import ROUNDINGS, hostile_mode
 from tools.fuzz.inputs import Inputs
-from tools.fuzz.machine_code import gpu_features, unwanted_fusions
+from tools.fuzz.machine_code import features_of_code, unwanted_fusions
 from tools.fuzz.saves import save_and_load
 from tools.fuzz.schedules import EditSchedule
 from tools.ptx import through_ptx
@@ -106,7 +106,7 @@ def _storage(prepared: Any, law: lm.Law, hidden: Container[lm.Field]) -> dict[st
 
 
 def _features(prepared: Any) -> Iterator[str]:
-    yield from gpu_features(prepared)
+    yield from features_of_code(prepared)
     for stage in prepared.manifest.stages:
         schedule = stage.get("schedule") or {}
         yield from (name for name in ("fused", "snapshot", "rotates") if schedule.get(name))

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import localmath as lm
 
 _FUSED = re.compile(r"\t(vfn?m(?:add|sub)\w+|fn?m(?:add|sub|ad|sb|la|ls)|fcmla)\s")
 _CALL = re.compile(r"(?m)\bfmaf?\(.*;$")
+_ON_CPU = {"chain": r"local\d+\[264\]", "sieve": r"local\d+\[272\]"}
 _ON_GPU = {
     "gpu vectors": r"lm_move_wide<\d",
     "gpu warp totals": r"__shfl_sync.*\^ 16u",
@@ -30,10 +32,12 @@ def disassembled(path: Path | str) -> str:
     return subprocess.check_output(["objdump", "--disassemble", "--no-show-raw-insn", path], text=True)
 
 
-def gpu_features(prepared: Any) -> list[str]:
-    path = lm.compilation_report(prepared)["artefacts"].get("law.cu")
-    source = Path(path).read_text(encoding="utf-8") if path else ""
-    return [name for name, pattern in _ON_GPU.items() if re.search(pattern, source)]
+def features_of_code(prepared: Any) -> Iterator[str]:
+    """The rewrites that no schedule names."""
+    files = lm.compilation_report(prepared)["artefacts"]
+    for file, patterns in ("law.cu", _ON_GPU), ("law.c", _ON_CPU):
+        source = Path(files[file]).read_text(encoding="utf-8") if files.get(file) else ""
+        yield from (name for name, pattern in patterns.items() if re.search(pattern, source))
 
 
 def unwanted_fusions(prepared: Any) -> list[str]:

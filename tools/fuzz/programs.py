@@ -6,6 +6,7 @@ from dataclasses import replace
 from tools.fuzz.failures import failing_steps
 from tools.fuzz.idioms import idiom_stage
 from tools.fuzz.keyed import keyed_steps
+from tools.fuzz.neighbours import neighbour_steps
 from tools.fuzz.parts import parts_steps
 from tools.fuzz.reads import Domain, domain_on
 from tools.fuzz.rotations import rotating_steps
@@ -33,6 +34,8 @@ def generate(seed: int, scale: str | None = None, has_extents: bool = False) -> 
         law = f"lm.sequence({(rotating_steps if seed % 32 == 16 else keyed_steps)(world)}, {law})"
     if seed % 32 in (9, 23):
         law = f"lm.sequence({textbook_steps(world)}, {law})"
+    if seed % 32 in (3, 13):
+        law = f"lm.sequence({neighbour_steps(world)}, {law})"
     if world.chance(0.3):
         law = f"lm.sequence({idiom_stage(world)}, {law})"
     if seed % 16 == 11:

@@ -195,6 +195,10 @@ class CpuPrinter(CPrinter):
         if fact(loop, "plan.independent"):
             self.line("LM_INDEPENDENT")
 
+    def before_round(self, loop: Operation) -> None:
+        if fact(loop, "plan.scalar"):
+            self.line('__asm__ volatile("" :);')  # no compiler vectorises it
+
     def after_round(self, loop: scf.WhileOp) -> None:
         if "plan.word" in loop.attributes and not fact(loop, "plan.whole"):
             with self.braces(f"if ({self.status}[{manifest.OK}] && lm_interrupted(execution))"):

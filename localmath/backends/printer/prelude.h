@@ -17,8 +17,8 @@ typedef double f64;
   }                                                                                                         \
   LM_INLINE U lm_minui_##U(U a, U b) { return a < b ? a : b; }                                              \
   LM_INLINE U lm_maxui_##U(U a, U b) { return a > b ? a : b; }                                              \
-  LM_INLINE U lm_minsi_##U(U a, U b) { return (I)a < (I)b ? a : b; }                                        \
-  LM_INLINE U lm_maxsi_##U(U a, U b) { return (I)a > (I)b ? a : b; }                                        \
+  LM_INLINE U lm_minsi_##U(U a, U b) { return (U)((I)a < (I)b ? (I)a : (I)b); }                             \
+  LM_INLINE U lm_maxsi_##U(U a, U b) { return (U)((I)a > (I)b ? (I)a : (I)b); }                             \
   LM_INLINE U lm_ctpop_##U(U a) { return (U)LM_POPCOUNT(a); }                                               \
   LM_INLINE U lm_ctlz_##U(U a) { return a ? (U)(LM_LEADING_ZEROS(a) - (64 - BITS)) : BITS; }
 LM_INTEGER(u8, i8, 8)

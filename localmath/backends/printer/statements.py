@@ -88,6 +88,9 @@ class CPrinter(ABC):
     def before_loop(self, loop: Operation) -> None:  # noqa: B027
         """A place for pragmas."""
 
+    def before_round(self, loop: Operation) -> None:  # noqa: B027
+        """The start of a counted loop's body."""
+
     def after_round(self, loop: scf.WhileOp) -> None:  # noqa: B027
         """The end of a while loop's body."""
 
@@ -356,6 +359,7 @@ class CPrinter(ABC):
         advance = f"++{index}" if step == "1" else f"{index} += {step}"
         goes_on = compare_integers("ult" if "unsignedCmp" in op.attributes else "slt", counter.type, index, end)[1:-1]
         with self.braces(f"for ({c_type(counter.type)} {index} = {_without_parentheses(begin)}; {goes_on}; {advance})"):
+            self.before_round(op)
             self.print_block(op.body.block, carried)
 
     def print_while(self, op: scf.WhileOp) -> None:

@@ -42,6 +42,7 @@ MARKS = {
     "plan.rotates": "The map of a tile only passes elements round in cycles, so its memories trade planes instead",
     "plan.always": "The step runs even after a failure",
     "plan.independent": "Neighbouring points may share a vector",
+    "plan.scalar": "The loop would be slower in vectors",
     "plan.cold": "The kernel only reports a failure",
     "plan.prefetches": "The loop misses the cache, and is worth prefetches",
     "plan.agreement": "The host's call by which ranks agree whether the stage has failed",

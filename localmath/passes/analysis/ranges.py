@@ -40,6 +40,13 @@ def proved_ops(stage: law.StageOp) -> set[Operation]:
     return analysis.proved
 
 
+def sure_indices(stage: law.StageOp) -> set[tuple[Operation, int]]:
+    """The axes of sites, slots and loops that stay in their range even for an item that has failed a check."""
+    analysis = _Unchecked(stage)
+    analysis.visit(stage.body.block)
+    return analysis.sure | {(op, 0) for op in analysis.proved}
+
+
 def most_rounds(stage: law.StageOp) -> dict[Operation, int]:
     """A bound on the rounds of each `scf.for`, while the parameters lie within their own bounds."""
     analysis = _Rounds(stage)
@@ -180,13 +187,16 @@ class Ranges:
                 case law.SlotOp():
                     self.prove(op, self.bound(op.position, 0, op.extent))
                 case law.CheckOp():
-                    self.prove(op, self.is_true(op.condition))
-                    self.assume(op.condition, True)
+                    self.visit_check(op)
                 case _:
                     self.visit_other(op)
 
     def enter(self, op: Operation) -> None:
         """For a subclass that looks at what is known before each op."""
+
+    def visit_check(self, op: law.CheckOp) -> None:
+        self.prove(op, self.is_true(op.condition))
+        self.assume(op.condition, True)
 
     def visit_other(self, op: Operation) -> None:
         self.known.update({result: self.compute(op) for result in op.results if _is_number(result)})
@@ -266,6 +276,29 @@ class Ranges:
             left, right = (self.of(value, depth) for value in op.operands)
             return _binary(op.name.removeprefix("arith."), left, right, self.at_most)
         return None
+
+
+class _Unchecked(Ranges):
+    """It learns nothing from checks, nor from what they say of tables."""
+
+    def __init__(self, stage: law.StageOp) -> None:
+        super().__init__(stage)
+        self.sure: set[tuple[Operation, int]] = set()
+
+    def enter(self, op: Operation) -> None:
+        if isinstance(op, law.AtOp) and not isinstance(op.place, law.CollectionOp):
+            axes = enumerate(zip(op.coordinates, op.offsets, op.extents, strict=True))
+            self.sure |= {(op, k) for k, (x, step, n) in axes if self.bound(x, -step, n - step)}
+
+    def visit_check(self, op: law.CheckOp) -> None:
+        pass
+
+    def bound(self, value: SSAValue, begin: int, end: int) -> bool:
+        low, high = self.of(value)
+        return self.at_most(begin, low) and self.at_most(high + 1, end)
+
+    def estimate(self, op: Operation, depth: int) -> Interval | None:
+        return None if isinstance(op, law.RelationRead | law.PositionOp) else super().estimate(op, depth)
 
 
 class _Rounds(Ranges):

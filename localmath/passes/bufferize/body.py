@@ -18,6 +18,7 @@ from localmath.dialects.scalars import constant_value, exposed_float, is_float
 from localmath.passes.analysis import writes
 from localmath.passes.analysis.conversions import Conversions, is_checked_index
 from localmath.passes.analysis.gaps import idle_lane
+from localmath.passes.analysis.ranges import sure_indices
 from localmath.passes.analysis.sites import StaticSite, static_site
 from localmath.passes.analysis.slices import Slice
 from localmath.passes.analysis.usage import may_be_endless
@@ -73,6 +74,10 @@ class Body:
     @functools.cached_property
     def conversions(self) -> Conversions:
         return Conversions(self.part.stage)
+
+    @functools.cached_property
+    def sure(self) -> set[tuple[Operation, int]]:
+        return sure_indices(self.part.stage)
 
     def bind_item(self) -> None:
         b, stage = self.b, self.part.stage
@@ -181,8 +186,8 @@ class Body:
                 return [b.insert(plan.LookupOp("position", [op.source, [item], lane, []])).answer]
         return [self.storage.control(b, op.source)]
 
-    def within(self, op: Operation, position: Index, extent: Index, message: str) -> Index:
-        if not self.part.checks:
+    def within(self, op: Operation, position: Index, extent: Index, message: str, axis: int = 0) -> Index:
+        if not self.part.checks or (op, axis) in self.sure:
             return position
         inside = self.b.below(position, extent)
         reason = plan.Reason(
@@ -202,18 +207,16 @@ class Body:
             site = place_static(b, static, self.item)
             if static.is_inside:
                 return site
-            return Site(
-                op.shape,
-                tuple(self.within(op, x, n, message) for x, n in zip(site.coordinates(b), op.shape, strict=True)),
-            )
+            axes = enumerate(zip(site.coordinates(b), op.shape, strict=True))
+            return Site(op.shape, tuple(self.within(op, x, n, message, axis) for axis, (x, n) in axes))
         held = []
         for axis, (value, offset, extent) in enumerate(zip(op.coordinates, op.offsets, op.extents, strict=True)):
             if axis in op.wrapped and not same(extent, 0):
                 turned = b.shift(self.index(value), 0, extent)
                 turned = b.shift(turned, offset, extent) if offset else turned
-                held.append(turned if at_most(1, extent) else self.within(op, turned, extent, message))
+                held.append(turned if at_most(1, extent) else self.within(op, turned, extent, message, axis))
             else:
-                held.append(self.within(op, b.index(b.add(self.values[value], offset)), extent, message))
+                held.append(self.within(op, b.index(b.add(self.values[value], offset)), extent, message, axis))
         return Site(op.shape, tuple(held))
 
     def array(self, op: law.ArrayOp) -> SSAValue:
@@ -275,7 +278,7 @@ class Body:
         b, begin, end = self.b, self.values[op.begin], self.values[op.end]
         first, last = b.convert(begin, plan.INDEX), b.convert(end, plan.INDEX)
         is_watched = may_be_endless(op)
-        if self.part.checks and not is_watched:
+        if self.part.checks and not is_watched and (op, 0) not in self.sure:
             rounds, most = b.sub(end, begin), limits.BRIEF if op.most is None else op.maximum
             bounded = b.either(b.compare("sle", end, begin), b.compare("ule", rounds, most))
             message = "there are more values than the maximum"

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from xdsl.dialects import arith, scf
+from xdsl.dialects import scf
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from localmath.dialects import plan
-from localmath.dialects.scalars import constant_value
+from localmath.passes.cpu.counted import ends_of
 from localmath.passes.emit.builder import before, erase, inserting
 from localmath.passes.emit.slices import is_flat
 
@@ -19,7 +19,7 @@ _MOST_OPS = 64
 
 def add_brief_version(poll: plan.PollOp) -> None:
     loop = poll.parent_op()
-    if not isinstance(loop, scf.WhileOp) or poll.parent is not loop.after_region.block or not (ends := _ends(loop)):
+    if not isinstance(loop, scf.WhileOp) or poll.parent is not loop.after_region.block or not (ends := ends_of(loop)):
         return
     inner = list(loop.after_region.walk())
     if len(inner) > _MOST_OPS or not is_flat(inner) or not _notices(poll):
@@ -50,17 +50,3 @@ def add_brief_version(poll: plan.PollOp) -> None:
 
 def _notices(poll: Operation) -> list[Operation]:
     return [use.operation for use in poll.results[0].uses if isinstance(use.operation, plan.NoticeOp)]
-
-
-def _ends(loop: scf.WhileOp) -> tuple[SSAValue, SSAValue] | None:
-    """Of a counter that goes up by one, for `while proceeds and counter < last`."""
-    test, body = loop.before_region.block, loop.after_region.block
-    match [*test.ops]:
-        case [arith.CmpiOp() as within, arith.AndIOp() as both, scf.ConditionOp() as end] if body.last_op:
-            is_below = arith.CMPI_COMPARISON_OPERATIONS[within.predicate.value.data] == "slt"
-            is_tested = is_below and both.rhs is within.result and end.condition is both.result
-            if is_tested and within.lhs in test.args and within.rhs not in test.args:
-                step = body.last_op.operands[k := test.args.index(within.lhs)].owner
-                if isinstance(step, arith.AddiOp) and step.lhs is body.args[k] and constant_value(step.rhs) == 1:
-                    return loop.arguments[k], within.rhs
-    return None

@@ -9,7 +9,9 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from localmath.dialects import plan
 from localmath.dialects.facts import fact
-from localmath.dialects.scalars import constant_value, is_float, width
+from localmath.dialects.scalars import constant_value, is_float, known_strides, width
+from localmath.passes.analysis.sites import volume
+from localmath.passes.cpu.bands import line_of
 from localmath.passes.emit.builder import as_index
 from localmath.passes.emit.memory import buffer_of
 from localmath.passes.emit.slices import is_flat
@@ -18,6 +20,7 @@ from localmath.sizes import typical
 FEWEST = 8
 FEWEST_ROUNDS = 24
 """A processor overlaps shorter chains by itself."""
+_WIDE, _LIGHT = 32, 10
 MOST_LOCAL = 2**16
 """Scalars in the arrays of all the lanes."""
 INDEXING = (arith.IndexCastOp, arith.AddiOp, arith.SubiOp, arith.MuliOp, affine.ApplyOp)
@@ -41,6 +44,8 @@ class Lanes:
         self.shared: set[Operation] = set()
         self.alike: list[scf.ForOp | scf.IfOp] = []
         """The loops and branches that all lanes take alike."""
+        self.voted: list[scf.IfOp] = []
+        """Those of the branches that are alike only if every lane takes the first arm."""
         self.open: dict[Operation, int | None] = {}
         """The loops that each lane leaves when it will, with the position of a counter that they share."""
         self.diverges = False
@@ -49,14 +54,37 @@ class Lanes:
         is_roomy = 0 < 2 * FEWEST * local_scalars(op) <= MOST_LOCAL and typical(high - low) >= 32 * FEWEST
         self.count = FEWEST * (1 + (is_roomy or bool(self.open)))
         """A chain that goes through an array is longer; without one, more lanes would not fit the registers."""
+        self.across = self._loads_across(op)
+        if (
+            self.across
+            and typical(volume(op.box)) >= 4 * _WIDE * fact(op, "plan.workers", 1)
+            and typical(high - low) >= 2 * _WIDE
+        ):
+            self.count = _WIDE
+
+    def _loads_across(self, op: plan.MapOp) -> list[memref.LoadOp]:
+        """The loops' loads of neighbouring elements, if they do little else: then one vector would wait for itself."""
+        inner = [each for loop in self.alike if isinstance(loop, scf.ForOp) for each in loop.body.walk()]
+        own = [each for each in dict.fromkeys(inner) if not self.varying.isdisjoint(each.results)]
+        loads = [each for each in own if isinstance(each, memref.LoadOp)]
+        is_light = sum(is_float(each.results[0].type) for each in own) <= _LIGHT
+        if self.open or self.voted or local_scalars(op) or not is_light:
+            return []
+        return loads if all(self._is_contiguous(load, op.body.block.args[-1]) for load in loads) else []
+
+    def _is_contiguous(self, load: memref.LoadOp, item: SSAValue) -> bool:
+        steps = zip(load.indices, known_strides(load.memref.type), strict=True)  # type: ignore[arg-type]
+        return [(*line_of(x)[:2], step) for x, step in steps if x in self.varying] == [(item, 1, 1)]
 
     def _visit(self, block: Block, splits: bool = True) -> None:
         for op in block.ops:
             controls = op.operands[:3] if isinstance(op, scf.ForOp) else op.operands
             differing = self.varying.intersection(controls)
-            if splits and isinstance(op, scf.ForOp | scf.IfOp) and not differing:
-                self.alike.append(op)
-                for inner in (inner for region in op.regions for inner in region.blocks):
+            is_voted = splits and differing and isinstance(op, scf.IfOp) and not is_flat(op.true_region.walk())
+            if is_voted or (splits and isinstance(op, scf.ForOp | scf.IfOp) and not differing):
+                self.alike.append(op)  # type: ignore[arg-type]
+                self.voted += [op] if is_voted else []  # type: ignore[list-item]
+                for inner in (inner for region in op.regions[: 1 if is_voted else 2] for inner in region.blocks):
                     self.varying.update(inner.args[1:])
                     self._visit(inner)
             elif splits and isinstance(op, scf.WhileOp):

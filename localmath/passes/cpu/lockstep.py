@@ -23,8 +23,8 @@ Values = dict[SSAValue, SSAValue]
 
 
 class Lockstep:
-    def __init__(self, b: Builder, lanes: Lanes, first: Index, shared: Values) -> None:
-        self.b, self.lanes, self.first, self.shared = b, lanes, first, shared
+    def __init__(self, b: Builder, lanes: Lanes, first: Index, count: Index, shared: Values) -> None:
+        self.b, self.lanes, self.first, self.count, self.shared = b, lanes, first, count, shared
         self.held: Values = {}
         """An array with each lane's value, for what outlives one loop over the lanes."""
         self.widened: set[SSAValue] = set()
@@ -61,6 +61,9 @@ class Lockstep:
                 assert isinstance(type_ := op.memref.type, MemRefType)
                 self.shared[op.memref] = b.local(type_.element_type, shape=[*type_.get_shape(), self.lanes.count])
                 self.widened.add(self.shared[op.memref])
+            elif op in self.lanes.voted:
+                self._vote(op, run)  # type: ignore[arg-type]
+                run = []
             elif op in self.lanes.alike:
                 self._loop(op, run) if isinstance(op, scf.ForOp) else self._branch(op, run)  # type: ignore[arg-type]
                 run = []
@@ -159,6 +162,23 @@ class Lockstep:
             arms.append(Region(arm))
         b.insert(scf.IfOp(self._of([op.cond])[0], [], arms[0], arms[1]))
 
+    def _vote(self, op: scf.IfOp, run: Sequence[Operation]) -> None:
+        """Unless all the lanes take the first arm, they go through the branch one by one."""
+        b, dissents = self.b, self.b.local(self.truths, 0)
+
+        def count(lane: SSAValue, values: Values, _: object) -> None:
+            refuses = b.convert(b.negate(self._fetch(op.cond, lane, values)), self.truths)
+            b.store(b.either(b.load(dissents), refuses), dissents)
+
+        self._across(run, (), count)
+        arrays, agree = self._hold(op.results), b.compare("eq", b.load(dissents), 0)
+        with b.when(b.negate(agree)), b.loop(0, self.count) as lane:
+            self._evaluate([op], lane, values := Values())
+            for result, array in zip(op.results, arrays, strict=True):
+                self._put(values[result], array, lane)
+        with b.when(agree):
+            self.block(op.true_region.block, arrays)
+
     def _across(
         self,
         run: Sequence[Operation],
@@ -174,7 +194,7 @@ class Lockstep:
         lasting = [x for x in made if any(not self._stays(use.operation, inside, run[0]) for use in x.uses)]
         handover = [*handover, *zip(lasting, self._hold(lasting), strict=True)]
         failed = b.local(i32, 0) if any(isinstance(op, plan.NoticeOp) for op in inside) else None
-        with b.loop(0, self.lanes.count, independent=True) as lane:
+        with b.loop(0, self.count, independent=True) as lane:
             values: Values = {}
             is_active = active and self._get(active, lane, i1)
             self._evaluate(run, lane, values)

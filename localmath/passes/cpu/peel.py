@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects import affine, scf
+from xdsl.dialects import affine, arith, scf
 from xdsl.dialects.builtin import AffineMapAttr, DenseArrayBase, ModuleOp, i32
 from xdsl.ir import Block, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineExpr, AffineMap
@@ -13,6 +13,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from localmath import sizes
 from localmath.dialects import plan
+from localmath.passes.cpu.bands import line_of
 from localmath.passes.cpu.colours import split_by_colour
 from localmath.passes.cpu.rows import Loop, bounds_of, copy_round, guards_of, nested_kernels, row_of, wraps_of
 from localmath.passes.emit.builder import Builder, at_start, before
@@ -20,9 +21,10 @@ from localmath.passes.emit.builder import Builder, at_start, before
 
 @dataclass(frozen=True)
 class CpuPeel(ModulePass):
-    """Gives the ends of a row, where an index wraps or a guard such as `j > 0` differs, a loop of their own.
+    """Gives the ends of a row a loop of their own, if an index wraps or is clamped there, or a guard differs.
 
-    The middle is left without `mod`, and without those guards. If it tests `(i + j) % 2`, it takes each colour alone.
+    The middle is left without `mod`, clamps, and guards such as `j > 0`. If it tests `(i + j) % 2`, it takes each
+    colour alone.
     """
 
     name = "cpu-peel"
@@ -42,7 +44,7 @@ def _peel(kernel: plan.KernelOp, loop: Loop, row: plan.Row) -> None:
     first, last, wraps = row.lower, row.upper, wraps_of(loop)
     for offset, extent in wraps.values():
         first, last = sizes.greatest(first, -offset), sizes.least(last, extent - offset)
-    guards = guards_of(loop, row)
+    guards = guards_of(loop, row) if "plan.independent" in loop.attributes else {}
     for begin, end, _ in guards.values():
         first, last = sizes.greatest(first, begin), sizes.least(last, end)
     if sizes.at_most(last, first):
@@ -59,10 +61,22 @@ def _peel(kernel: plan.KernelOp, loop: Loop, row: plan.Row) -> None:
         with before(op) as b:
             shifted = b.value(b.shift(op.operands[0], offset))
         Rewriter.replace_op(op, [], [shifted])
-    for op, (_, _, holds) in guards.items():
+    for op, (_, _, settled) in reversed(guards.items()):  # so that a clamp's operand has yet to be replaced
         with before(op) as b:
-            outcome = b.truth(holds)
+            outcome = b.truth(settled) if isinstance(settled, bool) else settled
         Rewriter.replace_op(op, [], [outcome])
+    if any(isinstance(settled.outcome, SSAValue) for settled in guards.values()):
+        _as_shifts(loop)
+
+
+def _as_shifts(loop: Loop) -> None:
+    """The law's own sums may wrap, so a C compiler would not see that such an index follows the counter."""
+    for op in [op for op in loop.body.walk() if isinstance(op, arith.IndexCastOp) and op.result.type == plan.INDEX]:
+        base, scale, offset = line_of(op.result)
+        if base is loop.body.block.args[0] and scale == 1 and isinstance(offset, int):
+            with before(op) as b:
+                shifted = b.value(b.shift(base, offset))
+            Rewriter.replace_op(op, [], [shifted])
 
 
 def _ends_last(kernel: plan.KernelOp, loop: affine.ForOp, first: int, last: int) -> None:

@@ -13,12 +13,13 @@ from xdsl.ir.affine import AffineConstantExpr, AffineExpr, AffineMap
 from localmath import sizes
 from localmath.dialects import plan
 from localmath.dialects.scalars import COMPARISONS
-from localmath.passes.cpu.bands import line_of
+from localmath.passes.cpu.bands import Line, line_of
 from localmath.passes.emit.builder import Builder, Index
 from localmath.passes.kernels import is_on_threads, kernels_of, shift_of, too_early
 
 Loop = affine.ForOp | scf.ForOp
-_WIDEST_END = 4
+_WIDEST_END = 8
+_CLAMPS = {"arith.minsi": "slt", "arith.maxsi": "sgt"}
 
 
 def wraps_of(loop: Loop) -> dict[Operation, tuple[int, int]]:
@@ -27,14 +28,23 @@ def wraps_of(loop: Loop) -> dict[Operation, tuple[int, int]]:
     return {op: (shift.offset, shift.wrap) for op, shift in shifts.items() if shift and shift.wrap is not None}
 
 
-def guards_of(loop: Loop, row: plan.Row) -> dict[Operation, tuple[int, int, bool]]:
-    """The comparisons of the counter that come out alike in all but an end of the row: from, to, and their outcome."""
-    found: dict[Operation, tuple[int, int, bool]] = {}
-    for op in loop.body.walk() if "plan.independent" in loop.attributes else ():
-        if not isinstance(op, arith.CmpiOp):
+class Settled(NamedTuple):
+    """What a comparison gives, or which operand a minimum or a maximum does, while a counter lies in a range."""
+
+    begin: int
+    end: int
+    outcome: bool | SSAValue
+
+
+def guards_of(loop: Loop, row: plan.Row) -> dict[Operation, Settled]:
+    """The comparisons and clamps of the counter that come out alike in all but an end of the row."""
+    found: dict[Operation, Settled] = {}
+    for op in loop.body.walk():
+        if isinstance(op, arith.CmpiOp):
+            predicate = arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]
+        elif (predicate := _CLAMPS.get(op.name, "")) == "":
             continue
-        predicate = arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]
-        left, right = map(line_of, op.operands)
+        left, right = (_line_past(value, found) for value in op.operands)
         sign, (moving, fixed) = (1, (left, right)) if right.base is None else (-1, (right, left))
         if predicate[0] == "u" or fixed.base or moving.base is not loop.body.block.args[0] or moving.scale != 1:
             continue
@@ -42,11 +52,24 @@ def guards_of(loop: Loop, row: plan.Row) -> dict[Operation, tuple[int, int, bool
             continue
         equal = fixed.offset - moving.offset
         below, at, above = (COMPARISONS[predicate[-2:]](sign * side, 0) for side in (-1, 0, 1))
+        is_clamp = op.name in _CLAMPS
         if sizes.at_most(equal, row.lower + _WIDEST_END):
-            found[op] = equal + (at != above), row.upper, above
+            begin, end, holds = equal + (at != above and not is_clamp), row.upper, above
         elif sizes.at_most(row.upper - _WIDEST_END, equal):
-            found[op] = row.lower, equal + (at == below), below
+            begin, end, holds = row.lower, equal + (at == below or is_clamp), below
+        else:
+            continue
+        found[op] = Settled(begin, end, op.operands[not holds] if is_clamp else holds)
     return found
+
+
+def _line_past(value: SSAValue, settled: dict[Operation, Settled]) -> Line:
+    line = line_of(value)
+    clamp = line.base and settled.get(line.base.owner)  # type: ignore[arg-type]
+    if not clamp or isinstance(clamp.outcome, bool) or line.scale != 1:
+        return line
+    base, scale, offset = _line_past(clamp.outcome, settled)
+    return Line(base, scale, offset + line.offset)
 
 
 def row_of(op: Operation) -> plan.Row | None:

@@ -1,20 +1,23 @@
 """expand-arith: the law's fixed answers, where MLIR leaves a result undefined."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects import arith, math, scf
+from xdsl.dialects import affine, arith, math, scf
 from xdsl.dialects.builtin import IntegerType, ModuleOp, i1, i8, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
+from localmath.dialects import plan
 from localmath.dialects.facts import fact, set_fact
-from localmath.dialects.scalars import constant_value, width
+from localmath.dialects.scalars import RemfOp, constant_value, width
 from localmath.float_mode import in_default_float_mode
 from localmath.passes.analysis.conversions import CAP
 from localmath.passes.emit.builder import Builder, before
 from localmath.passes.kernels import kernels_of
+from localmath.passes.verify.plans import target_of
 
 _UNSIGNED = (arith.DivUIOp, arith.RemUIOp)
 _SIGNED = (arith.DivSIOp, arith.RemSIOp, arith.FloorDivSIOp)
@@ -29,19 +32,30 @@ class ExpandArith(ModulePass):
     """Guards each division, shift and conversion to an integer, so that it has the law's result for every operand.
 
     The guarded op gets `plan.defined`. Safe constants need no guard, and an index that has been checked
-    (`plan.fits`), or whose size past a cap does not matter (`plan.tentative`), is kept in 32 bits.
+    (`plan.fits`), or whose size past a cap does not matter (`plan.tentative`), is kept in 32 bits. On a CPU,
+    a float's remainder calls the library only for a huge quotient.
     """
 
     name = "expand-arith"
 
     @in_default_float_mode
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        on_cpu = target_of(op, self.name) == "cpu"
         for kernel in kernels_of(op, self.name, "cpu", "cuda"):
+            scalar = _in_scalar_loops(kernel) if any(isinstance(x, arith.FPToSIOp) for x in kernel.walk()) else ()
             for inner in list(kernel.walk()):
                 _drop_promises(inner)
+                if isinstance(inner, RemfOp) and on_cpu and not fact(inner, "plan.defined"):
+                    with before(inner) as b:
+                        remainder = _remainder(b, inner)
+                    Rewriter.replace_op(inner, [], [remainder])
                 if may_be_undefined(inner):
                     with before(inner) as b:
-                        total = _conversion(b, inner) if isinstance(inner, _TO_INTEGER) else _binary(b, inner)
+                        total = (
+                            _conversion(b, inner, inner in scalar)
+                            if isinstance(inner, _TO_INTEGER)
+                            else _binary(b, inner)
+                        )
                     total.name_hint = inner.results[0].name_hint
                     is_capped = fact(inner, "plan.tentative") or fact(inner, "plan.fits")
                     Rewriter.replace_op(inner, [], [total])
@@ -121,12 +135,40 @@ def _division(b: Builder, op: Operation, dividend: SSAValue, divisor: SSAValue) 
     return b.select(is_unsafe, b.mul(dividend, divisor) if is_signed else 0, result)
 
 
-def _conversion(b: Builder, op: Operation) -> SSAValue:
-    """A `while` never vectorises, so there a branch takes the usual numbers past the masks."""
-    x, type_, loop = op.operands[0], op.results[0].type, op.parent_op()
-    while isinstance(loop, scf.IfOp):
-        loop = loop.parent_op()
-    if not (isinstance(loop, scf.WhileOp) and isinstance(op, arith.FPToSIOp) and width(type_) >= 32):
+def _remainder(b: Builder, op: Operation) -> SSAValue:
+    """The library's takes a step for each bit. Where the quotient is exact, or one too large, so is a fused product."""
+    x, y = op.operands
+
+    def make(kind: Callable[..., Operation], *operands: object) -> SSAValue:
+        return b.insert(kind(*operands)).results[0]
+
+    def by_quotient() -> Sequence[SSAValue]:
+        quotient = make(math.TruncOp, make(arith.DivfOp, size, modulus))
+        rest = make(math.FmaOp, make(arith.NegfOp, quotient), modulus, size)
+        rest = b.select(make(arith.CmpfOp, rest, b.constant(0, x.type), "olt"), make(arith.AddfOp, rest, modulus), rest)
+        is_exact = make(arith.CmpfOp, quotient, b.constant(2 ** (52 if width(x.type) == 64 else 23), x.type), "olt")
+        is_exact = b.all(is_exact, make(arith.CmpfOp, rest, modulus, "olt"))
+        return b.branch(is_exact, lambda: [make(math.CopySignOp, rest, x)], lambda: [_defined(b, op, x.type, x, y)])
+
+    size, modulus = make(math.AbsFOp, x), make(math.AbsFOp, y)
+    return b.branch(make(arith.CmpfOp, size, modulus, "olt"), lambda: [x], by_quotient)[0]
+
+
+def _in_scalar_loops(kernel: plan.KernelOp) -> set[Operation]:
+    """The ops whose innermost loop no C compiler vectorises."""
+    found = set[Operation]()
+    for loop in (op for op in kernel.walk() if isinstance(op, scf.WhileOp | scf.ForOp | affine.ForOp)):
+        inner = {op for region in loop.regions for op in region.walk()}
+        has_call = any(isinstance(op, RemfOp | plan.PrefetchOp) or fact(op, "plan.gives_up") for op in inner)
+        is_scalar = isinstance(loop, scf.WhileOp) or fact(loop, "plan.scalar") or has_call
+        found = found | inner if is_scalar else found - inner
+    return found
+
+
+def _conversion(b: Builder, op: Operation, is_scalar: bool) -> SSAValue:
+    """In scalar code a branch takes the usual numbers past the masks."""
+    x, type_ = op.operands[0], op.results[0].type
+    if not (is_scalar and isinstance(op, arith.FPToSIOp) and width(type_) >= 32):
         return _to_integer(b, op)
     is_small = b.insert(arith.CmpfOp(b.insert(math.AbsFOp(x)).result, b.constant(CAP, x.type), "olt")).result
     return b.branch(is_small, lambda: [_defined(b, op, type_, x)], lambda: [_to_integer(b, op)])[0]

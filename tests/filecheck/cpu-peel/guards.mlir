@@ -53,3 +53,24 @@ builtin.module attributes {plan.manifest = {target = "cpu"}} {
     }
   }
 }
+
+// -----
+
+// So is a clamp.
+// CHECK-LABEL: plan.kernel "clamps"
+// CHECK:     affine.for %i = 0 to 62 {
+// CHECK-NOT:   arith.minsi
+// CHECK:     scf.for
+// CHECK:       arith.minsi
+builtin.module attributes {plan.manifest = {target = "cpu"}} {
+  plan.entry "run" {
+    plan.kernel "clamps" [] to [] {
+      %two = arith.constant 2 : index
+      %last = arith.constant 63 : index
+      affine.for %i = 0 to 64 {
+        %east = arith.addi %i, %two : index
+        %inside = arith.minsi %east, %last : index
+      } {plan.independent = true, plan.row = #plan.row<lower = 0, upper = 64, shortest = 64>}
+    }
+  }
+}

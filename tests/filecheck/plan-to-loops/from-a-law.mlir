@@ -3,7 +3,7 @@
 // An interior stencil is a plain affine nest.
 // CHECK-LABEL: stages = [{name = "interior"
 // CHECK: affine.for %[[I:\w+]] = 1 to 63 {
-// CHECK-NEXT: affine.for %[[J:\w+]] = 2 to 62 {
+// CHECK: affine.for %[[J:\w+]] = 2 to 50 {
 // CHECK-NEXT: affine.load %a[%[[I]] + -1, %[[J]] + 2]
 // CHECK-NEXT: affine.store %{{\w+}}, %b[%[[I]], %[[J]]]
 // CHECK-NEXT: } {plan.independent = true}

@@ -4,7 +4,7 @@
 // On a CPU a thread takes a slab of rows. The ends of a row wrap; its middle is affine, and does not.
 // CPU: func.func private @lm_shift_{{[0-9]+}}(%u: memref<64x64xf32>, %v: memref<64x64xf32>, %thread: index)
 // CPU: affine.for %[[I:\w+]] = {{.*}}%thread
-// CPU: affine.for %[[J:\w+]] = 2 to 61 {
+// CPU: affine.for %[[J:\w+]] = 2 to 50 {
 // CPU-NEXT: affine.load %u[%[[I]], %[[J]] + -2]
 // CPU-NEXT: affine.load %u[%[[I]], %[[J]] + 3]
 // CPU-NOT: mod
