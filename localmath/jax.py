@@ -30,7 +30,9 @@ def function(law: Law, inputs: Any, outputs: Any, *, memory: int | None = None) 
             if jax.dtypes.canonicalize_dtype(dtype := functional.dtype(name)) != dtype:
                 hint = 'call `jax.config.update("jax_enable_x64", True)`, or give the field 32 bits'
                 raise refusal("storage", f"JAX holds no {dtype}, which {name} is", hint=hint)
-        return differentiable(*map(jnp.asarray, (*arrays, *(parameters[name] for name in functional.parameters))))
+        arguments = [*map(jnp.asarray, (*arrays, *(parameters[name] for name in functional.parameters)))]
+        functional.check_arrays(arguments)
+        return differentiable(*arguments)
 
     return call
 

@@ -1,4 +1,4 @@
-"""A law as a PyTorch function, under autograd and `torch.compile`."""
+"""A law as a PyTorch function, under autograd, `torch.func` and `torch.compile`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.autograd import forward_ad
 
 from localmath.frontend import Law
 from localmath.frontend.errors import refusal
@@ -34,7 +33,10 @@ def function(law: Law, inputs: Any, outputs: Any, *, memory: int | None = None) 
         if not all(isinstance(each, torch.Tensor) for each in tensors):
             raise refusal("storage", "the function takes tensors", hint="convert an array with `torch.as_tensor`")
         arguments = [*tensors, *(_scalar(parameters[name], dtype) for name, dtype in held.items())]
-        return tuple(op(arguments) if torch.compiler.is_compiling() else operator.with_tangents(arguments))
+        if torch.compiler.is_compiling():
+            return tuple(op(arguments))
+        operator.functional.check_arrays(arguments)
+        return _Eager.apply(operator, *arguments)
 
     call.operator = op  # type: ignore[attr-defined]
     return call
@@ -57,7 +59,7 @@ class _Operator:
         self.op: Any = torch.library.custom_op(
             name, lambda arguments: self._run(arguments), mutates_args=(), schema=schema
         )
-        self.op.register_fake(self._empty)
+        self.op.register_fake(self.empty)
         self.op.register_autograd(self._backward, setup_context=_save)
 
     def _run(self, arguments: Sequence[Any]) -> list[Any]:
@@ -70,44 +72,73 @@ class _Operator:
     def _device(self, arguments: Sequence[Any]) -> Any:
         return arguments[0].device if self.functional.inputs else "cpu"
 
-    def _empty(self, arguments: Sequence[Any]) -> list[Any]:
+    def empty(self, arguments: Sequence[Any]) -> list[Any]:
         functional, device = self.functional, self._device(arguments)
         shapes = functional.shapes([each.shape for each in arguments], functional.outputs)
         dtypes = [_dtype(functional.dtype(name)) for name in functional.outputs]
         return [torch.empty(shape, dtype=dtype, device=device) for shape, dtype in zip(shapes, dtypes, strict=True)]
 
-    def _derive(self, arguments: Sequence[Any], varied: Sequence[int], seeds: Sequence[Any], reverse: bool) -> Any:
+    def _derive(
+        self, arguments: Sequence[Any], varied: Sequence[int], seeds: Sequence[Any], reverse: bool, eager: bool
+    ) -> Any:
         if (key := (reverse, *varied)) not in self._derivatives:
             names = [self.functional.arguments[k] for k in varied]
             self._derivatives[key] = _Operator(self.functional.derivative(names, reverse))
         derivative = self._derivatives[key]
         given = derivative.functional.arranged(self.functional, arguments, seeds)
-        return derivative.op(given) if torch.compiler.is_compiling() else derivative.with_tangents(given)
+        return _Eager.apply(derivative, *given) if eager else derivative.op(given)
 
     def _backward(self, ctx: Any, cotangents: Sequence[Any]) -> list[Any]:
-        functional, arguments = self.functional, ctx.saved_tensors
-        varied = [k for k, is_needed in enumerate(ctx.needs_input_grad[0]) if is_needed]
-        pairs = zip(functional.outputs, cotangents, strict=True)
-        seeds = [cotangent for name, cotangent in pairs if functional.is_float(name)]
-        found = dict(zip(varied, self._derive(arguments, varied, seeds, reverse=True), strict=True))
+        return self.pull(ctx.saved_tensors, ctx.needs_input_grad[0], cotangents, eager=False)
+
+    def pull(self, arguments: Sequence[Any], needed: Sequence[bool], cotangents: Sequence[Any], eager: bool) -> Any:
+        functional, varied = self.functional, [k for k, is_needed in enumerate(needed) if is_needed]
+        seeds = [each for name, each in zip(functional.outputs, cotangents, strict=True) if functional.is_float(name)]
+        found = dict(zip(varied, self._derive(arguments, varied, seeds, True, eager), strict=True))
         return [found[k].reshape(each.shape).to(each) if k in found else None for k, each in enumerate(arguments)]
 
-    def with_tangents(self, arguments: Sequence[Any]) -> list[Any]:
-        """A custom op has no forward mode, and would drop the tangents."""
-        functional = self.functional
-        primals, tangents = zip(*map(forward_ad.unpack_dual, arguments), strict=True) if arguments else ((), ())
-        if not (varied := [k for k, tangent in enumerate(tangents) if tangent is not None]):
-            return self.op(list(arguments))
-        device, seeds = self._device(arguments), []
+    def push(self, arguments: Sequence[Any], tangents: Sequence[Any]) -> Any:
+        functional, device, seeds = self.functional, self._device(arguments), []
+        varied = [k for k, tangent in enumerate(tangents) if tangent is not None]
         for k in varied:
             seed = tangents[k].to(device, _dtype(functional.dtype(functional.arguments[k])))
             seeds.append(seed if k < len(functional.inputs) else seed.reshape(1))
-        found = iter(self._derive(primals, varied, seeds, reverse=False))
-        results = zip(functional.outputs, self.op(list(primals)), strict=True)
-        return [
-            forward_ad.make_dual(each, next(found)) if functional.is_float(name) else each for name, each in results
-        ]
+        found = iter(self._derive(arguments, varied, seeds, False, True))
+        return [next(found) if functional.is_float(name) else None for name in functional.outputs]
 
 
 def _save(ctx: Any, inputs: Any, output: Any) -> None:
     ctx.save_for_backward(*inputs[0])
+
+
+class _Eager(torch.autograd.Function):
+    """What a custom op lacks: a forward mode, and the transforms of `torch.func`."""
+
+    @staticmethod
+    def forward(operator: _Operator, *arguments: Any) -> tuple[Any, ...]:
+        return tuple(operator.op([*arguments]))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        ctx.operator, *arguments = inputs
+        ctx.save_for_backward(*arguments)
+        ctx.save_for_forward(*arguments)
+        ctx.set_materialize_grads(False)  # so that only what has a tangent is differentiated
+
+    @staticmethod
+    def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
+        pairs = zip(cotangents, ctx.operator.empty(ctx.saved_tensors), strict=True)
+        seeds = [blank.zero_() if each is None else each for each, blank in pairs]
+        return None, *ctx.operator.pull(ctx.saved_tensors, ctx.needs_input_grad[1:], seeds, eager=True)
+
+    @staticmethod
+    def jvp(ctx: Any, _: None, *tangents: Any) -> tuple[Any, ...]:
+        return tuple(ctx.operator.push(ctx.saved_tensors, tangents))
+
+    @staticmethod
+    def vmap(info: Any, axes: Sequence[Any], operator: _Operator, *arguments: Any) -> tuple[Any, int]:
+        pairs = [*zip(arguments, axes[1:], strict=True)]
+        batch = (
+            [each if axis is None else each.select(axis, k) for each, axis in pairs] for k in range(info.batch_size)
+        )
+        return tuple(map(torch.stack, zip(*(_Eager.apply(operator, *one) for one in batch), strict=True))), 0

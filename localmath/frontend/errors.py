@@ -12,14 +12,14 @@ from localmath.diagnostics import LocalMathError, SourceOrigin
 from localmath.dialects import limits
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_NUMPY = os.sep + "numpy" + os.sep
+_LIBRARIES = ("numpy", "torch", "jax")
 
 
 def is_users(frame: FrameType) -> bool:
     file = frame.f_code.co_filename
     return (
         not file.startswith(_PACKAGE)
-        and _NUMPY not in file
+        and str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES
         and file not in ("<string>", contextlib.__file__, functools.__file__)
     )
 

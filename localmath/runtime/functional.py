@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from localmath import sizes
+from localmath.diagnostics import LocalMathError
 from localmath.dialects import law as ops
 from localmath.frontend import Descriptor, Field, FixedRelation, Law, Parameter, Space, jvp, vjp
 from localmath.frontend.descriptors.extents import plain
@@ -15,6 +17,7 @@ from localmath.frontend.errors import brief, listed, refusal, require, require_i
 from localmath.runtime.binding.extents import Equation, solve
 
 Shape = tuple[Any, ...]
+_BATCH = "for a batch, put the function under `vmap`"
 
 
 class Functional:
@@ -50,6 +53,21 @@ class Functional:
             facts = {"expected": [*self.parameters], "actual": [*parameters]}
             raise refusal("parameter", "the parameters do not match the law's", **facts)
 
+    def check_arrays(self, arguments: Sequence[Any]) -> None:
+        """Early, since a framework may run the law long after the call."""
+        for name, each in zip(self.arguments, arguments, strict=True):
+            shape, dtype = tuple(each.shape), str(each.dtype).rpartition(".")[2]
+            if name in self.parameters and math.prod(shape) != 1:
+                raise refusal("parameter", f"{name} is one number", actual=shape, hint=_BATCH)
+            if isinstance(self._descriptors[name], Field):
+                if dtype != self.dtype(name).name:
+                    facts = {"expected": self.dtype(name), "actual": dtype}
+                    raise refusal("storage", f"{name} has the wrong type", hint="convert it before the call", **facts)
+                if len(shape) != len(self._sizes(name)):
+                    facts = {"expected": len(self._sizes(name)), "actual": shape}
+                    raise refusal("storage", f"{name} has the wrong number of axes", hint=_BATCH, **facts)
+        self._extents([each.shape for each in arguments])
+
     def dtype(self, name: str) -> np.dtype:
         return self._descriptors[name].dtype.base
 
@@ -62,14 +80,22 @@ class Functional:
             return plain(each.domain.size), each.degree
         return *map(plain, each.space.shape), *each.dtype.shape
 
-    def shapes(self, given: Sequence[Shape], wanted: Sequence[str]) -> list[Shape]:
-        """Of some fields, from those of the inputs. An axis that an input has too is passed on as it is."""
-        axes = [
+    def _axes(self, given: Sequence[Shape]) -> list[tuple[Any, Any, str]]:
+        return [
             (size, length, name)
             for name, shape in zip(self.inputs, given, strict=False)
             if len(shape) == len(self._sizes(name))
             for size, length in zip(self._sizes(name), shape, strict=True)
         ]
+
+    def _extents(self, given: Sequence[Shape]) -> dict[str, int]:
+        equations = [Equation(size, int(n), f"{name} has an axis of {n}") for size, n, name in self._axes(given)]
+        solve(equations, values := dict[str, int]())
+        return values
+
+    def shapes(self, given: Sequence[Shape], wanted: Sequence[str]) -> list[Shape]:
+        """Of some fields, from those of the inputs. An axis that an input has too is passed on as it is."""
+        axes = self._axes(given)
 
         def length_of(size: Any, name: str) -> Any:
             if isinstance(size, int):
@@ -77,10 +103,7 @@ class Functional:
             for other, length, _ in axes:
                 if sizes.same(size, other):
                     return length
-            solve(
-                [Equation(s, int(n), f"{owner} has an axis of {n}") for s, n, owner in axes], values := dict[str, int]()
-            )
-            if not isinstance(length := sizes.substituted(size, values), int):
+            if not isinstance(length := sizes.substituted(size, self._extents(given)), int):
                 hint = "add an input with these extents, such as the field itself"
                 raise refusal("binding", f"the inputs do not give the shape of {name}", hint=hint)
             return length
@@ -96,7 +119,12 @@ class Functional:
         given |= {name: given[name].item() for name in self.parameters}
         given |= {name: copy(given[name]) for name in self.inputs if name in self._copied}
         given |= {name: zeros(shape, self.dtype(name)) for name, shape in zip(self.zeroed, shapes, strict=True)}
-        self.law(**given)
+        try:
+            self.law(**given)
+        except LocalMathError as error:
+            if error.key == "missing_binding":
+                error.hint = "list each among the `inputs`, or among the `outputs` to start it as zeros"
+            raise
         return [given[name] for name in self.outputs]
 
     def derivative(self, varied: Sequence[str], reverse: bool) -> Functional:

@@ -24,3 +24,10 @@ def test_values_and_derivatives_are_those_of_jax(model, plain_model):
 def test_float64_is_not_narrowed(model, fails):
     with fails("storage", "JAX holds no float64"):
         function(*model)(U, KEY, dt=0.1)
+
+
+def test_wrong_arrays_are_refused_while_tracing(model, fails):
+    with jax.enable_x64():
+        for contract, u in [("binding", U[1:]), ("storage", U[None]), ("storage", U.astype(np.float32))]:
+            with fails(contract):
+                jax.eval_shape(function(*model), u, KEY, dt=0.1)

@@ -33,6 +33,32 @@ def test_the_forward_mode_keeps_its_tangents(simulate, plain_model):
     torch.testing.assert_close(ours, torch.func.jvp(lambda u, dt: plain_model(torch, u, KEY, dt), (u, dt), (u, dt)))
 
 
+def compare_transforms(simulate, plain_model, transform):
+    u, dt = (x.detach() for x in start())
+    ours, theirs = (
+        transform(lambda u, dt, each=each: each(u, KEY, dt=dt)[1][0])(u, dt)
+        for each in (simulate, lambda u, key, dt: plain_model(torch, u, key, dt))
+    )
+    torch.testing.assert_close(ours, theirs, rtol=1e-12, atol=1e-14)
+
+
+def test_gradients_of_a_batch(simulate, plain_model):
+    def transform(loss):
+        return lambda u, dt: torch.vmap(torch.func.grad(loss, (0, 1)), (1, None))(torch.stack([u, u / 2], 1), dt)
+
+    compare_transforms(simulate, plain_model, transform)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("outer", ["jacfwd", "jacrev"])
+@pytest.mark.parametrize("inner", ["jacfwd", "jacrev"])
+def test_hessians_in_any_modes(simulate, plain_model, outer, inner):
+    outer, inner = getattr(torch.func, outer), getattr(torch.func, inner)
+    compare_transforms(
+        simulate, plain_model, lambda loss: outer(inner(lambda u, dt: loss(u, dt * dt) ** 2, (0, 1)), (0, 1))
+    )
+
+
 def test_a_table_is_an_input_and_gives_a_shape():
     edges, nodes = lm.Space(None), lm.Space(None)
     ends, x, length = lm.FixedRelation(edges, nodes, 2), lm.Field(nodes, np.float32), lm.Field(edges, np.float32)
@@ -55,6 +81,9 @@ def test_wrong_arguments(simulate, model, fails):
         ("keyword", [u], {"dt": 0.1}),
         ("parameter", [u, KEY], {}),
         ("storage", [u.float(), KEY], {"dt": 0.1}),
+        ("parameter", [u, KEY], {"dt": u}),
+        ("storage", [u[None], KEY], {"dt": 0.1}),
+        ("binding", [u[1:], KEY], {"dt": 0.1}),
         ("storage", [np.zeros(4), KEY], {"dt": 0.1}),
         ("out_of_range", [u, KEY + 2], {"dt": 0.1}),
     ]:
@@ -62,6 +91,9 @@ def test_wrong_arguments(simulate, model, fails):
             simulate(*arguments, **options)
     with fails("descriptor", "no such field"):
         function(model[0], ["v"], ["u"])
+    with pytest.raises(lm.LocalMathError, match="among the `outputs`") as caught:
+        function(*model[:2], ["u"])(u, KEY, dt=0.1)
+    assert caught.value.origin.file == __file__
 
 
 def test_gradcheck_and_opcheck(simulate):
