@@ -242,6 +242,30 @@ class _Writer:
             use = self.define("law(nodes)", ["x = q[i]", f"for r in {name}[i]:", "    x = np.sin(x + r)", "q[i] = x"])
         return f"lm.sequence({fill}, {use})"
 
+    def contraction(self, rounds: list[str]) -> str:
+        """Many items read the same places, in a loop or at their own row."""
+        on_grid = self.random.random() < 0.4
+        own = ["g[i, j]", "h[i, j]", "a[i]", "f[i + 1]", "dt"] if on_grid else [*_OWN]
+        shared = ["a[k]", "b[k]", "b[n - 1 - k]", "f[k + 1]", "v[k][1]", "p[k].mass", "g[k, 1]", "q[1]", "a[k // 2]"]
+        leaves = self.random.sample(shared + ["h[k, j]"] * 4 * on_grid, 3) + self.random.sample(own, 2) + ["y"]
+        term = f"x += {self.expression(leaves)} * np.sin({leaves[0]}) / 4"
+        inner = [
+            [term],
+            [term],
+            ["if k != i:", f"    {term}"],
+            [f"if {self.pick(leaves)} < 0.3:", "    continue", term],
+        ]
+        inner.append(["for m in range(n):", f"    {term} * c[m]"])
+        loop = [f"for k in {self.pick(['range(n)', 'range(1, n)'])}:", *(f"    {line}" for line in self.pick(inner))]
+        if self.random.random() < 0.25:
+            loop = ["if y < 0.3:", *(f"    {line}" for line in loop)]
+        if on_grid and self.random.random() < 0.3:
+            loop = ["x = y * (a[i] * g[i, j] + b[i] * h[i, j] + f[i] + f[i + 1] * h[i, j] + v[i] @ v[i])"]
+        place = f"{self.pick('gh')}[i, j]" if on_grid else f"{self.pick('abc')}[i]"
+        body = [f"x, y = 0.0, {self.expression(own)}", *loop, f"{place} {self.pick(['=', '+='])} np.sin(x)"]
+        domain = self.pick(["grid", "grid[1:, :]"] if on_grid else ["cells", "cells[1:]", "cells, gate=on"])
+        return self.define(f"law({domain})", body, "i, j" if on_grid else "i")
+
     def with_temporary(self, rounds: list[str]) -> str:
         name, domain = f"work{self.count}", self.pick(["cells", "cells[1:-1]"])
         self.lines += ["", f"{name} = lm.Field(cells, np.float64, name='{name}')"]
@@ -279,7 +303,7 @@ class _Writer:
 
     def sequence(self, rounds: list[str]) -> str:
         kinds: list[Callable[[list[str]], str]] = (
-            [self.plain] * 7 + [self.on_grid] * 2 + [self.repeat] * (3 - len(rounds))
+            [self.plain] * 7 + [self.on_grid, self.contraction] * 2 + [self.repeat] * (3 - len(rounds))
         )
         kinds += [self.ordered, self.with_records, self.with_temporary, self.rotation] + [self.simulation] * (
             not rounds

@@ -107,7 +107,8 @@ def _binary_factor(b: Body, name: str, position: int, operands: Sequence[SSAValu
             square = b("addf", b("mulf", left, left), b("mulf", right, right))
             return b("divf", b("negf", left) if position else right, square)
         case "powf", 0:
-            return absorbing(b, "mulf", right, b("powf", left, b("subf", right, 1)))
+            known = constant_value(right)  # a constant power is a short product
+            return absorbing(b, "mulf", right, b("powf", left, b("subf", right, 1) if known is None else known - 1))
         case "powf", 1:
             return absorbing(b, "mulf", y, b("log", left))
     raise AssertionError(f"{name} has no rule")

@@ -12,11 +12,21 @@ from localmath.dialects import law
 from localmath.passes.analysis import writes
 from localmath.passes.analysis.sites import Axis, static_site
 from localmath.passes.differentiate.bodies import Cotangents, Reversal
-from localmath.passes.differentiate.building import Stage, Workshop, copying, floats_of, type_of
+from localmath.passes.differentiate.building import (
+    Stage,
+    Workshop,
+    before,
+    copying,
+    floats_of,
+    loops_around,
+    remove,
+    type_of,
+)
+from localmath.passes.differentiate.contractions import contracted
 from localmath.passes.differentiate.pruning import prune_stage
 from localmath.passes.differentiate.staging import in_two_stages
 from localmath.passes.differentiate.writers import Writer, writer_of
-from localmath.sizes import greatest, same
+from localmath.sizes import greatest, is_static, same
 
 _SINGLE = "single"
 
@@ -39,6 +49,23 @@ def _stencil(site: Any, stage: law.StageOp) -> tuple[Axis, ...] | None:
     return found.axes if all(same(n, m) or not axis.wraps for axis, n, m in extents) else None
 
 
+def _hoist_sites(stage: law.StageOp) -> None:
+    """What a loop adds at a site that does not change is then summed first, and written once."""
+    sites = [op for op in stage.walk() if isinstance(op, law.AtOp) and loops_around(op)]
+    with before(stage.body.block.first_op) as b:
+        for op in sites:
+            site = static_site(op) if isinstance(op.place, law.SpaceOp) else None
+            if site and site.is_inside and all(axis.scale == 1 and not axis.wraps for axis in site.axes):
+                b.location = op.location
+                places = (
+                    b.number(axis.offset) if axis.binder is None else stage.binders[axis.binder] for axis in site.axes
+                )
+                offsets = [0 if axis.binder is None else axis.offset for axis in site.axes]
+                if is_static(offsets):
+                    op.site.replace_all_uses_with(b.at(op.within, [*places], offsets))
+                    remove(op)
+
+
 class StageReversal(Reversal):
     def __init__(
         self,
@@ -48,6 +75,7 @@ class StageReversal(Reversal):
         active: set[Any],
         undoing: Collection[Operation],
     ) -> None:
+        _hoist_sites(stage)
         super().__init__(Stage(f"{stage.label.data}.adjoint", stage), active, undoing)
         self.shop, self.stage, self.partner = shop, stage, partner
         ports = [port for port in law.ports_of(stage) if floats_of(port.store, port.components)]
@@ -85,13 +113,16 @@ class StageReversal(Reversal):
             if places:
                 gathers.append(self.gather(partner, places, spread))
         return [
-            *(step for writer in self.writers.values() for step in writer.before()),
+            *(each for writer in self.writers.values() for step in writer.before() for each in self.split(step)),
             *(copying(field, copy, self.stage) for field, copy in self.copies.items()),
             *(step for writer in writers if writer.partner in self.copies for step in writer.after()),
-            *(in_two_stages(self.shop, prune_stage(b.op)) if law.ports_of(b.op) else []),
+            *(each for step in contracted(self.shop, prune_stage(b.op)) for each in self.split(step)),
             *(step for writer in writers if writer.partner not in self.copies for step in writer.after()),
             *gathers,
         ]
+
+    def split(self, stage: Any) -> list[law.StageOp]:
+        return in_two_stages(self.shop, stage) if law.ports_of(stage) else []
 
     def replaces_its_own(self, writer: Writer) -> bool:
         return writer.kind == "unique" and writes.writes_every_item(writer.port)

@@ -8,6 +8,7 @@ from xdsl.ir import SSAValue
 
 from localmath.diagnostics import Collector, LocalMathError
 from localmath.dialects import law
+from localmath.dialects.facts import fact
 from localmath.dialects.locations import error_at, origin_of
 from localmath.passes.analysis import writes
 from localmath.passes.analysis.usage import usage
@@ -109,7 +110,8 @@ class _History:
         if new.port.keep:
             self.replaced[store].clear()
         else:
-            if new.port.publishes:  # a stage with no append at all can only be meant to empty the collection
+            # A stage with no append at all can only be meant to empty the collection. A derivative's own may go unread.
+            if new.port.publishes and not fact(store, "scratch"):
                 self.require_no_loss(new)
             self.unread[store] = [old for old in self.unread[store] if not new.conditions <= old.conditions]
             self.replaced[store].append(new.conditions)
