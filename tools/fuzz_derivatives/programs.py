@@ -282,6 +282,9 @@ class _Writer:
             wave = f"sum(np.sin(np.exp(np.cos({e} + k))) for k in range(3))"
             steps.append(self.define("law(cells)", [f"q[key[i]] = lm.reduce({wave} / 4, seed=0.0)"]))
             steps.append(self.define("law(cells)", ["b[i] = np.sin(b[i] * q[i % 3])"]))
+        elif self.random.random() < 0.6:
+            other = self.pick(["a[i] += c[i] * (b[i + 1] - b[i]) / 4", "b[i] -= dt * a[i - 1]", "a[i] *= np.cos(b[i])"])
+            steps.append(self.define(f"law({domain})", [other]))
         steps += self.random.sample(["lm.rotate(a, b)", self.plain(rounds)], self.pick([0, 1]))
         self.random.shuffle(steps)
         return f"lm.repeat(lm.sequence({', '.join(steps)}), {self.pick(['2', '5', '9', 'rounds'])})"

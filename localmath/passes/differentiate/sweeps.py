@@ -15,6 +15,7 @@ from localmath.passes.differentiate.building import Workshop, bytes_of, copying,
 from localmath.passes.differentiate.checkpoints import Checkpoints, Rounds, from_one_tape, repeating
 from localmath.passes.differentiate.ordered import OrderedReversal
 from localmath.passes.differentiate.pruning import inherited, prune_stage, pruned, read_by, written_by
+from localmath.passes.differentiate.residuals import Residual, every_residual
 from localmath.passes.differentiate.stages import StageReversal
 from localmath.passes.differentiate.tapes import Tape, is_worth_keeping
 from localmath.passes.differentiate.writers import number_writes
@@ -42,6 +43,8 @@ class Sweeper:
         self.whole_bytes: Extent = 0
         """Of a checkpoint, a round's tape and every round's, of all the repeats. A first reversal measures them."""
         self.originals: dict[Operation, Operation] = {}
+        self.reversed: dict[Operation, Operation] = {}
+        """The step that a forward step is a copy of, and the one that an adjoint step is for."""
         self.saves: dict[Operation, tuple[Any, Any]] = {}
 
     def partner(self, source: Any) -> law.FieldOp:
@@ -52,7 +55,9 @@ class Sweeper:
 
     def block(self, steps: Sequence[Any]) -> Sweeps:
         pairs = [self.repeat(step) if isinstance(step, law.RepeatOp) else self.stage(step) for step in steps]
-        self.originals.update((forward[-1], step) for step, (forward, _) in zip(steps, pairs, strict=True))
+        for step, (forward, adjoints) in zip(steps, pairs, strict=True):
+            self.originals[forward[-1]] = step
+            self.reversed.update(dict.fromkeys(adjoints, step))
         backward: list[Any] = []
         writers: dict[law.Store, tuple[list[Any], dict[Any, Any]]] = {}
         """For each field, the next step that writes it, and the copies made before that."""
@@ -100,14 +105,16 @@ class Sweeper:
             return [rounds.start().op, whole], [repeating(repeat, times, [*counted, *reverse])]
         state = self.carried(rounds, needed)
         costly = [step for step in reverse if self.originals.get(step) in steps and is_worth_keeping(step)]
-        slots, block = self.room(
-            repeat, bytes_of(state), bytes_of([*needed, *(each for step in costly for each in written_by([step]))])
-        )
+        taped = bytes_of([*needed, *(each for step in costly for each in written_by([step]))])
+        slots, block = self.room(repeat, bytes_of(state), taped)
         tape = None
         if same(slots, 0) or not same(block, 1):
-            kept = self.keep(costly, steps, reverse)
+            residuals = {each.take(self.shop): each for each in self.residuals(steps, reverse, taped)}
+            kept = {} if residuals else self.keep(costly, steps, reverse)
             reverse = self.without_idle_saves(pruned(reverse, self.partners.values()))
-            tape = Tape(self.shop, repeat, reverse, inherited(reverse, [*_fields(written), *kept]), block, kept)
+            tape = Tape(
+                self.shop, repeat, reverse, inherited(reverse, [*_fields(written), *kept]), block, kept, residuals
+            )
             if same(slots, 0):
                 return from_one_tape(rounds, tape, reverse)
         stack = Checkpoints(rounds, state, slots, block)
@@ -116,6 +123,14 @@ class Sweeper:
             forward.insert(0, empty := repeat.clone_without_regions())  # it fails if the index is too narrow
             empty.body.add_block(Block())
         return forward, stack.backward(state, tape, reverse)
+
+    def residuals(self, steps: list[Any], reverse: list[Any], room: Extent) -> list[Residual]:
+        if any(isinstance(step, law.RepeatOp) for step in steps):
+            return []
+        versions = {store: store for store in written_by(steps)}
+        versions |= {copy: field for field, copy in (self.saves[step] for step in reverse if step in self.saves)}
+        positions = {step: steps.index(self.reversed[step]) for step in reverse if step in self.reversed}
+        return every_residual(positions, versions, room)
 
     def keep(self, costly: Sequence[Any], steps: list[Any], reverse: list[Any]) -> dict[Any, tuple[int, Any]]:
         """Makes the reverse of a round copy what these stages write, where it would run them again."""

@@ -11,7 +11,7 @@ from localmath.dialects import law, limits
 from localmath.passes.analysis.sites import items_of, static_site
 from localmath.passes.differentiate.building import Body, Stage, Workshop, before, bytes_of, refused
 from localmath.passes.differentiate.pruning import prune_stage, read_by, written_by
-from localmath.passes.differentiate.residuals import take_residuals
+from localmath.passes.differentiate.residuals import Residual, some_residuals
 from localmath.passes.schedule.strategies import cost
 from localmath.sizes import Extent, typical
 
@@ -71,10 +71,12 @@ class Tape(Shelves):
         fields: Sequence[Any],
         length: Extent,
         kept: Mapping[Any, Any],
+        residuals: Mapping[Any, Residual],
     ) -> None:
         changed = {*written_by(reverse), *kept}
-        self.residuals = take_residuals(shop, reverse, [field for field in fields if field not in changed])
-        replaced = {field for residual in self.residuals.values() for field in residual.fields}
+        more = some_residuals(reverse, [field for field in fields if field not in changed], [*repeat.body.ops])
+        self.residuals = {**residuals, **{each.take(shop): each for each in more}}
+        replaced = {field for residual in more for field in residual.fields}
         self.sources = {field: kept.get(field, (-1, field)) for field in fields if field not in replaced}
         super().__init__(shop, repeat, [*self.sources, *self.residuals], length, "tape")
 
@@ -84,8 +86,7 @@ class Tape(Shelves):
         for field, residual in self.residuals.items():
             (b, values), copies = residual.computed(), self.copies[field]
             b.assign(copies, values, site=b.at(copies.on, [slot(b), *b.op.binders]))
-            first = next(k for k, step in enumerate(steps) if {*written_by([step])}.intersection(residual.fields))
-            saves.append((first - 1, prune_stage(b.op)))
+            saves.append((residual.position - 1, prune_stage(b.op)))
         return [step for _, step in sorted([*enumerate(steps), *saves], key=lambda pair: pair[0])]
 
     def playing(self, steps: Sequence[Operation], slot: Slot) -> list[Operation]:

@@ -152,3 +152,23 @@ def test_a_call_sees_nothing_of_what_a_derivative_keeps():
     backward, gradient = lm.vjp(lm.sequence(select, add), partners_of(listen, ["now", "loss"])), np.zeros(6)
     results = backward.using(backend="reference")(now=np.arange(6.0), dnow=gradient, loss=np.zeros(1), dloss=np.ones(1))
     assert [*results] == ["kept"] and gradient.tolist() == [0, 0, 0, 0, 8, 20]
+
+
+def test_stages_in_place_tape_only_what_their_adjoints_take():
+    @lm.law(line[:-1])
+    def pull(i):
+        old[i] += now[i + 1] - now[i]
+
+    @lm.law(line[1:])
+    def push(i):
+        now[i] += speed[i] * (old[i] - old[i - 1])
+
+    @lm.law(line[4])
+    def hear(i):
+        loss[0] += np.sin(now[i])
+
+    law = lm.repeat(lm.sequence(pull, push, hear), 5)
+    values = {name: VALUES[name] for name in ("old", "now", "speed", "loss")}
+    stages = lm.inspect(lm.vjp(law, partners_of(law, [*values]), memory=1000))["stages"]
+    assert [stage["name"] for stage in stages].count("pull") == 1
+    assert judge(law, values, [*values], memory=96) == "agrees"
