@@ -23,6 +23,7 @@ _FORMS_TO_KERNELS = {
     "lower-publications": "publish.LowerPublications",
     "lower-checks": "failure.checks.LowerChecks",  # while each map's body is whole, for its report to copy
     "cpu-skew": "cpu.skew.CpuSkew",  # while a small fold is still a map
+    "cpu-roll": "cpu.roll.CpuRoll",  # of the maps that cpu-skew has left
     "fold-by-logs": "folds.logs.FoldByLogs",  # it copies the emits to other folds
     "fold-by-owner": "folds.owner.FoldByOwner",
     "fold-by-partition": "folds.partition.FoldByPartition",

@@ -10,7 +10,7 @@ import localmath as lm
 
 _FUSED = re.compile(r"\t(vfn?m(?:add|sub)\w+|fn?m(?:add|sub|ad|sb|la|ls)|fcmla)\s")
 _CALL = re.compile(r"(?m)\bfmaf?\(.*;$")
-_ON_CPU = {"chain": r"local\d+\[264\]", "sieve": r"local\d+\[272\]"}
+_ON_CPU = {"chain": r"local\d+\[264\]", "roll": r"\brows_\d+", "sieve": r"local\d+\[272\]"}
 _ON_GPU = {
     "gpu vectors": r"lm_move_wide<\d",
     "gpu warp totals": r"__shfl_sync.*\^ 16u",

@@ -1,5 +1,7 @@
 """Shapes of textbook programs that have passes of their own, which random statements seldom draw."""
 
+from contextlib import nullcontext
+
 from tools.fuzz.reads import domain_on
 from tools.fuzz.stages import Stage
 from tools.fuzz.world import FLOATS, Element, World
@@ -22,14 +24,14 @@ def textbook_steps(world: World) -> str:
 
 def _own(world: World, stage: Stage, dtype: str) -> str:
     """An element of a new field."""
-    return f"{world.new_field(stage.domain.space, Element(dtype), reserved=True).name}[{stage.domain.own}]"
+    return f"{world.plain_field(stage.domain.space, dtype)}[{stage.domain.own}]"
 
 
 def _edges(world: World) -> str:
     """Rounds of fluxes along a list of edges, which may be in order, and may change between rounds or repeats."""
     edges, nodes = (world.new_space((world.choice(sizes),)) for sizes in ([5, 64, 900], [4, 30, 200]))
     dtype, stage = world.choice(FLOATS), Stage(world, domain_on(world, edges, "whole"))
-    values, totals = (world.new_field(nodes, Element(dtype), reserved=True).name for _ in range(2))
+    values, totals = (world.plain_field(nodes, dtype) for _ in range(2))
     key = world.key_field(edges, nodes.size).name
     near = f"min(i * {nodes.size} // {edges.size} + ({key}[i] & 1), {nodes.size} - 1)"
     first, second = (stage.let(world.choice([near, near, f"{key}[i]"]) + step) for step in ("", " // 2 * 2"))
@@ -64,14 +66,16 @@ def _histogram(world: World, stage: Stage, dtype: str) -> None:
     bins = world.new_space((world.choice([3, 9]),))
     x, last = stage.let(_own(world, stage, dtype)), bins.shape[0] - 2
     clamps = [f"min(max(int({x} * 3), 0), {last})"] * 4 + [f"min(int(abs({x})), {last})", f"max(int({x}), 0)"]
-    key, steps = stage.let(world.choice(clamps)), world.choice(["0", "01"])
+    key, steps = world.choice(clamps), world.choice(["0", "01"])
     form = world.choice(["+= {}", "= lm.reduce({}, op=max)", "= lm.reduce({}, seed=0)"])
     dtypes = (dtype, "int64", "float32")[: world.between(2, 3)]
-    fields = [world.new_field(bins, Element(each), reserved=True).name for each in dtypes]
+    fields = [world.plain_field(bins, each) for each in dtypes]
     values = [stage.let(f"np.{each}({world.choice(['1', x, f'{fields[1]}[0]'])})") for each in dtypes]
-    for step in steps:
-        for field, value in zip(fields, values, strict=True):
-            stage.line(f"{field}[{key} + {step}] {form.format(value)}")
+    with stage.block(f"if -9 <= {x} < 9 and {_own(world, stage, dtype)} > -1") if world.chance(0.5) else nullcontext():
+        key = stage.let(key)
+        for step in steps:
+            for field, value in zip(fields, values, strict=True):
+                stage.line(f"{field}[{key} + {step}] {form.format(value)}")
 
 
 def _norm(world: World, stage: Stage, dtype: str) -> None:

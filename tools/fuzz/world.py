@@ -203,6 +203,10 @@ class World:
     def spread(self) -> str:
         return self.weighted({"even": 4, "sorted": 2, "skewed": 2, "equal": 1})
 
+    def plain_field(self, space: Space, dtype: str) -> str:
+        """The name of a new field of numbers, which no other stage takes."""
+        return self.new_field(space, Element(dtype), reserved=True).name
+
     def key_field(
         self, space: Space, limit: int, shape: tuple[int, ...] = (), spread: str | None = None, reserved: bool = False
     ) -> Field:

@@ -11,11 +11,11 @@ from xdsl.dialects import arith, scf
 from xdsl.ir import Operation, SSAValue
 
 from localmath.dialects import law
-from localmath.dialects.scalars import constant_value
+from localmath.dialects.scalars import COMPARISONS, constant_value
 from localmath.passes.analysis.forms import Form, form_of, is_uniform, span_of
 from localmath.passes.analysis.sites import Axis, Box, is_empty, premises, static_site, volume
 from localmath.passes.analysis.usage import usage
-from localmath.sizes import Extent, at_most, greatest, least, same, typical
+from localmath.sizes import Extent, at_most, greatest, is_static, least, same, typical
 
 MOST_PAIRS = 4096
 """Of accesses that are compared. With more, they are taken to meet."""
@@ -63,7 +63,18 @@ class Region:
 
     def is_apart_from(self, other: Region) -> bool:
         """Whether no item's site here is any item's site there."""
-        return any(_never_equal(*pair, self.given) for pair in self.beside(other)) or self._has_other_colour(other)
+        if any(_never_equal(*pair, self.given) for pair in self.beside(other)):
+            return True
+        return self._has_other_colour(other) or self._avoids(other) or other._avoids(self)
+
+    def _avoids(self, other: Region) -> bool:
+        """It lies behind a test such as `i > k`, on an axis where the other is at `k` for every item."""
+        for own, fixed in zip(self.axes, other.axes, strict=True) if len(self.axes) == len(other.axes) else ():
+            if own and fixed and own.ends and [*fixed.terms.values()] == [1] and all(map(is_uniform, fixed.terms)):
+                tests = (test for branch in _branches(self.op) for test in _comparisons(*branch))
+                if any(_rules_out(*test, own, fixed) for test in tests):
+                    return True
+        return False
 
     def distances(self, other: Region) -> dict[int, int]:
         """If an item's site here is another's there, how far on the other's coordinates are, where that is known."""
@@ -77,12 +88,20 @@ class Region:
                     found[binders[value]] = gap // times
         return found
 
+    def meets_only_later_in_its_item(self, write: Region) -> bool:
+        """Whether only the item that makes this read can write there, and then after it has read."""
+        distances = self.distances(write)
+        is_own = all(distances.get(axis) == 0 or _is_single(x) for axis, x in enumerate(self.stage.binders))
+        if not is_own or any(isinstance(op, law.LoopOp) and op.is_ancestor(write.op) for op in _enclosing(self.op)):
+            return False
+        return next(op for op in self.stage.body.walk() if op in (self.op, write.op)) is self.op
+
     def _has_other_colour(self, other: Region) -> bool:
         """Both lie behind a test such as `(i + j) % 2 == colour`, which items at their distance cannot both pass."""
         if not (tests := _branches(self.op) & _branches(other.op)):
             return False
         distances: dict[SSAValue, int] = {self.stage.binders[axis]: far for axis, far in self.distances(other).items()}
-        for form, modulus in filter(None, itertools.starmap(_congruence, tests)):
+        for form, modulus in filter(None, (_congruence(*test) for branch in tests for test in _comparisons(*branch))):
             moving: dict[SSAValue, int] = {value: times for value, times in form.terms.items() if not is_uniform(value)}
             is_known = all(value in distances and isinstance(times, int) for value, times in moving.items())
             if is_known and sum(times * distances[value] for value, times in moving.items()) % modulus:
@@ -142,15 +161,29 @@ def _branches(op: Operation) -> set[tuple[SSAValue, bool]]:
     return {(up.cond, inner.parent_region() is up.true_region) for inner, up in pairs if isinstance(up, scf.IfOp)}
 
 
-def _congruence(condition: SSAValue, holds: bool) -> tuple[Form, int] | None:
-    """A form and a modulus, if all the items that get this outcome leave the same remainder."""
+def _comparisons(condition: SSAValue, holds: bool) -> Iterator[tuple[arith.CmpiOp, bool]]:
+    """Those whose outcomes follow from a condition's."""
     test = condition.owner
     if isinstance(test, arith.XOrIOp) and constant_value(test.rhs) == 1:
-        return _congruence(test.lhs, not holds)
-    if isinstance(test, arith.AndIOp if holds else arith.OrIOp):
-        return _congruence(test.operands[0], holds) or _congruence(test.operands[1], holds)
-    if not isinstance(test, arith.CmpiOp):
-        return None
+        yield from _comparisons(test.lhs, not holds)
+    elif isinstance(test, arith.AndIOp if holds else arith.OrIOp):
+        yield from (found for side in test.operands for found in _comparisons(side, holds))
+    elif isinstance(test, arith.CmpiOp):
+        yield test, holds
+
+
+def _rules_out(test: arith.CmpiOp, holds: bool, first: Form, second: Form) -> bool:
+    """Whether a comparison would have had its other outcome, were two coordinates equal."""
+    predicate = arith.CMPI_COMPARISON_OPERATIONS[test.predicate.value.data]
+    for forms in (first, second), (second, first):
+        left, right = (form_of(side).plus(form, -1) for side, form in zip(test.operands, forms, strict=True))
+        if not (left.terms or right.terms) and is_static((left.constant, right.constant)) and predicate[0] != "u":
+            return COMPARISONS[predicate[-2:]](left.constant, right.constant) != holds
+    return False
+
+
+def _congruence(test: arith.CmpiOp, holds: bool) -> tuple[Form, int] | None:
+    """A form and a modulus, if all the items that get this outcome leave the same remainder."""
     predicate = arith.CMPI_COMPARISON_OPERATIONS[test.predicate.value.data]
     for side, colour in (test.operands, test.operands[::-1]):
         if predicate in ("eq", "ne") and is_uniform(colour) and (found := _remainder(side)):

@@ -11,7 +11,9 @@ from xdsl.ir import Operation
 from localmath.dialects import plan
 from localmath.passes.cpu.batched_folds import BatchedFold
 from localmath.passes.cpu.columns import Batch
+from localmath.passes.cpu.flatten import flatten
 from localmath.passes.cpu.lane_totals import fold_by_lanes, has_one_exact_cell
+from localmath.passes.cpu.prefetch import own_reads
 from localmath.passes.emit.builder import before, enclosing, erase
 from localmath.passes.emit.folds import Fold
 from localmath.passes.emit.memory import Access, Array, Elements
@@ -28,7 +30,8 @@ class CpuBatch(PlanPass):
     """Splits a sweep that folds or appends into batches: a loop that evaluates in vectors, and one that applies.
 
     It takes those that ask for `batches`, have no loop of their own, and do nothing else. One that folds may store too.
-    An exact fold into one cell needs no second loop, as each lane keeps a total.
+    An exact fold into one cell needs no second loop, as each lane keeps a total. Branches in the first loop
+    become masks where that is safe.
     """
 
     name = "cpu-batch"
@@ -53,8 +56,11 @@ class CpuBatch(PlanPass):
                 _compress(whole, sweep, op)
             else:
                 continue
+            evaluation = enclosing(users[0], plan.SweepOp)
             for done in (*users, op, sweep):
                 erase(done)
+            assert evaluation is not None
+            flatten(evaluation.body.block, own_reads(evaluation))
 
 
 def _compress(whole: Plan, sweep: plan.SweepOp, take: plan.TakeOp) -> None:

@@ -112,20 +112,20 @@ def yielded_by(block: Block) -> Sequence[SSAValue]:
 def given(value: SSAValue, known: Known) -> SSAValue:
     """Where a value comes from, past the selects and branches that are decided."""
     op = value.owner
-    if isinstance(op, arith.SelectOp | scf.IfOp) and (holds := _outcome(op.cond, known)) is not None:
+    if isinstance(op, arith.SelectOp | scf.IfOp) and (holds := outcome_of(op.cond, known)) is not None:
         if isinstance(op, arith.SelectOp):
             return given(op.lhs if holds else op.rhs, known)
         return given(yielded_by(op.regions[not holds].block)[op.results.index(value)], known)
     return value
 
 
-def _outcome(condition: SSAValue, known: Known) -> bool | None:
+def outcome_of(condition: SSAValue, known: Known) -> bool | None:
     if condition in known or (condition := given(condition, known)) in known:
         return known[condition]
     op, number = condition.owner, constant_value(condition)
     if not isinstance(op, arith.AndIOp | arith.OrIOp | arith.XOrIOp):
         return None if number is None else bool(number)
-    left, right = _outcome(op.lhs, known), _outcome(op.rhs, known)
+    left, right = outcome_of(op.lhs, known), outcome_of(op.rhs, known)
     if left is None or right is None:
         decisive = isinstance(op, arith.OrIOp)
         return decisive if not isinstance(op, arith.XOrIOp) and decisive in (left, right) else None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 
 from xdsl.dialects import arith, memref, scf
@@ -11,19 +11,23 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from localmath.dialects import plan
 from localmath.dialects.facts import set_fact
-from localmath.dialects.scalars import ELEMENTARY_OPS, is_float, width
+from localmath.dialects.scalars import is_float, width
 from localmath.passes.cpu.counted import Counted, may_run_ahead
 from localmath.passes.emit.builder import Builder, Index, before, erase
 from localmath.passes.emit.slices import Slice, copy_op
+from localmath.passes.schedule.strategies import slow_ops_in
 
 RUN = 256
 _LANES = 8
 _MOST_COLUMNS = 16
+_HEAVY = 15
+"""Float operations, from which vectors pay for passing their operands in columns."""
 _FREE = (arith.ConstantOp, plan.SizeOp, arith.IndexCastOp, arith.ExtSIOp)
 
 
-def costly_in(ops: Iterable[Operation]) -> int:
-    return sum(2 if op.name in ELEMENTARY_OPS else op.name in ("arith.divf", "math.sqrt") for op in ops)
+def _weight(ops: Collection[Operation]) -> int:
+    computed = (op for op in ops if op.operands and not op.regions and all(is_float(x.type) for x in op.operands))
+    return sum(1 for _ in computed) + 7 * slow_ops_in(ops)
 
 
 @contextmanager
@@ -53,9 +57,10 @@ class Fission:
         self.cut = branch or loop.block.last_op
         self._hand_over(lambda op: isinstance(op, _FREE))
         self.loads, self.gathers = self._loads()
-        self.in_vectors = not self.gathers or costly_in(self.ahead.ops) > costly_in(self._gathering.ops)
+        self.is_heavy = _weight(self.ahead.ops - self._gathering.ops) >= _HEAVY
+        self.in_vectors = self.is_heavy or not self.gathers
         if branch and not self.in_vectors:  # then it costs less to compute again for a few than to store for all
-            self._hand_over(lambda op: not op.regions and not costly_in([op]))
+            self._hand_over(lambda op: not op.regions and not slow_ops_in([op]))
 
     def _hand_over(self, is_made_again: Callable[[Operation], bool]) -> None:
         self.kept: list[SSAValue] = []

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineExpr
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
@@ -14,9 +15,12 @@ from xdsl.rewriter import Rewriter
 from localmath import sizes
 from localmath.dialects import plan
 from localmath.dialects.facts import fact, set_fact
+from localmath.passes.analysis.sites import Box
+from localmath.passes.cpu.narrowing import Narrowing
 from localmath.passes.cpu.rows import Bound, affine_loop
 from localmath.passes.emit.builder import Builder, Index, before, floordiv, move
 from localmath.passes.emit.memory import unravel
+from localmath.passes.emit.steps import share
 from localmath.passes.kernels import is_between, is_on_threads, kernels_of, note_wraps, with_axes
 
 
@@ -24,7 +28,8 @@ from localmath.passes.kernels import is_between, is_on_threads, kernels_of, note
 class CpuNest(ModulePass):
     """Leaves each kernel one point for each of its `plan.workers`, which loops over a slab of the box.
 
-    A sweep becomes loops too. Each innermost loop gets a `plan.row`.
+    A sweep becomes loops too. Each innermost loop gets a `plan.row`. Where a point does nothing unless it passes a test
+    such as `j > k`, the loops take only those that do.
     """
 
     name = "cpu-nest"
@@ -48,6 +53,8 @@ def _share_out(kernel: plan.KernelOp) -> None:
     if not box or sizes.same(box, ((0, workers),)):
         return move(b, body, thread or [0] * len(box))
     split = _axes_to_split(extents, workers) if workers > 1 else []
+    if split[:1] in ([], [0]) and (narrowing := Narrowing(body)).limits:
+        return _narrowed(b, narrowing, box, workers, independent is not None)
     slabs = _slabs(b, {axis: box[axis] for axis in split}, workers)
     bounds = [slabs.get(axis) or [Bound.of(b, end) for end in ends] for axis, ends in enumerate(box)]
     with ExitStack() as nest:
@@ -57,6 +64,22 @@ def _share_out(kernel: plan.KernelOp) -> None:
     loops[-1].attributes["plan.row"] = plan.RowAttr(plan.Row(*box[-1], shortest))
     if independent is not None:
         loops[-1].attributes["plan.independent"] = independent
+
+
+def _narrowed(b: Builder, narrowing: Narrowing, box: Box, workers: int, independent: bool) -> None:
+    """The threads share out what is left of the first axis."""
+    thread, point = b.block.args, list[Index]()
+    with ExitStack() as nest:
+        for ends in box:
+            low, high = narrowing.ends(b, point, *ends)
+            if not point and workers > 1:
+                low, high = [b.add(low, end) for end in share(b, thread[0], workers, b.max(b.sub(high, low), 0))]
+            point.append(nest.enter_context(b.loop(low, high, independent and len(point) == len(box) - 1)))
+        narrowing.settle()
+        move(b, narrowing.body, point)
+        row = b.block
+    assert (loop := row.parent_op()) is not None
+    loop.attributes["plan.row"] = plan.RowAttr(plan.Row(*box[-1]))
 
 
 def _axes_to_split(extents: Sequence[int], workers: int) -> list[int]:
@@ -99,23 +122,30 @@ def _best_axis(b: Builder, extents: Mapping[int, int], workers: int) -> Index:
 def _sweep_by_rows(sweep: plan.SweepOp) -> None:
     *shape, columns = sweep.shape
     note_wraps(sweep)
+    narrowing = Narrowing(sweep.body.block)
     with before(sweep) as b:
         if not shape:
-            _row(b, sweep, [], sweep.begin, sweep.end)
+            _row(b, sweep, narrowing, [], sweep.begin, sweep.end)
         else:
             beyond = sizes.greatest(columns - 1, 0)
             with b.loop(b.div(sweep.begin, columns), b.div(b.add(sweep.end, beyond), columns)) as row:
-                outer, start = unravel(b, row, shape), b.mul(row, columns)
-                spans = zip(outer, sweep.box, shape, strict=False)
-                tests = [is_between(b, x, *ends) for x, ends, n in spans if not sizes.same(ends, (0, n))]
+                outer, start, tests = unravel(b, row, shape), b.mul(row, columns), []
+                for axis, (x, ends, n) in enumerate(zip(outer, sweep.box, shape, strict=False)):
+                    tests += [] if sizes.same(ends, (0, n)) else [is_between(b, x, *ends)]
+                    low, high = narrowing.ends(b, outer[:axis], *ends)
+                    tests += [b.compare("sge", x, low)] if isinstance(low, SSAValue) else []
+                    tests += [b.compare("slt", x, high)] if isinstance(high, SSAValue) else []
                 with b.when(b.all(*tests) if tests else None):
-                    _row(b, sweep, outer, b.sub(sweep.begin, start), b.sub(sweep.end, start))
+                    _row(b, sweep, narrowing, outer, b.sub(sweep.begin, start), b.sub(sweep.end, start))
     Rewriter.erase_op(sweep)
 
 
-def _row(b: Builder, sweep: plan.SweepOp, outer: Sequence[Index], begin: Index, end: Index) -> None:
+def _row(
+    b: Builder, sweep: plan.SweepOp, narrowing: Narrowing, outer: Sequence[Index], begin: Index, end: Index
+) -> None:
     low, high = sweep.box[-1]
-    with b.loop(b.max(begin, low), b.min(end, high)) as column:
+    with b.loop(*narrowing.ends(b, outer, b.max(begin, low), b.min(end, high))) as column:
+        narrowing.settle()
         move(b, sweep.body.block, [*outer, column])
     assert b.block.last_op
     b.block.last_op.attributes["plan.row"] = plan.RowAttr(plan.Row(low, high))

@@ -12,7 +12,7 @@ from localmath.dialects import plan
 from localmath.dialects.facts import fact
 from localmath.dialects.scalars import constant_value
 from localmath.passes.cpu.counted import Counted, Known, given, is_inert
-from localmath.passes.cpu.fission import Fission, costly_in
+from localmath.passes.cpu.fission import Fission
 from localmath.passes.emit.slices import Slice
 from localmath.passes.emit.steps import Plan
 from localmath.passes.lowering import PlanPass
@@ -73,5 +73,5 @@ def _at_sums(loop: Counted) -> Iterator[Fission]:
             late.append(op)
     fission = Fission(loop, late, loop.yielded)
     is_hindered = fission.gathers or loop.control or any(not op.results and not op.regions for op in loop.ops)
-    if is_hindered and costly_in(fission.ahead.ops) > 1:
+    if is_hindered and fission.is_heavy:
         yield fission

@@ -22,7 +22,7 @@ from localmath.passes.cpu.chunks import Chunks
 from localmath.passes.cpu.counted import is_inert, memories_of
 from localmath.passes.cpu.rows import Bound, Loop, affine_loop, bounds_of, copy_round, nested_kernels, row_of
 from localmath.passes.cpu.strides import Access
-from localmath.passes.emit.builder import Builder, Index, before, erase
+from localmath.passes.emit.builder import Builder, Index, as_index, before, erase
 from localmath.passes.emit.slices import is_flat
 
 _MOST_VECTORS = 64
@@ -101,7 +101,7 @@ def _overlap(loop: Loop, tail: _Tail) -> None:
     body = loop.body.block
     stores = [op for op in body.ops if isinstance(op, memref.StoreOp) and _is_shared(op, loop)]
     with before(loop) as b:
-        begin, end = bounds_of(b, loop) if isinstance(loop, affine.ForOp) else (loop.lb, loop.ub)
+        begin, end = bounds_of(b, loop) if isinstance(loop, affine.ForOp) else map(as_index, (loop.lb, loop.ub))
         chunks, last, (whole, overlaps) = Chunks(b, body), b.sub(end, lanes), _whole_vectors(b, begin, end, tail)
         buffers = chunks.buffers(stores, lanes)
         with b.when(overlaps):

@@ -19,6 +19,7 @@ from localmath.passes.schedule.strategies import (
     is_prefilled,
     key_slice,
     room_for_copies,
+    slow_ops_in,
 )
 from localmath.sizes import (
     at_most,
@@ -44,7 +45,7 @@ def refine(stage: law.StageOp, options: Options) -> None:
     ports = law.ports_of(stage)
     moved = sum(store.size * store.dtype.itemsize for store in {*usage(stage).reads, *(port.store for port in ports)})
     pays = {
-        "batches": lambda port: _work(stage) >= options.grain and not _gathers_beside_other_copies(port),
+        "batches": lambda port: _work(stage) >= options.grain and _gains_from_vectors(port),
         "checks": lambda _: _has_checks_of_data(stage),
         "streams": lambda _: not at_most(moved, options.cache),
     }
@@ -213,6 +214,12 @@ def _is_steady(stage: law.StageOp, used: Usage) -> bool:
         return False
     written = {port.store for other in law.stages_in(repeat) for port in law.ports_of(other)}
     return written.isdisjoint(used.reads) and all(each.handle is not repeat.index for each in used.parameters)
+
+
+def _gains_from_vectors(port: law.Port) -> bool:
+    if law.schedule_of(port).strategy in WITH_COPIES:
+        return not _gathers_beside_other_copies(port)
+    return slow_ops_in(Slice(law.stage_of(port)).add_writes(port).ops) > 2
 
 
 def _gathers_beside_other_copies(port: law.Port) -> bool:

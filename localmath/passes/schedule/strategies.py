@@ -3,17 +3,17 @@
 The chooser picks among those that a port allows, and the checker refuses the others.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum
 
 from xdsl.dialects import scf
-from xdsl.ir import Block
+from xdsl.ir import Block, Operation
 
 from localmath.dialects import law, plan
 from localmath.dialects.law import Options, schedule_of
 from localmath.dialects.law.schedules import PortSchedule
-from localmath.dialects.scalars import constant_value
+from localmath.dialects.scalars import ELEMENTARY_OPS, constant_value
 from localmath.passes.analysis import regions, writes
 from localmath.passes.analysis.companions import companions
 from localmath.passes.analysis.sites import items_of, site_of
@@ -50,6 +50,11 @@ def cost(block: Block, part: Slice | None = None) -> int:
         elif op.name != "arith.constant":
             total += _COSTLY.get(op.name, 12 if op.name.startswith("math.") else 1)
     return total
+
+
+def slow_ops_in(ops: Iterable[Operation]) -> int:
+    """Divisions and roots, which gain most from vectors. An elementary function counts as two."""
+    return sum(2 if op.name in ELEMENTARY_OPS else op.name in ("arith.divf", "math.sqrt") for op in ops)
 
 
 def _rounds(loop: law.LoopOp) -> int:
@@ -148,7 +153,10 @@ def _works_in_place(port: law.Port, strategy: str, part: Slice) -> bool:
     read = regions.read_from(stage, port.store, part.ops)
     if read is None or port.blank is not None:
         return False
-    return regions.are_apart(regions.written_by(port), [each for each in read if not own or site_of(each.op) != own])
+    written, read = regions.written_by(port), [each for each in read if not own or site_of(each.op) != own]
+    if len(written) * len(read) > regions.MOST_PAIRS:
+        return False
+    return all(w.is_apart_from(r) or r.meets_only_later_in_its_item(w) for w in written for r in read)
 
 
 def _meets_reads(port: law.Port, part: Slice) -> bool:
@@ -313,7 +321,7 @@ STRATEGIES = {
 }
 
 REFINEMENTS = {
-    "batches": Refinement(("private", "winners"), _CPU, (BATCHABLE,)),
+    "batches": Refinement(("private", "winners", "owner", "serial"), _CPU, (BATCHABLE,)),
     "checks": Refinement(("private", "winners", "sift-copies"), _CPU, (IN_BATCHES, ONLY_FOLD, FLAT_CHECKS)),
     "streams": Refinement(("direct", "compress"), _CPU, (FILLS_LINES, UNREAD)),
     "alternates": Refinement(("direct",), _BOTH, (INNERMOST, EVERY_ITEM)),

@@ -1,4 +1,4 @@
-"""Loops that are chained, sieved or run in lockstep, and rows that end with a whole vector, keep the serial bits."""
+"""Loops that are chained, sieved, narrowed or run in lockstep, and rows that are stored late, keep the serial bits."""
 
 import math
 
@@ -100,3 +100,42 @@ def test_remainders_are_exact(dtype):
     divide(x=found, y=moduli)
     assert found[expected == expected].tobytes() == expected[expected == expected].tobytes()
     assert np.isnan(found[expected != expected]).all()
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_stencil_in_place_holds_back_only_a_few_rows(threads):
+    grid = lm.Space((None, None))
+    u = lm.Field(grid, float)
+
+    @lm.law(lm.periodic(grid))
+    def blur(i, j):
+        if u[i, j] > 0.2:
+            u[i, j] = u[i - 2, j] + u[i + 1, j - 1]
+
+    for rows in (1, 2, 4, 5, 11, 15, 16, 200):
+        values = rng.random((rows, 50))
+        expected = np.where(values > 0.2, np.roll(values, 2, 0) + np.roll(values, (-1, 1), (0, 1)), values)
+        prepared = lm.prepare(blur, {u: values}, threads=threads, tuning={"grain": 1})
+        prepared.run()
+        assert values.tolist() == expected.tolist()
+    assert lm.inspect(prepared)["workspace_bytes"] < values.nbytes / 5
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_an_elimination_needs_a_snapshot_only_if_it_changes_the_pivots_column(backend, first):
+    grid = lm.Space((20, 20))
+    a = lm.Field(grid, float)
+
+    @lm.law(grid)
+    def eliminate(i, j, *, k: int):
+        if i > k and j >= k + first:
+            a[i, j] = a[i, j] - a[i, k] / a[k, k] * a[k, j]
+
+    expected = rng.random((20, 20))
+    prepared = lm.prepare(lm.repeat(eliminate, 20, index="k"), {a: lm.allocate(expected)}, backend=backend)
+    prepared.run()
+    for k in range(20):
+        expected[k + 1 :, k + first :] -= np.outer(expected[k + 1 :, k] / expected[k, k], expected[k, k + first :])
+    assert prepared.numpy(a).tolist() == expected.tolist()
+    if backend != "reference":
+        assert bool(lm.inspect(prepared, "kernels")["stages"][0]["schedule"].get("snapshot")) == (first == 0)
