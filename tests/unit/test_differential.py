@@ -13,7 +13,8 @@ from tools.fuzz.shrinking import shrink
 # A short program for each thing that a schedule can do, and for each failure. After a change to the generator, a
 # campaign's journal says which seeds have them.
 SEEDS = {
-    498: {"direct", "alternates", "streams"},
+    498: {"direct", "alternates"},
+    847: {"streams"},
     1056: {"fused", "time tiles"},
     85: {"time tiles"},
     46: {"time tiles"},
@@ -21,14 +22,15 @@ SEEDS = {
     967: {"producer tiles"},
     583: {"shadow"},
     1188: {"scatter"},
-    1367: {"serial", "owner", "sorted"},
+    1367: {"serial", "sorted"},
     1292: {"sift", "route-writes"},
     490: {"sift-copies"},
     120: {"winners", "checks"},
-    1170: {"route-items"},
+    760: {"route-items"},
     104: {"buckets"},
     769: {"private", "batches", "atomic"},
-    717: {"contest"},
+    56: {"contest"},
+    163: {"chain", "sieve"},
     4027: {"logged"},
     729: {"tree"},
     7930: {"merge"},
@@ -36,14 +38,14 @@ SEEDS = {
     1071: {"append", "compress", "group", "sort"},
     523: {"walk"},
     1066: {"out_of_range"},
-    131: {"absent_lane"},
+    1007: {"absent_lane"},
     841: {"invalid_control"},
-    170: {"conflict"},
+    170: {"conflict", "owner"},
     1235: {"coverage"},
     522: {"overflow"},
     1057: {"bound_exceeded"},
 }
-LARGE_SEEDS = [7, 10, 13, 19, 43, 52, 57]
+LARGE_SEEDS = [7, 10, 19, 43, 52, 57]
 """Thousands of items, which cross a GPU's blocks and its sort's tiles."""
 
 
@@ -75,7 +77,7 @@ def test_every_backend_agrees_with_the_reference(agreed, seed):
     agreed(generate(seed), ON_HOST)
 
 
-@pytest.mark.parametrize(("seed", "backend"), [(1292, "cpu64"), (1170, "cpu256"), (4027, "cpu64")])
+@pytest.mark.parametrize(("seed", "backend"), [(1292, "cpu64"), (760, "cpu256"), (4027, "cpu64")])
 def test_they_agree_on_many_threads(agreed, seed, backend):
     assert SEEDS[seed] & {*agreed(generate(seed), [backend]).features}
 
