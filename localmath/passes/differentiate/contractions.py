@@ -19,7 +19,7 @@ from localmath.dialects.scalars import PURE_OPS, is_float
 from localmath.passes.analysis.forms import form_of
 from localmath.passes.differentiate.arrays import repeatable
 from localmath.passes.differentiate.building import Stage, Values, Workshop, loops_around, remove
-from localmath.passes.differentiate.pruning import prune_stage, read_by, written_by
+from localmath.passes.differentiate.pruning import needed_by, prune_stage, read_by, written_by
 from localmath.passes.differentiate.staging import field_for, load, store, unfused
 from localmath.sizes import at_most, greatest, typical_shape
 from localmath.spans import Span
@@ -96,7 +96,6 @@ def _contract(shop: Workshop, stage: law.StageOp, group: Sequence[law.PublishOp]
             writes.append(new)
         else:
             remove(new)
-    prune_stage(model, [*dict.fromkeys(write.port for write in writes)])
     shared = _shared(model, writes, written)
     terms = sum(len(write.values) for write in writes)
     if len(shared) > (_MOST_STORED if loops_around(writes[0]) else terms // _FEWEST):
@@ -105,7 +104,7 @@ def _contract(shop: Workshop, stage: law.StageOp, group: Sequence[law.PublishOp]
         field = field_for(shop, stage, shared, "shared")
         for value, read in zip(shared, load(field, model.body.block), strict=True):
             value.replace_all_uses_with(read)
-    if not _can_be_turned(prune_stage(model), writes, written):
+    if not _can_be_turned(prune_stage(model, [*dict.fromkeys(write.port for write in writes)]), writes, written):
         return []
     if shared:
         store(field, stage.body.block, [originals[value] for value in shared])
@@ -124,6 +123,7 @@ def _around(writes: Sequence[Any]) -> set[Any]:
 def _shared(stage: law.StageOp, writes: Sequence[law.PublishOp], written: list[Any]) -> list[SSAValue]:
     """The values that an item must leave behind: those that several terms or rounds need, and that take work."""
     around, users, shared = _around(writes), dict[SSAValue, set[Any]](), list[SSAValue]()
+    needed = needed_by(stage, writes)
     for op in reversed(list(stage.body.ops)):
         if isinstance(op, law.PublishOp):
             for position, value in enumerate(op.operands):
@@ -136,7 +136,7 @@ def _shared(stage: law.StageOp, writes: Sequence[law.PublishOp], written: list[A
         if op not in around and (is_stale or takes_work or not is_plain):
             shared += [result for result in op.results if result in users]
         elif terms:
-            for operand in (operand for inner in op.walk() for operand in inner.operands):
+            for operand in (operand for inner in op.walk() for operand in inner.operands if operand in needed):
                 users.setdefault(operand, set()).update(terms)
     return shared
 

@@ -35,6 +35,14 @@ def stop_short(i):
 
 
 @lm.law(line)
+def weigh(i):
+    weight, other = x[i], y[i]
+    if weight > 0.3:
+        weight, other = np.sin(other), np.cos(weight)
+    y[i] = sum(weight * x[k] ** 2 for k in range(n)) + other**2
+
+
+@lm.law(line)
 def bend(i, *, w: float):
     if x[i] > 0.3:
         y[i // 2] += np.exp(np.sin(w * x[i // 2]) * np.cos(x[i]))
@@ -51,7 +59,7 @@ def stages_of(law):
 
 
 @pytest.mark.parametrize(
-    "law, role", [(multiply, "across"), (attract, "across"), (stop_short, "across"), (bend, "sum")]
+    "law, role", [(multiply, "across"), (attract, "across"), (stop_short, "across"), (weigh, "across"), (bend, "sum")]
 )
 def test_sums_into_shared_places_get_stages_of_their_own(law, role):
     values = values_for(law, 4)
@@ -77,7 +85,7 @@ def test_a_sum_that_is_zero_still_has_a_derivative():
     assert found["edx"].tolist() == (2 * matrix.T @ matrix)[0].tolist()
 
 
-@pytest.mark.parametrize("size", [2, 5])
+@pytest.mark.parametrize("size", [pytest.param(2, marks=pytest.mark.long), 5])
 def test_a_long_loop_runs_again_from_its_marks(size, monkeypatch):
     monkeypatch.setattr(bodies, "_ROUNDS", 3)
     monkeypatch.setattr(bodies, "_MARKS", 2)
