@@ -1,7 +1,6 @@
 """Ranks against threads, memory per rank, and traffic, as Markdown tables: `python benchmarks/ranks.py`."""
 
 import argparse
-import functools
 import json
 import os
 import platform
@@ -109,7 +108,11 @@ def column(comm: Any, cells: int, threads: int) -> dict[str, float]:
 def spheres(comm: Any, scale: int, threads: int) -> dict[str, float]:
     from benchmarks.ordinary import dem
 
-    run, _ = dem.law_version(scale, functools.partial(lm.prepare, comm=comm, threads=threads))
+    def prepare(law: lm.Law, given: dict[Any, Any]) -> Any:
+        owned = {key: lm.allocate(each) if isinstance(each, np.ndarray) else each for key, each in given.items()}
+        return lm.prepare(law, owned, comm=comm, threads=threads)
+
+    run, _ = dem.law_version(scale, prepare)
     return {"seconds": timed(run) / dem.STEPS}
 
 
@@ -141,9 +144,8 @@ def work(ranks: int, job: str, arguments: list[int]) -> None:
     comm = None
     if ranks:
         from mpi4py.MPI import COMM_WORLD as comm
-    found = {"stencil": stencil, "lid": lid, "solve": solve, "column": column, "spheres": spheres, "drift": drift}[job](
-        comm, *arguments
-    )  # type: ignore[operator]
+    jobs = {each.__name__: each for each in (stencil, lid, solve, column, spheres, drift)}
+    found = jobs[job](comm, *arguments)  # type: ignore[operator]
     everyone = comm.gather(found) if comm else [found]
     if everyone:
         print(json.dumps({name: max(figures[name] for figures in everyone) for name in found}))
