@@ -96,6 +96,7 @@ class Prepared(Displayed):
     manifest: Manifest
     comm: Any = None
     """The communicator of its ranks."""
+    _team: Any = None
     hands_off = False
     """The caller leaves borrowed arrays and views alone while an execution is queued."""
 
@@ -281,17 +282,20 @@ class Prepared(Displayed):
 
     def save(self, path: Any, which: Any = None, attributes: Mapping[str, Any] | None = None) -> None:
         """Replace the save in a folder by the law's fields, collections and mutable tables, or by `which` of them."""
-        from localmath.runtime.saving import save
+        from localmath.runtime.saving import Peers, save
 
         with self._lock:
-            save(self, self._storage, path, which, attributes)
+            save(self, self._storage, Peers(self._team), path, which, attributes)
 
     def load(self, path: Any, which: Any = None) -> dict[str, Any]:
         """Take the values of a save, from any number of ranks, and give its attributes. A refusal changes nothing."""
-        from localmath.runtime.saving import load
+        from localmath.runtime.saving import Peers, load
 
         with self._lock:
-            return load(self, self._storage, path, which)
+            attributes, loaded = load(self, self._storage, Peers(self._team), path, which)
+            while loaded:  # on ranks `set` would be a call of its own
+                Prepared.set(self, *loaded.pop(0), local=True)
+            return attributes
 
     def _copy(self, descriptor: object, local: bool) -> Any:
         return self._storage.copy(self._storage.find(descriptor))

@@ -148,6 +148,8 @@ class RankPrepared(Prepared):
     execute = _collective(Prepared.execute)
     profile = _collective(Prepared.profile)
     set = _collective(Prepared.set)
+    save = _collective(Prepared.save)
+    load = _collective(Prepared.load)
     _gather = _collective(Prepared.numpy)
 
     def numpy(self, *arguments: Any, **keywords: Any) -> Any:

@@ -92,23 +92,28 @@ class Team:
             if self._call is not None:
                 hint = "in a signal's handler, set a flag; use the ranks once their call has returned"
                 raise refusal("lease", "these ranks were used from inside one of their own calls", hint=hint)
-            meetings = self._roll.meetings
             try:
                 self._call, self._checksum, self._is_talking = name, 0, False
-                try:
+                with self.together(since=self._roll.meetings):
                     yield
-                    if self._roll.meetings != meetings:
-                        self.meet()
-                except BaseException as error:
-                    if error is not self._shared and not self._is_talking:
-                        self._meet("", False, error)
-                    raise
             except BaseException:
                 if self._is_talking:
                     self.abort()
                 raise
             finally:
                 self._call = self._shared = None
+
+    @contextmanager
+    def together(self, since: int | None = None) -> Iterator[None]:
+        """It ends in a meeting, to which an error is taken. A success needs none if there was none `since`."""
+        try:
+            yield
+            if self._roll.meetings != since:
+                self.meet()
+        except BaseException as error:
+            if error is not self._shared and not self._is_talking:
+                self._meet("", False, error)
+            raise
 
     def note(self, data: bytes | np.ndarray) -> None:
         """What must be the same on all ranks at the next meeting."""

@@ -2,28 +2,34 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 
-from localmath.diagnostics import LocalMathError
-from localmath.frontend.errors import brief, refusal
 from localmath.runtime.saving.boxes import Box, shape_of
 
 
 class Peers:
-    def __init__(self, comm: Any) -> None:
-        self.comm = comm
-        self.rank: int = 0 if comm is None else comm.rank
-        self.size: int = 1 if comm is None else comm.size
+    """`team` is the ranks' `Team`. What one of them raises, the others raise when they next communicate."""
+
+    def __init__(self, team: Any = None) -> None:
+        self._team = team
+        self.rank: int = 0 if team is None else team.rank
+        self.size: int = 1 if team is None else team.size
 
     def all(self, own: Any) -> list[Any]:
-        return [own] if self.size == 1 else self.comm.allgather(own)
+        if self.size == 1:
+            return [own]
+        with self._team.talking():
+            return self._team.comm.allgather(own)
 
     def first(self, own: Any) -> Any:
-        return own if self.size == 1 else self.comm.bcast(own)
+        if self.size == 1:
+            return own
+        with self._team.talking():
+            return self._team.comm.bcast(own)
 
     def swap(self, outgoing: list[Any]) -> list[Any]:
         """Sends one object to each rank, and gives the one from each."""
@@ -31,24 +37,12 @@ class Peers:
             return outgoing
         from mpi4py.util import pkl5  # its messages may exceed 2 GB
 
-        return pkl5.Intracomm(self.comm).alltoall(outgoing)
+        with self._team.talking():
+            return pkl5.Intracomm(self._team.comm).alltoall(outgoing)
 
-    @contextlib.contextmanager
-    def together(self) -> Iterator[None]:
-        """Work that sends nothing. If it fails on one rank, it fails on all."""
-        own: BaseException | None = None
-        try:
-            yield
-        except BaseException as error:
-            if self.size == 1:
-                raise
-            own = error
-        if own is not None and not isinstance(own, LocalMathError):
-            cause, own = own, refusal("rank_failed", f"rank {self.rank} has failed", actual=brief(own))
-            own.__cause__ = cause
-        for rank, failure in enumerate(self.all(own)):
-            if failure is not None:
-                raise own if rank == self.rank and own else failure
+    def together(self) -> AbstractContextManager[None]:
+        """No rank leaves this until all have finished it or failed."""
+        return nullcontext() if self.size == 1 else self._team.together()
 
 
 class Share:
@@ -76,22 +70,19 @@ class Share:
 
     def _route(self, index: Sequence[Any]) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """For each rank: which of this one's items lie in its slab, and where its items lie in this one's."""
-        with self._peers.together():
-            places = np.array([np.ravel(axis) for axis in index], np.int64)
-            homes = np.searchsorted(self._cuts, places[self._axis], side="right") - 1
-            places[self._axis] -= np.array(self._cuts)[homes]
-            counts = np.bincount(homes, minlength=self._peers.size)
-            chosen = np.split(np.argsort(homes, kind="stable"), np.cumsum(counts)[:-1])
-            outgoing = [places[:, items] for items in chosen]
-        return chosen, self._peers.swap(outgoing)
+        places = np.array([np.ravel(axis) for axis in index], np.int64)
+        homes = np.searchsorted(self._cuts, places[self._axis], side="right") - 1
+        places[self._axis] -= np.array(self._cuts)[homes]
+        counts = np.bincount(homes, minlength=self._peers.size)
+        chosen = np.split(np.argsort(homes, kind="stable"), np.cumsum(counts)[:-1])
+        return chosen, self._peers.swap([places[:, items] for items in chosen])
 
     def boxed(self, index: tuple[Any, ...], values: np.ndarray, element: np.dtype) -> np.ndarray:
         """The box's values, from each rank's part."""
         if not self.is_scattered:
             return values.reshape(shape_of(self.box) + element.shape)
         chosen, places = self._route(index)
-        with self._peers.together():
-            slab, outgoing = np.zeros(shape_of(self.box), element), [values[items] for items in chosen]
+        slab, outgoing = np.zeros(shape_of(self.box), element), [values[items] for items in chosen]
         for where, piece in zip(places, self._peers.swap(outgoing), strict=True):
             slab[tuple(where)] = piece
         return slab
@@ -101,8 +92,7 @@ class Share:
         if not self.is_scattered:
             return boxed if index else boxed[0]
         chosen, places = self._route(index)
-        with self._peers.together():
-            values, outgoing = np.zeros(len(index[0]), element), [boxed[tuple(where)] for where in places]
+        values, outgoing = np.zeros(len(index[0]), element), [boxed[tuple(where)] for where in places]
         for items, piece in zip(chosen, self._peers.swap(outgoing), strict=True):
             values[items] = piece
         return values

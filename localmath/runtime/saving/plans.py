@@ -24,6 +24,8 @@ from localmath.runtime.saving.folder import INDEX, Folder, Saved, described, dty
 from localmath.runtime.saving.peers import Peers, Share
 from localmath.runtime.storage import Held, Storage
 
+Loaded = tuple[Descriptor, Any]
+
 _threads: set[int] = set()
 """Those that are saving or loading. A signal's handler on one of them would wait for ever for the folder."""
 
@@ -45,56 +47,46 @@ class Chosen:
         return all(array.writable for array in self.held.binding.borrowed.values())
 
 
-def save(plan: Any, storage: Storage, path: Any, which: Any, attributes: Any) -> None:
-    peers = Peers(plan.comm)
-    with contextlib.ExitStack() as stack:
-        with peers.together():
-            folder, chosen, plain = Folder(path, "save"), _chosen(plan, storage, which), _plain(attributes)
-            stack.enter_context(_alone())
-        _begin(peers, folder, ("save", list(chosen)), stack)
+def save(plan: Any, storage: Storage, peers: Peers, path: Any, which: Any, attributes: Any) -> None:
+    folder, chosen, plain = Folder(path, "save"), _chosen(plan, storage, which), _plain(attributes)
+    with _alone(), contextlib.ExitStack() as stack, peers.together():  # the folder is tidied once no rank writes
+        _begin(peers, folder, chosen, stack)
         if not peers.rank:
             folder.tidy()
             stack.callback(folder.tidy)
         token, stores, number = peers.first(os.urandom(8).hex()), {}, 0
-        for name, each in chosen.items():
-            arrays = {}
-            for key, shape, pieces, values in _arrays(plan, peers, each):
-                array = arrays[key] = described(number := number + 1, values.dtype, shape, pieces)
-                with peers.together():
+        with peers.together():
+            for name, each in chosen.items():
+                arrays = {}
+                for key, shape, pieces, values in _arrays(plan, peers, each):
+                    array = arrays[key] = described(number := number + 1, values.dtype, shape, pieces)
                     if box := dict(pieces).get(peers.rank):
                         folder.write(token, peers.rank, array, box, values)
-            stores[name] = {"kind": each.kind, "arrays": arrays}
-        with peers.together():
+                stores[name] = {"kind": each.kind, "arrays": arrays}
             folder.sync(token, peers.rank)
-        with peers.together():
-            if not peers.rank:
-                folder.commit({"token": token, "attributes": plain, "stores": stores})
+        if not peers.rank:
+            folder.commit({"token": token, "attributes": plain, "stores": stores})
 
 
-def load(plan: Any, storage: Storage, path: Any, which: Any) -> dict[str, Any]:
-    peers = Peers(plan.comm)
-    with contextlib.ExitStack() as stack:
-        with peers.together():
-            folder, chosen = Folder(path, "load"), _chosen(plan, storage, which)
-            for name in [name for name, each in chosen.items() if not each.is_writable]:
-                if which is not None:
-                    raise refusal("storage", f"the array of {name} is read-only", hint="bind a writable array")
-                del chosen[name]
-            stack.enter_context(_alone())
-        if (header := peers.first(_begin(peers, folder, ("load", list(chosen)), stack))) is None:
+def load(plan: Any, storage: Storage, peers: Peers, path: Any, which: Any) -> tuple[dict[str, Any], list[Loaded]]:
+    """Gives the attributes, and this rank's part of each store once all of the save has been checked."""
+    folder, chosen, loaded = Folder(path, "load"), _chosen(plan, storage, which), []
+    for name in [name for name, each in chosen.items() if not each.is_writable]:
+        if which is not None:
+            raise refusal("storage", f"the array of {name} is read-only", hint="bind a writable array")
+        del chosen[name]
+    with _alone(), contextlib.ExitStack() as stack, peers.together():
+        if (header := peers.first(_begin(peers, folder, chosen, stack))) is None:
             raise folder.refusal(f"it has no {INDEX}", hint="no save to this folder has been completed")
-        staged = []
         for name, each in chosen.items():
-            share = Share(peers, plan.owned(each.descriptor)) if each.kind == "field" else None
-            with peers.together(), folder.blaming(f"{INDEX} is damaged"):
-                staged.append((each.descriptor, share, _read(folder, header, name, each, share)))
-    while staged:  # only now does the plan change
-        descriptor, share, values = staged.pop(0)
-        if share and isinstance(descriptor, Field):
-            plan.set(descriptor, share.owned(plan.owned(descriptor), values, descriptor.dtype), local=True)
-        else:
-            plan.set(descriptor, values)
-    return header["attributes"]
+            descriptor = each.descriptor
+            share = Share(peers, plan.owned(descriptor)) if isinstance(descriptor, Field) else None
+            with folder.blaming(f"{INDEX} is damaged"):
+                values = _read(folder, header, name, each, share)
+            if share and isinstance(descriptor, Field):
+                values = share.owned(plan.owned(descriptor), values, descriptor.dtype)
+            loaded.append((descriptor, values))
+    return header["attributes"], loaded
 
 
 @contextlib.contextmanager
@@ -109,15 +101,14 @@ def _alone() -> Iterator[None]:
         _threads.discard(threading.get_ident())
 
 
-def _begin(peers: Peers, folder: Folder, request: object, stack: contextlib.ExitStack) -> dict[str, Any] | None:
+def _begin(peers: Peers, folder: Folder, names: Iterable[str], stack: contextlib.ExitStack) -> dict[str, Any] | None:
     """Rank 0 locks the folder and gives the header that is there, so a foreign index is never written over."""
-    if len(set(peers.all(repr((request, folder.path))))) > 1:
+    if len(set(peers.all(repr((list(names), folder.path))))) > 1:
         raise refusal("ranks_disagree", "the ranks do not save or load the same fields in the same folder")
-    with peers.together():
-        if peers.rank:
-            return None
-        stack.enter_context(folder.locked())
-        return folder.header()
+    if peers.rank:
+        return None
+    stack.enter_context(folder.locked())
+    return folder.header()
 
 
 def _plain(attributes: Any) -> dict[str, Any]:
@@ -165,14 +156,13 @@ def _arrays(
     """Each array's key, its shape, who writes which box of it, and this rank's values."""
     descriptor = chosen.descriptor
     if isinstance(descriptor, Field):
-        with peers.together():
-            index, values = plan.owned(descriptor), plan.numpy(descriptor, local=True)
+        index, values = plan.owned(descriptor), plan.numpy(descriptor, local=True)
         share, inner = Share(peers, index), descriptor.dtype.shape
         writers = {(*box, *boxes.whole(inner)): rank for rank, box in reversed(list(enumerate(share.boxes)))}
         pieces: list[tuple[int, Box]] = sorted((rank, box) for box, rank in writers.items() if boxes.volume(box))
         yield "values", share.shape + inner, pieces, share.boxed(index, values, descriptor.dtype)
         return
-    found = plan.numpy(descriptor)
+    found = plan.numpy(descriptor, local=True)
     columns = vars(found) if isinstance(found, Contents) else found if isinstance(found, dict) else {"endpoints": found}
     for key, values in columns.items():
         if isinstance(values, np.ndarray):

@@ -174,7 +174,8 @@ def a_large_whole_field_that_one_rank_edits_is_refused():
 def lines_of(call, failing_at=None):
     """The lines of the ranks' runtime that a call reaches while it is not communicating. One of them can fail."""
     ranks, lines, folder = team.team_of(COMM), {}, str(Path(team.__file__).parent)
-    protocol = {inspect.unwrap(getattr(team.Team, name)).__code__ for name in ("call", "meet", "talking", "_meet")}
+    names = "call", "together", "meet", "talking", "_meet"
+    protocol = {inspect.unwrap(getattr(team.Team, name)).__code__ for name in names}
 
     def on_line(frame, event, argument):
         # Python comes back to a `with` line to leave the block. Only a trace function could raise there.

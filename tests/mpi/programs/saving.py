@@ -69,6 +69,10 @@ def a_failure_on_one_rank_is_an_error_on_all():
         plan.save(FOLDER / f"bad{RANK}")
     with refused("option", "attributes"):
         plan.save(FOLDER / "bad", attributes={"x": object if RANK == 1 else 0})
+    with refused("ranks_disagree", "`save` of plan", "`run` of plan"):
+        plan.run() if RANK == 1 else plan.save(FOLDER / "bad")
+    with refused("ranks_disagree", "`load` of plan", "`save` of plan"):
+        plan.save(FOLDER / "bad") if RANK == 1 else plan.load(FOLDER / "bad")
     if RANK == 0:
         next((FOLDER / "bad").glob(f"part-*-{RANKS - 1}.h5")).unlink()
     with refused("load", "missing or damaged"):
