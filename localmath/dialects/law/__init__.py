@@ -38,7 +38,7 @@ from localmath.dialects.law.ports import (
     producers_of,
 )
 from localmath.dialects.law.printing import PRINTED, PRINTED_RECORD
-from localmath.dialects.law.ranks import ExchangeOp, FetchOp, GatherOp, MoveOp, Transfer, VisitOp
+from localmath.dialects.law.ranks import ExchangeOp, FetchOp, GatherOp, MoveOp, RelayOp, Transfer, VisitOp
 from localmath.dialects.law.reads import (
     ArrayOp,
     AtOp,
@@ -105,7 +105,7 @@ LAW = Dialect(
         *(SpaceOp, FieldOp, CollectionOp, ParameterOp),
         *(IdentityOp, AffineOp, BoundaryOp, FixedOp, PackedOp, IndexOp),
         *(MaskedOp, SelectedOp, InverseOp, ProductOp, ComposeOp),
-        *(StageOp, RepeatOp, ExchangeOp, MoveOp, GatherOp, FetchOp, VisitOp),
+        *(StageOp, RepeatOp, ExchangeOp, RelayOp, MoveOp, GatherOp, FetchOp, VisitOp),
         *(AtOp, SlotOp, ReadOp, ValueOp, LaneOp, LanesOp, CountOp, GroupOp, PositionOp, ArrayOp, GetOp, PutOp),
         *(ExtentOp, LoopOp, NextOp, CheckOp, HaltOp),
         *(UniqueOp, ReduceOp, ResolveOp, CollectOp, StateOp, YieldOp, ScalarOp, PublishOp),

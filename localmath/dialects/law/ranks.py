@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import I64, IntegerAttr, i64
+from xdsl.dialects.builtin import I64, IntegerAttr, UnitAttr, i64
 from xdsl.ir import SSAValue
-from xdsl.irdl import irdl_op_definition, operand_def, prop_def, var_operand_def
+from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def, var_operand_def
 
-from localmath.dialects.law.base import HANDLE
+from localmath.dialects.law.base import HANDLE, flag
 from localmath.dialects.law.declarations import FieldOp
 from localmath.dialects.law.structure import Step
 
@@ -68,6 +68,24 @@ class ExchangeOp(Transfer):
 
     def __init__(self, number: int, fields: Sequence[SSAValue]) -> None:
         self.numbered(number, fields)
+
+    @property
+    def pairs(self) -> list[tuple[FieldOp, FieldOp]]:
+        return [(field, field) for field in self.fields]
+
+
+@irdl_op_definition
+class RelayOp(Transfer):
+    """Half of an exchange, around a leg of an ordered stage: it waits for ghosts, or sends the edge `onward`."""
+
+    name = "law.relay"
+    refreshed = var_operand_def(HANDLE)
+    onward = opt_prop_def(UnitAttr)
+    assembly_format = "$number (`onward` $onward^)? `of` $refreshed attr-dict"
+
+    def __init__(self, number: int, fields: Sequence[SSAValue], onward: bool = False) -> None:
+        self.numbered(number, fields)
+        self.onward = flag(onward)
 
     @property
     def pairs(self) -> list[tuple[FieldOp, FieldOp]]:

@@ -25,7 +25,8 @@ def call_host(storage: Storage, steps: Steps, kind: str, transfer: law.Transfer)
 
 def communicate(storage: Storage, steps: Steps, transfer: law.Transfer) -> None:
     if not isinstance(transfer, law.ExchangeOp):
-        call_host(storage, steps, transfer.name.removeprefix("law."), transfer)
+        is_onward = isinstance(transfer, law.RelayOp) and transfer.onward is not None
+        call_host(storage, steps, "onward" if is_onward else transfer.name.removeprefix("law."), transfer)
         return
     call_host(storage, steps, "send", transfer)
     if not isinstance(transfer.next_op, law.StageOp) or inside_of(transfer.next_op, steps.options) is None:

@@ -29,6 +29,7 @@ from localmath.passes.distribute.lines import wishes
 from localmath.passes.distribute.meshes import Meshes
 from localmath.passes.distribute.postponing import postpone_folds
 from localmath.passes.distribute.reductions import Reductions, Totals, sharing_gathers, tree_of
+from localmath.passes.distribute.relays import relay_wishes
 from localmath.passes.distribute.scheme import Scheme
 from localmath.passes.distribute.simplify import simplify, spell_out_steps
 from localmath.passes.distribute.tables import Bound
@@ -88,7 +89,8 @@ class LawDistribute(ModulePass):
         folds = [postpone_folds(stage, split, declarations) for stage in stages]
         known = [stage for stage in stages if way_of(stage, split).kind == "split"]
         is_mesh = bool(partition.owners) or any(accesses.needs_tables(stage, split) for stage in known)
-        blocks = {} if is_mesh else blocks_of(split, self.rank, self.ranks, partition.slabs, [*wishes(stages, split)])
+        wished = [*wishes(stages, split), *relay_wishes(stages, split)]
+        blocks = {} if is_mesh else blocks_of(split, self.rank, self.ranks, partition.slabs, wished)
         ways: dict[law.StageOp, Way] = {}
         for stage, fold in zip(stages, folds, strict=True):
             ways[stage] = way_of(stage, split, blocks)
@@ -112,6 +114,9 @@ class LawDistribute(ModulePass):
         waiting = sharing_gathers(works)
         Freshness(module, works, batches, copies).insert_transfers(scheme, distribution)
         self._rewrite(module, works, visits, waiting, scheme, copies, distribution)
+        for stage, way in ways.items():
+            if way.relay:
+                way.relay.lay(works[stage], scheme, distribution)
         set_fact(module, "law.rank", {"rank": self.rank, "ranks": self.ranks})
         distribution.tables = declarations.tables
         return distribution

@@ -26,7 +26,7 @@ def _partly_computed(stage: law.StageOp, split: Collection[Shape]) -> Iterator[t
                 yield site, Path(start, (), along)
 
 
-def _state_paths(stage: law.StageOp, split: Collection[Shape], partial: Mapping[law.AtOp, Path]) -> list[Path]:
+def state_paths(stage: law.StageOp, split: Collection[Shape], partial: Mapping[law.AtOp, Path]) -> list[Path]:
     """Of an ordered stage that needs nothing but ghosts to run on a part of its items. Else there are none."""
     state = [port.store for port in law.ports_of(stage)]
     if not stage.ordered or not stage.runs_every_item or stage.domain.shape not in split or can_fail(stage):
@@ -51,7 +51,7 @@ def wishes(stages: Sequence[law.StageOp], split: Collection[Shape]) -> Iterator[
     """The axes along which a stage would have a shape cut. Ordered stages have more to lose, and come first."""
     for stage in sorted(stages, key=lambda stage: not stage.ordered):
         partial = dict(_partly_computed(stage, split))
-        if paths := _state_paths(stage, split, partial):
+        if paths := state_paths(stage, split, partial):
             free = {*range(len(stage.binders))}.intersection(*(_binders(stage, path) for path in paths))
             yield stage.domain.shape, free
             for path in paths:
@@ -73,6 +73,6 @@ def has_own_lines(stage: law.StageOp, blocks: Mapping[Shape, Block]) -> bool:
     def cuts(shape: Shape, binders: Sequence[int | None]) -> list[tuple[int | None, Sequence[int]]]:
         return [(binder, each) for binder, each in zip(binders, blocks[shape].cuts, strict=True) if len(each) > 2]
 
-    paths, shape = _state_paths(stage, blocks, {}), stage.domain.shape
+    paths, shape = state_paths(stage, blocks, {}), stage.domain.shape
     own = cuts(shape, range(len(shape))) if paths else None
     return bool(paths) and all(cuts(path.shape, _binders(stage, path)) == own for path in paths)

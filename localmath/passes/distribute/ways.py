@@ -13,12 +13,14 @@ from localmath.passes.analysis.usage import usage
 from localmath.passes.distribute.accesses import Shape, is_combinable, lies_in, needs_tables, path_of, site_op
 from localmath.passes.distribute.lines import has_own_lines, mark_sites
 from localmath.passes.distribute.parts import Block
+from localmath.passes.distribute.relays import Relay, relay_of
 
 
 @dataclass(frozen=True)
 class Way:
-    kind: Literal["split", "visited", "whole"]
+    kind: Literal["split", "relayed", "visited", "whole"]
     reason: str = ""
+    relay: Relay | None = None
 
 
 def way_of(stage: law.StageOp, split: Collection[Shape], blocks: Mapping[Shape, Block] | None = None) -> Way:
@@ -27,6 +29,8 @@ def way_of(stage: law.StageOp, split: Collection[Shape], blocks: Mapping[Shape, 
         mark_sites(stage, blocks)
         if has_own_lines(stage, blocks):
             return Way("split", "each rank has whole lines of its items")
+        if relay := relay_of(stage, blocks):
+            return Way("relayed", "its state passes from rank to rank", relay)
     ports = law.ports_of(stage)
     is_split = isinstance(stage.domain, law.SpaceOp) and stage.domain.shape in split and bool(stage.body.ops)
     if not is_split and not any(lies_in(store, split) for store in (*usage(stage).reads, *(p.store for p in ports))):

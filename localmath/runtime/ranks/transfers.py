@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -98,18 +98,36 @@ class Exchange:
     def _posted(self, kind: int, peer: int, message: _Message) -> Instruction:
         return Instruction(kind, (self.buffers[message], message.words, peer, self.requests[message]))
 
-    def send(self, sources: Sequence[Array]) -> list[Instruction]:
-        steps = [self._posted(RECEIVE, peer, message) for peer, message in self.incoming.items()]
+    def _expect(self) -> list[Instruction]:
+        return [self._posted(RECEIVE, peer, message) for peer, message in self.incoming.items()]
+
+    def _dispatch(self, sources: Sequence[Array]) -> list[Instruction]:
+        steps = []
         for peer, message in self.outgoing.items():
             steps += message.copies(message.segments(self.buffers[message].pointer), message.within(sources))
             steps.append(self._posted(SEND, peer, message))
         return steps
 
-    def receive(self, destinations: Sequence[Array]) -> list[Instruction]:
-        steps = [Instruction(WAIT, (request,)) for request in self.requests.values()]
+    def _waits(self, messages: Mapping[int, _Message]) -> list[Instruction]:
+        return [Instruction(WAIT, (self.requests[message],)) for message in messages.values()]
+
+    def _unpack(self, destinations: Sequence[Array]) -> list[Instruction]:
+        steps = self._waits(self.incoming)
         for message in self.incoming.values():
             steps += message.copies(message.within(destinations), message.segments(self.buffers[message].pointer))
         return steps
+
+    def send(self, sources: Sequence[Array]) -> list[Instruction]:
+        return self._expect() + self._dispatch(sources)
+
+    def receive(self, destinations: Sequence[Array]) -> list[Instruction]:
+        return self._waits(self.outgoing) + self._unpack(destinations)
+
+    def relay(self, destinations: Sequence[Array]) -> list[Instruction]:
+        return self._expect() + self._unpack(destinations)
+
+    def onward(self, sources: Sequence[Array]) -> list[Instruction]:
+        return self._dispatch(sources) + self._waits(self.outgoing)
 
     def move(self, sources: Sequence[Array], destinations: Sequence[Array]) -> list[Instruction]:
         own = self.own and self.own[0].copies(self.own[0].within(destinations), self.own[1].within(sources))

@@ -48,24 +48,50 @@ builtin.module attributes {law.version = 1 : i64} {
 
 // -----
 
-// A walk runs in full on a copy, which stays complete from round to round.
+// A walk around a ring runs in full on a copy, which stays complete from round to round.
 // CHECK: law.move 0 of %u into %u_whole
 // CHECK-NEXT: law.repeat
-// CHECK-NEXT: law.stage "walk" over %cells halo [1] ordered
+// CHECK-NEXT: law.stage "walk" over %cells ordered
 // CHECK: law.state %u_whole from %u_whole
 // CHECK: law.stage "walk.return" over %cells_part
 builtin.module attributes {law.version = 1 : i64} {
   %cells = law.space "cells" [8]
   %u = law.field "u" on %cells : i64
   law.repeat rounds 3 {
-    law.stage "walk" over %cells halo [1] ordered {
+    law.stage "walk" over %cells ordered {
     ^bb0(%item: i64, %i: i64):
       %state = law.state %u from %u
       %here = law.at %cells[%i]
-      %before = law.at %cells[%i] offset [-1]
+      %before = law.at %cells[%i] offset [-1] wrap [0]
       %x = law.read %u[%before] : i64
       law.publish %state at %here = %x : i64
     }
+  }
+}
+
+// -----
+
+// Gauss-Seidel takes its old ghosts first. Each leg then waits for the new edge of the rank before it.
+// CHECK: law.exchange 0 of %u
+// CHECK-NEXT: law.relay 1 of %u
+// CHECK-NEXT: law.stage "relax" over %cells_part within [1, 151, 1, 150] ordered
+// CHECK: law.relay 1 onward of %u
+// CHECK-NEXT: law.relay 2 of %u
+// CHECK-NEXT: law.stage "relax" over %cells_part within [1, 151, 150, 299] ordered
+// CHECK: law.relay 2 onward of %u
+builtin.module attributes {law.version = 1 : i64} {
+  %cells = law.space "cells" [302, 300]
+  %u = law.field "u" on %cells : i64
+  law.stage "relax" over %cells halo [1, 1] ordered {
+  ^bb0(%item: i64, %i: i64, %j: i64):
+    %state = law.state %u from %u
+    %here = law.at %cells[%i, %j]
+    %above = law.at %cells[%i, %j] offset [-1, 0]
+    %left = law.at %cells[%i, %j] offset [0, -1]
+    %x = law.read %u[%above] : i64
+    %y = law.read %u[%left] : i64
+    %sum = arith.addi %x, %y : i64
+    law.publish %state at %here = %sum : i64
   }
 }
 

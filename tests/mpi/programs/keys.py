@@ -3,11 +3,13 @@
 import contextlib
 import io
 import weakref
+from unittest import mock
 
 import numpy as np
 from harness import COMM, RANK, RANKS, case, compare, ways
 
 import localmath as lm
+from localmath.passes.distribute import relays
 
 items, cells, one = lm.Space(90, name="items"), lm.Space((40, 30), name="cells"), lm.Space(1)
 key, x = lm.Field(items, np.int64, name="key"), lm.Field(items, np.float32, name="x")
@@ -108,7 +110,23 @@ def an_ordered_stage_runs_by_lines():
         u[i, j] += 0.5 * u[i, j - 1]
 
     prepared, _ = compare(lm.repeat(lm.sequence(upwards, along), 2))
-    assert ways(prepared) == {"upwards": "split", "along": "whole" if RANKS > 1 else "split"}
+    assert ways(prepared) == {"upwards": "split", "along": "relayed" if RANKS > 1 else "split"}
+
+
+@case
+def a_sweep_across_the_cuts_runs_as_a_pipeline():
+    @lm.ordered(cells[1:-1, -2:0:-1], state=[u])
+    def relax(i, j):
+        u[i, j] = 0.25 * (u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1])
+
+    @lm.ordered(cells[1:, :-1], state=[best])
+    def slant(i, j):
+        best[i, j] += best[i - 1, j + 1]
+
+    with mock.patch.object(relays, "LEG_ITEMS", 1064 // RANKS // 2):
+        prepared, _ = compare(lm.repeat(lm.sequence(relax, slant), 2), against="cpu")
+    kinds = [step["kind"] for step in lm.inspect(prepared)["ranks"]["transfers"]]
+    assert RANKS == 1 or (set(ways(prepared).values()) == {"relayed"} and kinds.count("relay") == 3)
 
 
 @case

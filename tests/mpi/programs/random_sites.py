@@ -8,7 +8,7 @@ import numpy as np
 from harness import BACKEND, COMM, RANK, RANKS, bindings_of
 
 import localmath as lm
-from localmath.passes.distribute import accesses, copies
+from localmath.passes.distribute import accesses, copies, relays
 
 FOLD = """combine {
 ^bb0(%so_far: i64, %x: i64):
@@ -83,19 +83,26 @@ class Stage:
                 publish = f"scf.if {is_chosen} {{\n{publish}\n}}"
             self.lines.append(publish)
 
+    def read_neighbour(self, halo):
+        offsets = [self.rng.randint(-max(depth, 1), max(depth, 1)) * (self.rng.random() < 0.6) for depth in halo]
+        wrap = [axis for axis, depth in enumerate(halo) if offsets[axis] and not depth]
+        near = f"law.at %s{self.domain}[{', '.join(self.binders)}] offset {offsets}" + f" wrap {wrap}" * bool(wrap)
+        x = self.add(f"law.read %f{self.domain}_{self.rng.randrange(2)}[{self.add(near)}] : i64")
+        self.value = self.add(f"arith.addi {x}, {self.add(f'arith.addi {self.value}, {self.value} : i64')} : i64")
+
     def text(self):
-        rng, is_ordered = self.rng, self.rng.random() < 0.12
-        halo = [rng.choice([0, 0, 1, 2]) for _ in self.binders]
-        if is_ordered and len(halo) == 2 and rng.random() < 0.7:
-            halo[1] = 1
-            before = self.add(f"law.at %s{self.domain}[%b0, %b1] offset [0, -1]")
-            self.value = self.add(f"arith.addi %item, {self.add(f'law.read %f{self.domain}_0[{before}] : i64')} : i64")
+        rng, is_ordered = self.rng, self.rng.random() < 0.25
+        halo, steps = [rng.choice([0, 0, 1, 2]) for _ in self.binders], [1] * len(self.binders)
+        if is_ordered and rng.random() < 0.8:
+            halo, steps = ([rng.choice(each) for _ in halo] for each in ([0, 1, 1, 1, 1, 2], [1, 1, 1, -1, -1, 2]))
+            for _ in range(rng.randint(1, 4)):
+                self.read_neighbour(halo)
         else:
             for _ in range(rng.randint(1, 3)):
                 self.read()
         for _ in range(rng.randint(1, 3)):
             self.write("state" if is_ordered else rng.choice(KINDS))
-        head = f'law.stage "s{self.number}" over %s{self.domain} halo {halo} {"ordered" * is_ordered} {{'
+        head = f'law.stage "s{self.number}" over %s{self.domain} halo {halo} step {steps} {"ordered" * is_ordered} {{'
         arguments = f"^bb0(%item: i64, {': i64, '.join(self.binders)}: i64):"
         return "\n".join([head, arguments, *self.ports.values(), *self.lines, "}"])
 
@@ -124,6 +131,7 @@ def ways_taken(seed):
     """None if the law is not valid."""
     rng = random.Random(seed)
     accesses.SMALL, copies.PAGE = rng.choice([2, 64]), rng.choice([1, 3, 256])
+    relays.LEG_ITEMS = rng.choice([2, 8, 2**14])
     try:
         law = lm.parse(text_of(rng))
         owners = np.random.default_rng(seed).integers(RANKS, size=law.descriptors["s0"].shape)
