@@ -190,6 +190,8 @@ class Grids(Scheme):
 
     def site(self, b: Writer, work: Work, site: law.AtOp, is_own: bool) -> SSAValue:
         static, items = work.paths[site].start, work.items
+        if is_own and static.shape == items.shape:  # as it is, even on a part that wraps
+            return b.at(self.spaces[static.shape], work.stage.binders)
         coordinates, offsets, wrap = list[SSAValue](), list[int](), list[int]()
         # Only its lane shows that such a site exists. Wrapping it, which never happens, keeps it from being checked.
         by_lane = is_proved(site) and isinstance(site.coordinates[0].owner, law.LaneOp)
