@@ -88,3 +88,13 @@ void lm_play(lm_network *net, i64 *op) {
 }
 
 void lm_call(void *network, int number) { lm_play(network, ((lm_network *)network)->calls[number]); }
+
+/* Each run has a row of `to`, one of `from`, and a number of rows. Rows that lie together may overlap. */
+void lm_rows(char *to, i64 to_step, const char *from, i64 from_step, i64 width, const i64 *run, i64 runs) {
+  for (; runs--; run += 3) {
+    const i64 rows = to_step == width && from_step == width ? run[2] : 1;
+    for (i64 k = 0; k < run[2]; k += rows) {
+      memmove(to + (run[0] + k) * to_step, from + (run[1] + k) * from_step, rows * width);
+    }
+  }
+}

@@ -38,7 +38,18 @@ from localmath.dialects.law.ports import (
     producers_of,
 )
 from localmath.dialects.law.printing import PRINTED, PRINTED_RECORD
-from localmath.dialects.law.ranks import ExchangeOp, FetchOp, GatherOp, MoveOp, RelayOp, Transfer, VisitOp
+from localmath.dialects.law.ranks import (
+    ExchangeOp,
+    FetchOp,
+    GatherOp,
+    LodgeOp,
+    MigrateOp,
+    MoveOp,
+    RelayOp,
+    ReturnOp,
+    Transfer,
+    VisitOp,
+)
 from localmath.dialects.law.reads import (
     ArrayOp,
     AtOp,
@@ -106,6 +117,7 @@ LAW = Dialect(
         *(IdentityOp, AffineOp, BoundaryOp, FixedOp, PackedOp, IndexOp),
         *(MaskedOp, SelectedOp, InverseOp, ProductOp, ComposeOp),
         *(StageOp, RepeatOp, ExchangeOp, RelayOp, MoveOp, GatherOp, FetchOp, VisitOp),
+        *(LodgeOp, MigrateOp, ReturnOp),
         *(AtOp, SlotOp, ReadOp, ValueOp, LaneOp, LanesOp, CountOp, GroupOp, PositionOp, ArrayOp, GetOp, PutOp),
         *(ExtentOp, LoopOp, NextOp, CheckOp, HaltOp),
         *(UniqueOp, ReduceOp, ResolveOp, CollectOp, StateOp, YieldOp, ScalarOp, PublishOp),

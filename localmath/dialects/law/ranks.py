@@ -162,3 +162,80 @@ class VisitOp(Routed):
     @property
     def destinations(self) -> list[FieldOp]:
         return [*self.fields_of([self.count, self.items]), *super().destinations]
+
+
+class Lodging(Transfer):
+    """During a *stay* a rank has a list of items, in global order. Each item is one rank's resident, and may be others'
+    guest. Its elements are a row of some columns.
+    """
+
+    @property
+    def pairs(self) -> list[tuple[FieldOp, FieldOp]]:
+        return self.halved(self.carried)  # type: ignore[attr-defined]
+
+    @property
+    def sources(self) -> list[FieldOp]:
+        return self.fields
+
+    @property
+    def destinations(self) -> list[FieldOp]:
+        return self.fields
+
+
+_LIST = "`count` $count `items` $items `residents` $residents (`with` $carried^)? attr-dict"
+
+
+@irdl_op_definition
+class LodgeOp(Lodging):
+    """Begins a stay: the rank's own items are its residents. The fields are followed by their columns."""
+
+    name = "law.lodge"
+    count = operand_def(HANDLE)
+    items = operand_def(HANDLE)
+    residents = operand_def(HANDLE)
+    carried = var_operand_def(HANDLE)
+    assembly_format = f"$number {_LIST}"
+
+    def __init__(self, number: int, listing: Sequence[SSAValue], pairs: Pairs) -> None:
+        self.numbered(number, *listing, _sources_first(pairs))
+
+
+@irdl_op_definition
+class MigrateOp(Lodging):
+    """Drops the guests. Each resident then goes to the ranks of its `guide`, as in a `law.visit`, with all its columns.
+
+    It moves to the rank before its `seat`, if there is one and that has room. Both of those fields are cleared.
+    """
+
+    name = "law.migrate"
+    count = operand_def(HANDLE)
+    items = operand_def(HANDLE)
+    residents = operand_def(HANDLE)
+    guide = operand_def(HANDLE)
+    seat = operand_def(HANDLE)
+    carried = var_operand_def(HANDLE)
+    assembly_format = f"$number `by` $guide `seat` $seat {_LIST}"
+
+    def __init__(self, number: int, leading: Sequence[SSAValue], columns: Sequence[SSAValue]) -> None:
+        self.numbered(number, *leading, columns)
+
+    @property
+    def pairs(self) -> list[tuple[FieldOp, FieldOp]]:
+        return [(field, field) for field in self.fields_of(self.carried)]
+
+
+@irdl_op_definition
+class ReturnOp(Lodging):
+    """Copies the residents' rows to their owners' fields, which follow. The `last` ends the stay, even a failed one."""
+
+    name = "law.return"
+    count = operand_def(HANDLE)
+    items = operand_def(HANDLE)
+    residents = operand_def(HANDLE)
+    carried = var_operand_def(HANDLE)
+    last = opt_prop_def(UnitAttr)
+    assembly_format = f"$number (`last` $last^)? {_LIST}"
+
+    def __init__(self, number: int, listing: Sequence[SSAValue], pairs: Pairs, last: bool = False) -> None:
+        self.numbered(number, *listing, _sources_first(pairs))
+        self.last = flag(last)

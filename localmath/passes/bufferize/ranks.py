@@ -24,19 +24,22 @@ def call_host(storage: Storage, steps: Steps, kind: str, transfer: law.Transfer)
 
 
 def communicate(storage: Storage, steps: Steps, transfer: law.Transfer) -> None:
+    if isinstance(transfer, law.RelayOp) and transfer.onward is not None:
+        return call_host(storage, steps, "onward", transfer)
+    if isinstance(transfer, law.ReturnOp) and transfer.last is not None:
+        with steps.within(plan.GuardOp(steps.word(1))), steps.always():  # on a GPU a call needs a guard
+            return call_host(storage, steps, "leave", transfer)
     if not isinstance(transfer, law.ExchangeOp):
-        is_onward = isinstance(transfer, law.RelayOp) and transfer.onward is not None
-        call_host(storage, steps, "onward" if is_onward else transfer.name.removeprefix("law."), transfer)
-        return
+        return call_host(storage, steps, transfer.name.removeprefix("law."), transfer)
     call_host(storage, steps, "send", transfer)
     if not isinstance(transfer.next_op, law.StageOp) or inside_of(transfer.next_op, steps.options) is None:
         call_host(storage, steps, "receive", transfer)
 
 
 def item_numbers(storage: Storage, stage: law.StageOp) -> list[SSAValue]:
-    """The memory that has the items' numbers in the whole law, if the stage runs over those of a `law.visit`."""
+    """The memory that has the items' numbers in the whole law, if the stage runs over those of a visit or a stay."""
     users = (use.operation for use in stage.prefix.uses) if stage.prefix else ()
-    return [storage.single(op.items).memory for op in users if isinstance(op, law.VisitOp)]
+    return [storage.single(op.items).memory for op in users if isinstance(op, law.VisitOp | law.LodgeOp)]
 
 
 @contextmanager

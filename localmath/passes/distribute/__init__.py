@@ -28,10 +28,11 @@ from localmath.passes.distribute.grids import Grids, blocks_of
 from localmath.passes.distribute.lines import wishes
 from localmath.passes.distribute.meshes import Meshes
 from localmath.passes.distribute.postponing import postpone_folds
-from localmath.passes.distribute.reductions import Reductions, Totals, sharing_gathers, tree_of
+from localmath.passes.distribute.reductions import Reductions, Totals, sharing_gathers
 from localmath.passes.distribute.relays import relay_wishes
 from localmath.passes.distribute.scheme import Scheme
 from localmath.passes.distribute.simplify import simplify, spell_out_steps
+from localmath.passes.distribute.stays import Stay, find_stays
 from localmath.passes.distribute.tables import Bound
 from localmath.passes.distribute.visits import Visit
 from localmath.passes.distribute.ways import Way, way_of
@@ -39,6 +40,9 @@ from localmath.passes.distribute.windows import unroll_windows
 from localmath.passes.distribute.writing import Declarations, erase
 from localmath.passes.footprint import annotate, describe
 from localmath.passes.verify import verify_law
+
+_PUBLISHES = Way("whole", "it publishes what the stage before has kept, in order")
+_CHAINS = Way("relayed", "it folds what the stage before has kept onto the total of the rank before")
 
 
 @dataclass
@@ -86,18 +90,28 @@ class LawDistribute(ModulePass):
             describe(stage)
         stages = law.stages_in(module)
         split = _split_shapes(stages, partition)
-        folds = [postpone_folds(stage, split, declarations) for stage in stages]
+        folds = {stage: postpone_folds(stage, split, declarations, self.rank, self.ranks) for stage in stages}
         known = [stage for stage in stages if way_of(stage, split).kind == "split"]
         is_mesh = bool(partition.owners) or any(accesses.needs_tables(stage, split) for stage in known)
         wished = [*wishes(stages, split), *relay_wishes(stages, split)]
         blocks = {} if is_mesh else blocks_of(split, self.rank, self.ranks, partition.slabs, wished)
         ways: dict[law.StageOp, Way] = {}
-        for stage, fold in zip(stages, folds, strict=True):
+        for stage in stages:
             ways[stage] = way_of(stage, split, blocks)
-            ways |= {fold: Way("whole", "it publishes what the stage before has kept, in order")} if fold else {}
+            ways |= {fold.stage: _PUBLISHES if fold.run is None else _CHAINS for fold in folds[stage]}
+        terms = {terms for each in folds.values() for fold in each for terms in fold.terms}
+        lines = [shape for shape in blocks if len(shape) == 1 and self.ranks > 1]
+        stays: dict[law.StageOp, Stay] = {}
+        for repeat, leader, lodged in [*find_stays(module, lines, ways, split, terms)]:
+            stay = Stay(repeat, leader, blocks[leader.domain.shape], terms, declarations, distribution)
+            stays |= dict.fromkeys(lodged, stay)
         copies = Copies(declarations, split, self.ranks)
-        works, visits = _works(ways, split, is_mesh, copies)
-        distribution.stages = [_described(stage, way, visits, copies) for stage, way in ways.items() if stage.body.ops]
+        works, visits = _works(ways, split, is_mesh, copies, stays)
+        distribution.stages = [
+            _described(stage, way, visits, copies) | {"moves": stage in stays}
+            for stage, way in ways.items()
+            if stage.body.ops
+        ]
         distribution.copies = {copy.label.data: field.label.data for field, copy in copies.of.items()}
 
         batches: dict[law.RepeatOp, Batch] = {}
@@ -113,7 +127,9 @@ class LawDistribute(ModulePass):
             scheme = Grids(blocks, [*works.values()])
         waiting = sharing_gathers(works)
         Freshness(module, works, batches, copies).insert_transfers(scheme, distribution)
-        self._rewrite(module, works, visits, waiting, scheme, copies, distribution)
+        for fold in (fold for each in folds.values() for fold in each):
+            fold.link(scheme, distribution, self.rank, self.ranks)
+        self._rewrite(module, works, visits, stays, waiting, scheme, copies, distribution)
         for stage, way in ways.items():
             if way.relay:
                 way.relay.lay(works[stage], scheme, distribution)
@@ -126,6 +142,7 @@ class LawDistribute(ModulePass):
         module: ModuleOp,
         works: Mapping[law.StageOp, Work],
         visits: Mapping[law.StageOp, Visit],
+        stays: Mapping[law.StageOp, Stay],
         waiting: Collection[law.StageOp],
         scheme: Scheme,
         copies: Copies,
@@ -144,23 +161,27 @@ class LawDistribute(ModulePass):
         for each in visits.values():
             each.find_owners(scheme, self.rank)
         for stage, work in works.items():
-            trees = {port: tree_of(port) for port in work.combined}
-            agreement, visit = localise.agreement_of(work, scheme), visits.get(stage)
-            if visit is None:
-                localise.localise(work, scheme, declarations)
-            else:
-                number = visit.localise(scheme, distribution)
+            trees = {port: accesses.tree_of(port) for port in work.combined}
+            agreement, stay, row = localise.agreement_of(work, scheme), stays.get(stage), None
+            if work.visits:
+                number, row = (stay.number, stay.host(work)) if stay else visits[stage].host(scheme, distribution)
                 agreement = agreement and replace(agreement, domain=number)
+                if stage in visits:
+                    visits[stage].keep_own_writes(scheme)
+            else:
+                localise.localise(work, scheme, declarations)
             if agreement is not None:
                 set_fact(stage, "agreement", len(distribution.agreements))
                 distribution.agreements.append(agreement)
             copies.fetch_pages(stage, scheme, distribution)
             if trees:
-                reductions = Reductions(work, scheme, declarations, distribution, self.ranks, visit, totals)
+                reductions = Reductions(work, scheme, declarations, distribution, self.ranks, row, stay, totals)
                 reductions.combine(trees)
                 if stage not in waiting:
                     totals.place_after(reductions.last, distribution)
                     totals = Totals()
+        for stay in dict.fromkeys(stays.values()):
+            stay.close()
         for split in fields:
             distribution.parts[split.label.data] = scheme.parts[split.shape]
             split.operands[0] = scheme.spaces[split.shape].handle
@@ -176,23 +197,31 @@ class LawDistribute(ModulePass):
 
 
 def _works(
-    ways: Mapping[law.StageOp, Way], split: Sequence[Shape], is_mesh: bool, copies: Copies
+    ways: Mapping[law.StageOp, Way],
+    split: Sequence[Shape],
+    is_mesh: bool,
+    copies: Copies,
+    stays: dict[law.StageOp, Stay],
 ) -> tuple[dict[law.StageOp, Work], dict[law.StageOp, Visit]]:
     """Those of the law's stages, and of the surveys and returns that they need."""
     works: dict[law.StageOp, Work] = {}
     visits: dict[law.StageOp, Visit] = {}
     for stage, way in ways.items():
+        if way is _CHAINS:
+            continue
         if way.kind == "whole":
             added = copies.run_in_full(stage)
         else:
             if stage.is_stepped and not stage.ordered:
                 spell_out_steps(stage)
-            work = works[stage] = accesses.work_of(stage, split, is_mesh, way.kind == "visited")
-            visits |= {stage: Visit(work, split, copies.declarations)} if work.visits else {}
-            added = [visits[stage].survey] if work.visits else []
+            is_visited, stay = way.kind == "visited", stays.get(stage)
+            work = works[stage] = accesses.work_of(stage, split, is_mesh, is_visited or stay is not None)
+            visits |= {stage: Visit(work, split, copies.declarations, stay)} if is_visited else {}
+            added = [visits[stage].survey] if is_visited else []
+            stays |= dict.fromkeys(added, stay) if stay else {}
             copies.read_far(work)
         for other in added:
-            works[other] = accesses.work_of(other, split, is_mesh)
+            works[other] = accesses.work_of(other, split, is_mesh, other in stays)
             if way.kind != "whole":
                 copies.read_far(works[other])
     return works, visits

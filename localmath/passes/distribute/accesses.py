@@ -5,15 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import networkx as nx
 from xdsl.ir import SSAValue
 
-from localmath.dialects import law
+from localmath.dialects import law, limits
 from localmath.dialects.facts import fact
 from localmath.passes.analysis import topology, writes
 from localmath.passes.analysis.dependencies import can_fail
-from localmath.passes.analysis.sites import Box, StaticSite, own_site, static_site
+from localmath.passes.analysis.sites import Box, StaticSite, is_whole, own_site, static_site
 
 Shape = tuple[int, ...]
 
@@ -66,12 +67,14 @@ class Work:
     paths: dict[law.AtOp, Path] = field(default_factory=dict)
     lanes: dict[law.RelationRead, Path] = field(default_factory=dict)
     reads: dict[tuple[law.FieldOp, Path], None] = field(default_factory=dict)
-    combined: list[law.ReduceOp] = field(default_factory=list)
-    """Reductions from a split domain into a whole field."""
+    combined: list[law.Port] = field(default_factory=list)
+    """Reductions and resolves from a split domain into a whole field."""
     far: list[law.ReadOp] = field(default_factory=list)
     """Reads of split fields that no path leads to. They go to a copy."""
     visits: bool = False
-    """Whether the items that write to a rank's sites are found as the law runs. Then no site has a path."""
+    """Whether its items are those of a roster. Then no site has a path."""
+    near: list[law.ReadOp] = field(default_factory=list)
+    """On a roster: the reads of an item's own elements."""
 
     @property
     def is_local(self) -> bool:
@@ -119,9 +122,30 @@ def accesses(stage: law.StageOp) -> Iterator[tuple[law.ReadOp | law.PublishOp, l
             yield op, store  # type: ignore[misc]
 
 
+def fits_an_element(port: law.Port) -> bool:
+    """Whether one field can hold a write's scalars and keys, with a flag and a number."""
+    return len(port.value_types) + len(port.key_dtypes) + 2 <= limits.COMPONENTS
+
+
 def is_combinable(port: law.Port) -> bool:
     """Whether each rank can fold its own items, and leave the rest to a gather."""
+    if isinstance(port, law.ResolveOp):
+        return not port.part and port.store.size < SMALL and fits_an_element(port)
     return isinstance(port, law.ReduceOp) and not port.part and (port.order == "tree" or writes.is_order_free(port))
+
+
+class Tree(NamedTuple):
+    """Its one site, and whether each item of the space gives it just one leaf."""
+
+    destination: tuple[int, ...]
+    is_dense: bool
+
+
+def tree_of(port: law.Port) -> Tree | None:
+    """To be asked before the stage is made local."""
+    site, stage = writes.common_site(port), law.stage_of(port)
+    is_dense = writes.write_counts(port.publishes) == (1, 1) and is_whole(stage.box, stage.domain.shape)
+    return Tree(site.offsets, is_dense) if isinstance(port, law.ReduceOp) and port.order == "tree" and site else None
 
 
 def split_shapes(stages: Sequence[law.StageOp], split: Collection[Shape], whole: Collection[Shape]) -> list[Shape]:
@@ -172,11 +196,11 @@ def work_of(stage: law.StageOp, split: Collection[Shape], by_tables: bool, visit
                 work.reads[store, path] = None
             else:
                 written[path] = None
-        elif isinstance(op, law.ReadOp) and lies_in(store, split) and path != own:
-            work.far.append(op)
+        elif isinstance(op, law.ReadOp) and lies_in(store, split):
+            (work.near if path == own else work.far).append(op)
     shared = [port for port in law.ports_of(stage) if not lies_in(port.store, split)]
     if is_split:
-        work.combined = [port for port in shared if is_combinable(port) and port.publishes and port.store.size]  # type: ignore[misc]
+        work.combined = [port for port in shared if is_combinable(port) and port.publishes and port.store.size]
     if is_split or (written and not shared and not can_fail(stage)):
         work.items = Items(stage.domain.shape, stage.box, tuple(written))
     return work

@@ -71,12 +71,13 @@ class Copies:
         return returns
 
     def read_far(self, work: Work) -> None:
-        """A copy is complete if sites depend on it, or on something whole that is no smaller; or if it is small."""
+        """A copy is complete if sites depend on it, or loop through something whole as large; or if it is small."""
         stage, relations = work.stage, topology.closure(usage(work.stage).relations)
         self._redirect([*work.far, *relations])
         needed: list[law.Store] = [field for relation in relations for field in relation.fields]
-        needed += deciding(stage, {read: [read.site] for read in work.far}).usage.reads if work.far else ()
-        held = [store.size for store in needed if not lies_in(store, self.split)]
+        keys = deciding(stage, {read: [read.site] for read in work.far})
+        needed += keys.usage.reads if work.far else ()
+        held = [store.size for store in needed if not lies_in(store, self.split) and not keys.is_flat]
         small = max([*held, min(items_of(stage) // self.ranks, _CHEAP)])
         needed += [read.store for read in work.far if read.store.size <= small]
         self.gathered[stage] = self._fields(needed)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from localmath.passes.distribute.parts import Part, Route
+from localmath.passes.distribute.parts import Block, Part, Route
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,21 @@ class Visiting:
 
 
 @dataclass(frozen=True)
+class Staying:
+    """Of the transfers of a stay. `moves` if residents may move at this one."""
+
+    home: Block
+    moves: bool = False
+
+
+Live = Paging | Visiting | Staying
+
+
+@dataclass(frozen=True)
 class Agreement:
     """A stage that can fail on some ranks only. `once` if its checks depend on nothing that changes.
 
-    Its items are those of a part, or of the `law.visit` with some number, or else global.
+    Its items are those of a part, or of the `law.visit` or `law.lodge` with some number, or else global.
     """
 
     domain: Part | int | None
@@ -59,7 +70,7 @@ class Distribution:
     replaced: set[str] = field(default_factory=set)
     """The stored relations that those were made from."""
     transfers: list[list[Fetch]] = field(default_factory=list)
-    live: dict[int, Paging | Visiting] = field(default_factory=dict)
+    live: dict[int, Live] = field(default_factory=dict)
     """The transfers whose routes are found as the law runs."""
     copies: dict[str, str] = field(default_factory=dict)
     """The field that each copy stands for."""
@@ -73,6 +84,6 @@ class Distribution:
         self.transfers.append(list(fetches))
         return len(self.transfers) - 1
 
-    def add_live(self, transfer: Paging | Visiting) -> int:
+    def add_live(self, transfer: Live) -> int:
         self.live[number := self.add()] = transfer
         return number

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
-from xdsl.ir import Block
 
-from localmath.dialects import law, limits
-from localmath.dialects.scalars import value_type
+from localmath.dialects import law
+from localmath.dialects.facts import set_fact
 from localmath.passes.analysis import writes
-from localmath.passes.distribute.accesses import Shape, lies_in, site_op
+from localmath.passes.distribute.accesses import Shape, fits_an_element, lies_in, site_op
+from localmath.passes.distribute.distribution import Distribution, Fetch
+from localmath.passes.distribute.parts import Block, Route, even_cuts
+from localmath.passes.distribute.scheme import Scheme
 from localmath.passes.distribute.surveys import coordinates_of
 from localmath.passes.distribute.ways import needs_all_items, needs_visitors
-from localmath.passes.distribute.writing import Declarations, Writer, before, erase, place
+from localmath.passes.distribute.writing import Declarations, Writer, before, erase, place, record_of, zeros
 from localmath.passes.emit.memory import Site
 from localmath.passes.footprint import describe
 
@@ -21,32 +24,86 @@ _SPARSE = 4
 """With this many items for each record that a collection can hold, it is cheaper for those that append to visit."""
 
 
-def postpone_folds(stage: law.StageOp, split: Collection[Shape], declarations: Declarations) -> law.StageOp | None:
-    """Each write to a whole destination is kept at its item. Gives the stage that then publishes them, if any."""
+@dataclass(frozen=True)
+class Fold:
+    """A stage that publishes the `terms` which the one before has kept. Each has the field that it is read from."""
+
+    stage: law.StageOp
+    terms: Mapping[law.FieldOp, law.FieldOp]
+    run: range | None
+    """The items whose terms this rank folds onto the total of the rank before. None: it publishes them all."""
+
+    def link(self, scheme: Scheme, distribution: Distribution, rank: int, ranks: int) -> None:
+        """The totals go from rank to rank, and from the last to all."""
+        if self.run is None:
+            return
+        stage, sites = self.stage, np.arange(self.run.start, self.run.stop)
+        for terms, run in self.terms.items():
+            route = Route(sites, scheme.owner_map(terms.shape)(sites), sites - self.run.start)
+            fetch = Fetch(terms.label.data, scheme.parts[terms.shape], route)
+            place(law.MoveOp(distribution.add(fetch), terms.handle, run.handle), stage)
+        totals = list(dict.fromkeys(port.store for port in law.ports_of(stage)))
+        handles = [total.handle for total in totals]
+        on, out = (
+            distribution.add(*(_taken(total, source) for total in totals))
+            for source in (rank - 1, ranks - 1 if rank < ranks - 1 else -1)
+        )
+        place(law.RelayOp(on, handles), stage)
+        for number, onward in ((out, False), (out, True), (on, True)):
+            place(law.RelayOp(number, handles, onward), stage, after=True)
+        for port in law.ports_of(stage) if rank else ():
+            if port.blank is not None:
+                port.regions[0].erase_block(port.blank)
+
+
+def _taken(total: law.Store, source: int) -> Fetch:
+    """All of a whole field from one rank, or with -1 nothing."""
+    sites = np.arange(total.size if source >= 0 else 0)
+    return Fetch(total.label.data, Block(0, [[0, total.size]]), Route(sites, np.full(len(sites), source), sites))
+
+
+def postpone_folds(
+    stage: law.StageOp, split: Collection[Shape], declarations: Declarations, rank: int, ranks: int
+) -> list[Fold]:
+    """Each write to a whole destination is kept at its item. The fold that may overflow comes first."""
     ports, domain = law.ports_of(stage), stage.domain
     if not isinstance(domain, law.SpaceOp) or domain.shape not in split or needs_all_items(stage, split):
-        return None
-    folds = [port for port in ports if _can_wait(port, split)]
-    if len(folds) < len(ports):  # the others would be published by the time that one of these fails
-        folds = [port for port in folds if not writes.can_overflow(port)]
-    if not folds or stage.gate in [port.destination for port in ports]:
-        return None
-    place(later := law.StageOp(f"{stage.label.data}.fold", stage.over, gate=stage.gate), stage, after=True)
-    b = Writer(later.body.block, stage.location)
-    for port in folds:
-        terms, sites = [_keep(publish, declarations) for publish in writes.in_order(port)], _sites_of(port)
+        return []
+    waiting = [port for port in ports if _can_wait(port, split)]
+    if len(waiting) < len(ports):  # the others would be published by the time that one of these fails
+        waiting = [port for port in waiting if not writes.can_overflow(port)]
+    if not waiting or stage.gate in [port.destination for port in ports]:
+        return []
+    run = range(*even_cuts(domain.size, ranks)[rank : rank + 2])
+    chained = [port for port in waiting if isinstance(port, law.ReduceOp)]
+    groups = (chained, run), ([port for port in waiting if port not in chained], None)
+    folds = [_fold(stage, ports, run, declarations) for ports, run in groups if ports]
+    describe(stage)
+    return folds[::-1]
+
+
+def _fold(stage: law.StageOp, ports: Sequence[law.Port], run: range | None, declarations: Declarations) -> Fold:
+    name, domain = stage.label.data, stage.domain
+    assert isinstance(domain, law.SpaceOp)
+    space = domain if run is None else declarations.space(f"{name}_run", [max(len(run), 1)])
+    later = law.StageOp(f"{name}.fold" if run is None else f"{name}.chain", space.handle, gate=stage.gate)
+    place(later, stage, after=True)
+    b, terms = Writer(later.body.block, stage.location), {}
+    for port in ports:
+        kept, sites = [_keep(publish, declarations) for publish in writes.in_order(port)], _sites_of(port)
         port.detach()
         b.block.add_op(port)
-        for field in terms:
-            present, *values = b.element(field, b.at(domain, later.binders))
+        for field in kept:
+            terms[field] = field if run is None else declarations.field(f"{field.label.data}_run", space, field.dtype)
+            set_fact(terms[field], "whole", None if run is None else True)  # its shape may be that of a split space
+            present, *values = b.element(terms[field], b.at(space, later.binders))
             flat = b.min(b.max(values.pop(), 0), sites.size - 1) if sites and sites.size > 1 else 0
             scalars = len(port.value_types)
             with b.when(present):
-                site = b.at(sites, [flat]) if sites else None
+                site = None if sites is None else b.at(sites, [flat])
                 b.insert(law.PublishOp(port.port, site, values[:scalars], values[scalars:]))
-    describe(stage)
     describe(later)
-    return later
+    return Fold(later, terms, run)
 
 
 def _sites_of(port: law.Port) -> law.SpaceOp | None:
@@ -61,8 +118,7 @@ def _can_wait(port: law.Port, split: Collection[Shape]) -> bool:
     else:
         suits = isinstance(port, law.ReduceOp | law.ResolveOp) and not (port.is_singly or lies_in(port.store, split))
     is_once = all(writes.write_counts([publish])[1] <= 1 for publish in port.publishes)
-    fits = len(port.value_types) + len(port.key_dtypes) + 2 <= limits.COMPONENTS
-    return suits and is_once and fits and needs_visitors(port, split)
+    return suits and is_once and fits_an_element(port) and needs_visitors(port, split)
 
 
 def _keep(publish: law.PublishOp, declarations: Declarations) -> law.FieldOp:
@@ -71,12 +127,9 @@ def _keep(publish: law.PublishOp, declarations: Declarations) -> law.FieldOp:
     has_site = (sites := _sites_of(port)) is not None and sites.size > 1
     dtypes = [np.dtype(bool), *(law.components(port.store.dtype)[k] for k in port.components), *port.key_dtypes]
     dtypes += [np.dtype(np.int64)] * has_site
-    element = np.dtype([(f"m{k}", dtype) for k, dtype in enumerate(dtypes)])
-    field = declarations.field(f"{port.store.label.data}_terms", stage.domain, element)  # type: ignore[arg-type]
-    blank = Writer(Block(), publish.location)
-    blank.insert(law.YieldOp([blank.constant(0, value_type(dtype)) for dtype in dtypes]))
+    field = declarations.field(f"{port.store.label.data}_terms", stage.domain, record_of(dtypes))  # type: ignore[arg-type]
     with before(port) as b:
-        keeping = b.insert(law.UniqueOp(field.handle, fill=blank.block))
+        keeping = b.insert(law.UniqueOp(field.handle, fill=zeros(field.dtype, publish)))
     with before(publish) as b:
         values = [b.truth(True), *publish.values, *publish.keys]
         if isinstance(port, law.ResolveOp):

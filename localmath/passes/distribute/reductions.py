@@ -7,7 +7,6 @@ import functools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from xdsl.dialects.builtin import StringAttr
@@ -16,37 +15,23 @@ from xdsl.ir import Block, Region, SSAValue
 from localmath.dialects import law
 from localmath.dialects.plan import TREE_BLOCK as BLOCK
 from localmath.dialects.scalars import value_type
-from localmath.passes.analysis import writes
 from localmath.passes.analysis.dependencies import can_fail, touched
-from localmath.passes.analysis.sites import is_whole
 from localmath.passes.analysis.writes import fold_kinds
 from localmath.passes.distribute import parts
-from localmath.passes.distribute.accesses import Work
+from localmath.passes.distribute.accesses import Tree, Work
 from localmath.passes.distribute.distribution import Distribution, Fetch
 from localmath.passes.distribute.localise import selecting
+from localmath.passes.distribute.rosters import Row
 from localmath.passes.distribute.scheme import Scheme
-from localmath.passes.distribute.visits import Visit
-from localmath.passes.distribute.writing import Declarations, Writer, before, erase, place
+from localmath.passes.distribute.stays import Stay
+from localmath.passes.distribute.writing import Declarations, Writer, before, erase, place, record_of, zeros
 from localmath.passes.emit.builder import Index
 from localmath.passes.emit.folds import identities
+from localmath.passes.emit.memory import Site
 
 _HALF = BLOCK // 2
 MOST_GATHERED = 4 * BLOCK
 """Nodes of a tree that every rank may receive. Above this the ranks share another level."""
-
-
-class Tree(NamedTuple):
-    """Its one site, and whether each item of the space gives it just one leaf."""
-
-    destination: tuple[int, ...]
-    is_dense: bool
-
-
-def tree_of(port: law.ReduceOp) -> Tree | None:
-    """To be asked before the stage is made local."""
-    site, stage = writes.common_site(port), law.stage_of(port)
-    is_dense = writes.write_counts(port.publishes) == (1, 1) and is_whole(stage.box, stage.domain.shape)
-    return Tree(site.offsets, is_dense) if port.order == "tree" and site else None
 
 
 @dataclass
@@ -87,10 +72,11 @@ class Reductions:
         declarations: Declarations,
         distribution: Distribution,
         ranks: int,
-        visit: Visit | None,
+        row: Row | None,
+        stay: Stay | None,
         totals: Totals,
     ) -> None:
-        self.visit, self.totals = visit, totals
+        self.row, self.stay, self.totals = row, stay, totals
         self.work, self.scheme, self.declarations, self.distribution = work, scheme, declarations, distribution
         self.stage, self.part, self.ranks = work.stage, scheme.parts[work.items.shape], ranks
         self.last: law.Step = self.stage
@@ -119,11 +105,11 @@ class Reductions:
         stage.location = self.stage.location
         return stage, Writer(stage.body.block, stage.location)
 
-    def _total(self, port: law.ReduceOp, own: law.FieldOp, gathered: law.FieldOp) -> tuple[law.StageOp, Writer]:
+    def _total(self, port: law.Port, own: law.FieldOp, gathered: law.FieldOp) -> tuple[law.StageOp, Writer]:
         stage, b = self._stage("total", gathered.space)
         self.totals.pairs.append((own.handle, gathered.handle))
         self.totals.stages.append(stage)
-        if port.order == "relaxed":  # every rank must get the same bits
+        if isinstance(port, law.ReduceOp) and port.order == "relaxed":  # every rank must get the same bits
             port.ordering = StringAttr("canonical")
         port.detach()
         b.block.add_op(port)
@@ -137,9 +123,38 @@ class Reductions:
             order = "canonical" if port.order == "tree" else port.order
             return b.insert(law.ReduceOp(field.handle, combine, seed, order))
 
-    def combine(self, trees: Mapping[law.ReduceOp, Tree | None]) -> None:
+    def combine(self, trees: Mapping[law.Port, Tree | None]) -> None:
         for port, tree in trees.items():
-            self.order_free(port) if tree is None else self.tree(port, tree)
+            if isinstance(port, law.ResolveOp):
+                self.resolve(port)
+            elif isinstance(port, law.ReduceOp):
+                self.order_free(port) if tree is None else self.tree(port, tree)
+
+    def resolve(self, port: law.ResolveOp) -> None:
+        """Each rank's winners go on with their keys and their items, which break the last ties."""
+        store, scores, highest = port.store, port.dtypes_of(port.scores), port.highest is not None
+        assert isinstance(store, law.FieldOp)
+        ties, word, scalars = port.dtypes_of(port.ties), np.dtype(np.int64), len(port.value_types)
+        element = record_of([np.dtype(bool), *law.components(store.dtype), *port.key_dtypes, word])
+        share = self.declarations.field(f"{store.label.data}_share", store.space, element)
+        with before(port) as b:
+            local = b.insert(law.ResolveOp(share.handle, scores, ties, highest, zeros(element, port)))
+            fill = port.blank and port.fill.detach_block(0)
+            last = b.insert(law.ResolveOp(store.handle, scores, (*ties, word), highest, fill))
+        for publish in port.publishes:
+            with before(publish) as b:
+                binders = self.row.binders if self.row else self.scheme.binders(b, self.work)
+                item = b.number(Site(self.work.items.shape, tuple(binders)).flat(b))
+                values = [b.truth(True), *publish.values, *publish.keys, item]
+                b.insert(law.PublishOp(local.port, publish.site, values, publish.keys))
+            erase(publish)
+        erase(port)
+
+        shares = self._field(f"{store.label.data}_shares", (self.ranks, store.size), element)
+        stage, b = self._total(last, share, shares)
+        present, *values = b.element(shares, b.at(shares.space, stage.binders))
+        with b.when(present):
+            b.insert(law.PublishOp(last.port, b.at(store.space, stage.binders[1:]), values[:scalars], values[scalars:]))
 
     def order_free(self, port: law.ReduceOp) -> None:
         """Each rank folds its own items onto the identity, and every rank folds those results."""
@@ -170,9 +185,11 @@ class Reductions:
         return selecting(self.declarations, f"{self.work.space.label.data}_owned", self._domain, chosen)
 
     def _own(self, b: Writer) -> tuple[SSAValue | None, SSAValue]:
-        """Whether the rank owns the item, where it may not; and the item's site in its part."""
-        if self.visit is not None:
-            return self.scheme.place(b, self.work.space, self.visit.binders)
+        """Whether the rank owns the item, where it may not; and the item's site in its part or its stay."""
+        if self.row and self.stay:
+            return b.read(self.stay.residents, self.row.site), self.row.site
+        if self.row:
+            return self.scheme.place(b, self.work.space, self.row.binders)
         site = b.at(self._domain, self.stage.binders)
         return None if self.work.is_local else b.compare("sge", b.lane(self._owned, site), 0), site
 
@@ -184,9 +201,11 @@ class Reductions:
         store = port.store
         assert isinstance(store, law.FieldOp)
         name, node = store.label.data, np.dtype([("present", bool), ("value", store.dtype)])
-        is_dense = tree.is_dense and self.visit is None
+        is_dense = tree.is_dense and (self.row is None or self.stay is not None)
         nodes = self.declarations.field(f"{name}_leaves", self._domain, store.dtype if is_dense else node)
-        self._write_leaves(port, nodes, is_dense)
+        self._write_leaves(port, self.stay.roster.column(nodes) if self.stay else nodes, is_dense)
+        if self.stay:
+            self._then(self.stay.returning([nodes]))
         source, owners_of = self.part, self.scheme.owner_map(self.work.items.shape)
         while True:
             size = math.prod(source.shape)
@@ -216,15 +235,14 @@ class Reductions:
                 local: law.Port = b.insert(law.UniqueOp(leaves.handle))
         else:
             types = [value_type(dtype) for dtype in law.components(leaves.dtype)]
-            seed, combine = Writer(Block(), port.location), Writer(Block(arg_types=types * 2), port.location)
-            seed.insert(law.YieldOp([seed.constant(0, type_) for type_ in types]))
+            combine = Writer(Block(arg_types=types * 2), port.location)
             total, write = combine.block.args[: len(types)], combine.block.args[len(types) :]
             combine.insert(law.YieldOp(_join(combine, port, total, write)))
-            local = self._redirect(port, leaves, seed.block, combine.block)
+            local = self._redirect(port, leaves, zeros(leaves.dtype, port), combine.block)
         for publish in port.publishes:
             with before(publish) as b:
                 is_owned, site = self._own(b)
-                with b.when(is_owned if self.visit else None):  # nothing reads the leaf of a ghost
+                with b.when(is_owned if self.row else None):  # nothing reads the leaf of a ghost
                     b.publish(local, site, publish.values if is_dense else [b.truth(True), *publish.values])
             erase(publish)
 

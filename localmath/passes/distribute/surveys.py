@@ -14,7 +14,7 @@ from localmath.dialects.facts import set_fact
 from localmath.dialects.scalars import value_type
 from localmath.passes.analysis.slices import Slice
 from localmath.passes.analysis.usage import checks, may_be_endless
-from localmath.passes.distribute.writing import Writer, before, erase, place, replace
+from localmath.passes.distribute.writing import Writer, before, erase, place, replace, zeros
 from localmath.passes.emit.memory import unravel
 from localmath.passes.footprint import describe
 
@@ -58,13 +58,14 @@ def survey_of(stage: law.StageOp, mark: Callable[[law.StageOp], Sequence[law.Pub
     return survey
 
 
-def marking(survey: law.StageOp, flags: law.FieldOp) -> law.ReduceOp:
-    """A port that sets bits in a field, which it first clears."""
-    type_ = value_type(flags.dtype)
-    seed, combine = Writer(Block(), survey.location), Writer(Block(arg_types=[type_] * 2), survey.location)
-    seed.insert(law.YieldOp([seed.constant(0, type_)]))
-    combine.insert(law.YieldOp([combine.either(*combine.block.args)]))
-    port, body = law.ReduceOp(flags.handle, combine.block, seed.block), survey.body.block
+def marking(survey: law.StageOp, flags: law.FieldOp, kind: type = arith.OrIOp, clears: bool = True) -> law.ReduceOp:
+    """A port that sets bits in a field, or folds into it with another `kind` of op."""
+    combine = Writer(Block(arg_types=[value_type(flags.dtype)] * 2), survey.location)
+    combine.insert(law.YieldOp(combine.insert(kind(*combine.block.args)).results))
+    port, body = (
+        law.ReduceOp(flags.handle, combine.block, zeros(flags.dtype, survey) if clears else None),
+        survey.body.block,
+    )
     port.location = survey.location
     body.add_op(port) if body.first_op is None else body.insert_op_before(port, body.first_op)
     return port

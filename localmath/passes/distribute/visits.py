@@ -6,48 +6,47 @@ holds. So every publication law means there what it does on one process.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
-import numpy as np
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import UnitAttr, i64
-from xdsl.ir import Block, SSAValue
+from xdsl.dialects.builtin import UnitAttr, i32
+from xdsl.ir import Block
 
 from localmath.dialects import law
 from localmath.passes.analysis import writes
-from localmath.passes.distribute.accesses import Shape, Work, accesses, is_combinable, lies_in, path_of, site_op
+from localmath.passes.distribute.accesses import Shape, Work, is_combinable, lies_in, path_of, site_op
 from localmath.passes.distribute.distribution import Distribution, Visiting
+from localmath.passes.distribute.rosters import WORD, Roster, Row
 from localmath.passes.distribute.scheme import Scheme
+from localmath.passes.distribute.stays import Stay
 from localmath.passes.distribute.surveys import coordinates_of, marking, survey_of
-from localmath.passes.distribute.writing import Declarations, Writer, before, erase, place, replace, set_controls
-from localmath.passes.emit.memory import unravel
+from localmath.passes.distribute.writing import Declarations, Writer, before, erase, place, replace
 
-_WORD = np.dtype(np.int64)
+_HERE = 2**31 - 1
+"""The seat of an item that writes to something on its own rank. It is no rank's, and above them all."""
 
 
 class Visit:
     """It is made on the whole law, where it adds the survey. That gives each item a bit for each rank, modulo 64."""
 
-    def __init__(self, work: Work, split: Collection[Shape], declarations: Declarations) -> None:
-        self.work, self.split, self.declarations = work, split, declarations
+    def __init__(self, work: Work, split: Collection[Shape], declarations: Declarations, stay: Stay | None) -> None:
+        self.work, self.split, self.declarations, self.stay = work, split, declarations, stay
         stage = work.stage
-        self.goes = declarations.field(f"{stage.label.data}_goes", work.space, _WORD)
-        self.marks: dict[law.PublishOp, law.SpaceOp] = {}
-        """Until the owners are known, each of these writes the coordinates of a site in its space."""
+        self.goes = stay.goes if stay else declarations.field(f"{stage.label.data}_goes", work.space, WORD)
+        self.marks: dict[law.PublishOp, law.SpaceOp | None] = {}
+        """Until the owners are known, each of these writes the coordinates of a site in its space, or the bits."""
         self.survey = survey_of(stage, self._mark)
-        self.binders: Sequence[SSAValue] = ()
-        """The item's global coordinates, once the stage is local."""
-        self.settled = [port for port in law.ports_of(stage) if not writes.can_conflict(port)]
-        self.again = [port for port in law.ports_of(stage) if all(map(writes.may_replace, port.publishes))]
-        self.own_reads = [
-            op
-            for op, store in accesses(stage)
-            if isinstance(op, law.ReadOp) and lies_in(store, split) and op not in work.far
-        ]
+        self.seats: law.Port | None = None
+        if stay:
+            stay.surveys[self.survey] = stage is stay.leader
+            self.seats = marking(self.survey, stay.seat, arith.MaxSIOp, clears=False) if stage is stay.leader else None
+        self.ports = [port for port in law.ports_of(stage) if not (stay and lies_in(port.store, [work.space.shape]))]
+        self.settled = [port for port in self.ports if not writes.can_conflict(port)]
+        self.again = [port for port in self.ports if all(map(writes.may_replace, port.publishes))]
 
     def _mark(self, survey: law.StageOp) -> list[law.PublishOp]:
         publishes = [op for op in survey.body.walk() if isinstance(op, law.PublishOp)]
-        port, marks = marking(survey, self.goes), []
+        port = marking(survey, self.goes, clears=not self.stay)
         for publish in publishes:
             store = publish.port.store
             is_split = lies_in(store, self.split)
@@ -56,55 +55,41 @@ class Visit:
             with before(publish) as b:
                 everyone = 1 if publish.port.prints else -1
                 values = coordinates_of(b, site_op(publish.site)) if is_split else [b.number(everyone)]
-                marks.append(b.publish(port, b.at(self.work.space, survey.binders), values))
-            if is_split:
-                self.marks[marks[-1]] = store.space  # type: ignore[attr-defined]
-        return marks
+                mark = b.publish(port, b.at(self.work.space, survey.binders), values)
+            self.marks[mark] = store.space if is_split else None  # type: ignore[attr-defined]
+        return list(self.marks)
 
     def find_owners(self, scheme: Scheme, rank: int) -> None:
         """Before the survey is made local."""
         for mark, space in self.marks.items():
             with before(mark) as b:
-                owner = scheme.owner(b, space, mark.values)
-                bit = b.binary(arith.ShLIOp, 1, b.binary(arith.AndIOp, owner, 63))
-                b.publish(mark.port, mark.site, [b.select(b.compare("eq", owner, rank), b.number(0), bit)])
+                bits, seat = mark.values[0], b.number(_HERE)
+                if space is not None:
+                    is_here = b.compare("eq", owner := scheme.owner(b, space, mark.values), rank)
+                    bit = b.binary(arith.ShLIOp, 1, b.binary(arith.AndIOp, owner, 63))
+                    bits, seat = b.select(is_here, b.number(0), bit), b.select(is_here, seat, b.add(owner, 1))
+                b.publish(mark.port, mark.site, [bits])
+                if self.seats:
+                    b.publish(self.seats, mark.site, [b.convert(seat, i32)])
             erase(mark)
 
-    def localise(self, scheme: Scheme, distribution: Distribution) -> int:
-        """Gives the number of the transfer. There is room for every item, but only what arrives is touched."""
-        work, stage, declare = self.work, self.work.stage, self.declarations
-        name, body = stage.label.data, stage.body.block
-        room = declare.space(f"{name}_visitors", [work.space.size])
-        count, items = declare.field(f"{name}_count", declare.unit, _WORD), declare.field(f"{name}_items", room, _WORD)
-        fields = dict.fromkeys(read.store for read in self.own_reads)
-        columns = {field: declare.field(f"{field.label.data}_visiting", room, field.dtype) for field in fields}
+    def host(self, scheme: Scheme, distribution: Distribution) -> tuple[int, Row]:
+        """Without a stay it has a roster of its own, and a transfer whose number this gives."""
+        work = self.work
+        roster = Roster(work.stage.label.data, work.space.size, self.declarations)
+        row = roster.call(work)
         number = distribution.add_live(Visiting(*scheme.parts[work.items.shape].within(work.items.box)))
-        pairs = [(field.handle, column.handle) for field, column in columns.items()]
-        place(law.VisitOp(number, self.goes.handle, count.handle, items.handle, pairs), self.survey, after=True)
+        pairs = [(field.handle, column.handle) for field, column in roster.columns.items()]
+        visit = law.VisitOp(number, self.goes.handle, roster.count.handle, roster.items.handle, pairs)
+        place(visit, self.survey, after=True)
+        return number, row
 
-        whole, publishes = tuple(body.args), [op for op, store in accesses(stage) if isinstance(op, law.PublishOp)]
-        for hint in ("item", "visitor"):
-            body.insert_arg(i64, len(body.args)).name_hint = hint
-        assert body.first_op is not None
-        with before(body.first_op) as b:
-            here = b.at(room, body.args[-1:])
-            item = b.number(b.min(b.max(b.read(items, here), 0), work.space.size - 1))
-            axes = zip(unravel(b, item, work.space.shape), work.items.box, strict=True)
-            self.binders = [b.number(b.min(b.max(x, low), high - 1)) for x, (low, high) in axes]
-        for argument, value in zip(whole, (item, *self.binders), strict=True):
-            replace(argument, value)
-            body.erase_arg(argument)
-        set_controls(stage, room.handle, None, count.handle)
-        stage.run_over(())
-        for read in self.own_reads:
-            read.operands = [columns[read.store].handle, here, *read.operands[2:]]
-        for publish in publishes:
-            if lies_in(store := publish.port.store, self.split):
-                self._keep_if_owned(publish, store.space, scheme)  # type: ignore[attr-defined]
-        for port in law.ports_of(stage):
+    def keep_own_writes(self, scheme: Scheme) -> None:
+        for port in self.ports:
+            for publish in port.publishes if lies_in(port.store, self.split) else ():
+                self._keep_if_owned(publish, port.store.space, scheme)  # type: ignore[attr-defined]
             if isinstance(port, law.UniqueOp):
                 self._keep_meaning(port)
-        return number
 
     @staticmethod
     def _keep_if_owned(publish: law.PublishOp, space: law.SpaceOp, scheme: Scheme) -> None:

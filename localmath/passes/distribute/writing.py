@@ -13,7 +13,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from localmath.dialects import law
 from localmath.dialects.facts import set_fact
-from localmath.dialects.scalars import is_float
+from localmath.dialects.scalars import is_float, value_type
 from localmath.passes.emit.builder import Builder, Index
 
 Declared = TypeVar("Declared", bound=law.Declaration)
@@ -94,6 +94,17 @@ def before(anchor: Operation) -> Iterator[Writer]:
     yield writer
     assert anchor.parent is not None
     anchor.parent.insert_ops_before([writer.block.detach_op(op) for op in list(writer.block.ops)], anchor)
+
+
+def record_of(dtypes: Sequence[np.dtype]) -> np.dtype:
+    return np.dtype([(f"m{k}", dtype) for k, dtype in enumerate(dtypes)])
+
+
+def zeros(element: np.dtype, user: Operation) -> Block:
+    """As a port's seed or fill."""
+    b = Writer(Block(), user.location)
+    b.insert(law.YieldOp([b.constant(0, value_type(dtype)) for dtype in law.components(element)]))
+    return b.block
 
 
 def place(step: Operation, anchor: Operation, after: bool = False) -> None:

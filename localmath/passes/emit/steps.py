@@ -237,16 +237,24 @@ class Steps:
     def fill(self, name: str, target: Elements, values: Callable[[Builder], Sequence[Index]]) -> None:
         self._assign(name, target, None, lambda b, _: values(b))
 
-    def copy(self, name: str, source: Elements, target: Elements, box: Box | None = None) -> None:
-        self._assign(name, target, box, source.load)
+    def copy(
+        self, name: str, source: Elements, target: Elements, box: Box | None = None, count: int | None = None
+    ) -> None:
+        """With `count`, only as many leading elements as that status word says."""
+        self._assign(name, target, box, source.load, count)
 
     def _assign(
-        self, name: str, target: Elements, box: Box | None, values: Callable[[Builder, Site], Sequence[Index]]
+        self,
+        name: str,
+        target: Elements,
+        box: Box | None,
+        values: Callable[[Builder, Site], Sequence[Index]],
+        count: int | None = None,
     ) -> None:
         box = tuple((0, extent) for extent in target.shape) if box is None else box
         rows = typical(volume(box[:-1])) * _COST_OF_A_ROW
         workers = self.options.workers((2 * typical(volume(box)) + rows) * len(target.scalars))
-        with self.loop(plan.MapOp(name, target.shape, box, None), workers) as b:
+        with self.loop(plan.MapOp(name, target.shape, box, count), workers) as b:
             site = Site(target.shape, tuple(b.block.args))
             target.store(b, values(b, site), site)
 

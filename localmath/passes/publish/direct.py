@@ -20,12 +20,14 @@ def shadow(stage: Stage, port: Port) -> None:
     copy, ends = stage.prepare.like("shadow", port.into), port.facts.reach
     port.op.require(len(ends) in (0, 2 * len(port.into.shape)), "`reach` gives each axis's ends")
     box = tuple(zip(ends[::2], ends[1::2], strict=True)) or None
+    is_own = len(port.op.site) == 1 and tuple(port.op.site) == tuple(stage.body.args)
+    count = stage.count if is_own and not port.facts.prefills else None
     if port.facts.prefills:
         port.fill(stage.prepare, copy)
     elif not port.facts.covers:
-        stage.prepare.copy("shadow", port.into, copy, box)
+        stage.prepare.copy("shadow", port.into, copy, box, count)
     _write(stage, port, copy, stage.riders)
-    stage.finish.copy("commit", copy, port.into, box)
+    stage.finish.copy("commit", copy, port.into, box, count)
 
 
 def _write(stage: Stage, port: Port, into: Elements, effects: Effects) -> None:

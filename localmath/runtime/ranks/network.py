@@ -12,10 +12,11 @@ from xdsl.dialects.builtin import ModuleOp
 from localmath.diagnostics import LocalMathError
 from localmath.dialects import law
 from localmath.dialects.manifest import FAILURE, OK, Manifest
-from localmath.passes.distribute.distribution import Agreement, Distribution, Paging
+from localmath.passes.distribute.distribution import Agreement, Distribution, Paging, Staying
 from localmath.passes.distribute.parts import Part
 from localmath.runtime.engine import failure_in
 from localmath.runtime.memory.arrays import Array
+from localmath.runtime.ranks.lodgers import Lodgers
 from localmath.runtime.ranks.routing import Pages, Visitors
 from localmath.runtime.ranks.team import Team
 from localmath.runtime.ranks.transfers import Exchange, gather
@@ -29,13 +30,17 @@ class Network:
         self.team, self.agreements, self.live = team, distribution.agreements, distribution.live
         self.wire, self.copies = wire, distribution.copies
         self.ops = {op.number.value.data: op for op in module.walk() if isinstance(op, law.Transfer)}
-        self.exchanges = {
-            number: Exchange(team, wire, fetches, [field.dtype for field in self.ops[number].sources], team.exchange)
-            for number, fetches in enumerate(distribution.transfers)
-            if fetches
-        }
+        self.exchanges: dict[int, Exchange] = {}
+        for number, fetches in enumerate(distribution.transfers):
+            if fetches:
+                dtypes, is_move = (
+                    [field.dtype for field in self.ops[number].sources],
+                    isinstance(self.ops[number], law.MoveOp),
+                )
+                self.exchanges[number] = Exchange(team, wire, fetches, dtypes, team.exchange, together=is_move)
         self.described = [self._described(number, op) for number, op in self.ops.items()]
-        self._visitors: dict[int, Visitors] = {}
+        self._rosters: dict[int, Array] = {}
+        """The global numbers of the items that each visit or stay lists."""
         self.agreed: LocalMathError | None = None
 
     def _described(self, number: int, op: law.Transfer) -> dict[str, object]:
@@ -57,7 +62,7 @@ class Network:
     def close(self) -> None:
         """The calls refer to this and to the fields, which would otherwise wait for the collector."""
         self.wire.connect([])
-        self._visitors.clear()
+        self._rosters.clear()
 
     def _call(self, call: Mapping[str, Any], arrays: Sequence[Array]) -> list[Instruction]:
         kind, number, halves = call["kind"], call["number"], (arrays[: len(arrays) // 2], arrays[len(arrays) // 2 :])
@@ -68,9 +73,14 @@ class Network:
         if isinstance(live := self.live.get(number), Paging):
             dtypes = [source.dtype for source, _ in self.ops[number].pairs]
             return [Instruction(HOST, (Pages(self.team, self.wire, live, dtypes, arrays),))]
+        if isinstance(live, Staying):
+            lodgers = Lodgers(self.team, self.wire, live, arrays)
+            self._rosters[number] = lodgers.items
+            return [Instruction(HOST, (lodgers.go_home if kind == "return" else getattr(lodgers, kind),))]
         if live is not None:
-            self._visitors[number] = Visitors(self.team, self.wire, live, arrays)
-            return [Instruction(HOST, (self._visitors[number],))]
+            visitors = Visitors(self.team, self.wire, live, arrays)
+            self._rosters[number] = visitors.items
+            return [Instruction(HOST, (visitors,))]
         exchange = self.exchanges[number]
         return exchange.move(*halves) if kind == "move" else getattr(exchange, kind)(arrays)
 
@@ -86,9 +96,10 @@ class Network:
             return int(part.sites_at(np.array(place)))
 
         if (domain := agreement.domain) is not None and error.item is not None and error.contract != "coverage":
-            error.item = (
-                site(domain, error.item) if isinstance(domain, Part) else self._visitors[domain].item(error.item)
-            )
+            if isinstance(domain, Part):
+                error.item = site(domain, error.item)
+            else:
+                error.item = int(self.wire.read(self._rosters[domain].head(error.item + 1))[-1])
         for name, part in agreement.destinations.items():
             if error.contract == "conflict" and error.message.endswith(repr(name)):
                 error.actual = site(part, error.actual)

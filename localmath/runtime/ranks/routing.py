@@ -7,15 +7,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from localmath.passes.distribute.distribution import Fetch, Paging, Visiting
-from localmath.passes.distribute.parts import Route
+from localmath.passes.distribute.parts import Route, distinct
 from localmath.runtime.memory.arrays import Array
 from localmath.runtime.ranks.team import Team
 from localmath.runtime.ranks.transfers import Exchange
-from localmath.runtime.ranks.wire import Action, Wire
+from localmath.runtime.ranks.wire import Action, Wire, copy_rows
+
+_SPARE_PAGES = 64
 
 
 class Pages:
-    """A route serves for as long as no rank wants a page that it lacks."""
+    """A route serves for as long as no rank wants a page that it lacks, or has four times as many as it wants."""
 
     def __init__(self, team: Team, wire: Wire, paging: Paging, dtypes: Sequence[np.dtype], arrays: Sequence[Array]):
         self.team, self.wire, self.paging, self.dtypes = team, wire, paging, dtypes
@@ -26,7 +28,8 @@ class Pages:
     def __call__(self) -> None:
         self.wire.count(collectives=1)
         wanted = self.wire.read(self.guide)
-        if self.team.any(bool((wanted > self.held).any())):
+        is_wasteful = np.count_nonzero(self.held) > 4 * np.count_nonzero(wanted) + _SPARE_PAGES
+        if self.team.any(bool(is_wasteful or (wanted > self.held).any())):
             self._route(wanted)
         self.move()
 
@@ -43,53 +46,59 @@ class Pages:
         self.wire.count(collectives=2)
 
 
+def send_rows(team: Team, wire: Wire, columns: Sequence[np.ndarray], chosen: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Sends some rows to each rank. Gives the columns that arrive, in the order of the first: the items' numbers."""
+    record = np.dtype([(f"m{k}", column.dtype, column.shape[1:]) for k, column in enumerate(columns)], align=True)
+    names, outgoing = record.names or (), []
+    for rows in chosen:
+        records = np.zeros(len(rows), record)
+        for name, values in zip(names, columns, strict=True) if len(rows) else ():
+            records[name] = values[rows]
+        outgoing.append(records.view(np.int64))
+    wire.count(sum(len(rows) > 0 for rows in chosen), sum(words.nbytes for words in outgoing), 2)
+    words = np.concatenate(team.swap(outgoing)).reshape(-1, record.itemsize // 8)
+    arrived = words.take(np.argsort(words[:, 0], kind="stable"), axis=0).ravel().view(record)
+    return [arrived[name] for name in names]
+
+
+def addressed(team: Team, rows: np.ndarray, bits: np.ndarray) -> list[np.ndarray]:
+    """For each other rank, the rows that have its bit."""
+    anywhere = int(np.bitwise_or.reduce(bits))
+    return [
+        rows[bits >> peer % 64 & 1 != 0] if peer != team.rank and anywhere >> peer % 64 & 1 else rows[:0]
+        for peer in range(team.size)
+    ]
+
+
 class Visitors:
-    """An item travels as one record: its global number, and its element of each field."""
+    """Each time it lists the rank's own items, and those that others send."""
 
     def __init__(self, team: Team, wire: Wire, visiting: Visiting, arrays: Sequence[Array]) -> None:
         self.team, self.wire, self.index, self.own = team, wire, visiting.index, visiting.items
         self.goes, self.count, self.items, *carried = arrays
         self.sources, self.columns = carried[: len(carried) // 2], carried[len(carried) // 2 :]
-        members = [(f"m{k}", column.dtype, column.shape[1:]) for k, column in enumerate(self.columns)]
-        self.record = np.dtype([("item", np.int64), *members], align=True)
 
     def __call__(self) -> None:
-        own = [self.own]
+        own, goes = [self.own], self.wire.read(self.goes)[self.index].ravel()
         for source, column in zip(self.sources, self.columns, strict=True):
             own.append(self.wire.read(source)[self.index].reshape(len(self.own), *column.shape[1:]))
-        arrived = self._travel(own)
-        arrived = arrived[np.argsort(arrived["item"], kind="stable")]
-        before = np.searchsorted(self.own, arrived["item"])
-        positions, total = before + np.arange(len(arrived)), len(self.own) + len(arrived)
-        if ((before == 0) | (before == len(self.own))).all():
-            first = np.count_nonzero(before == 0)
-            at_home: slice | np.ndarray = slice(first, first + len(self.own))
-        else:
-            at_home = np.delete(np.arange(total), positions)
-        for column, values, name in zip((self.items, *self.columns), own, self.record.names or (), strict=True):
+        leaving = np.flatnonzero(goes != 0)
+        arrived = send_rows(self.team, self.wire, own, addressed(self.team, leaving, goes[leaving]))
+        before = np.searchsorted(self.own, arrived[0])
+        positions, total = before + np.arange(len(before)), len(self.own) + len(before)
+        runs = spliced(np.ones(len(self.own), bool), before)
+        for column, values, new in zip((self.items, *self.columns), own, arrived, strict=True):
             with self.wire.writing(column.head(total)) as rows:
-                rows[at_home], rows[positions] = values, arrived[name]
+                copy_rows(rows, values, runs)
+                rows[positions] = new
         with self.wire.writing(self.count) as count:
             count[0] = total
 
-    def item(self, position: int) -> int:
-        """The global number of one that was last listed."""
-        return int(self.wire.read(self.items.head(position + 1))[-1])
 
-    def _travel(self, own: Sequence[np.ndarray]) -> np.ndarray:
-        team, goes = self.team, self.wire.read(self.goes)[self.index].ravel()
-        leaving = np.flatnonzero(goes != 0)
-        bits, nobody = goes[leaving], leaving[:0]
-        anywhere = int(np.bitwise_or.reduce(bits))
-        chosen = [
-            leaving[bits >> peer % 64 & 1 != 0] if peer != team.rank and anywhere >> peer % 64 & 1 else nobody
-            for peer in range(team.size)
-        ]
-        outgoing = []
-        for rows in chosen:
-            records = np.zeros(len(rows), self.record)
-            for name, values in zip(self.record.names or (), own, strict=True) if len(rows) else ():
-                records[name] = values[rows]
-            outgoing.append(records.view(np.int64))
-        self.wire.count(sum(len(rows) > 0 for rows in chosen), sum(words.nbytes for words in outgoing), 2)
-        return np.concatenate(team.swap(outgoing)).view(self.record)
+def spliced(kept: np.ndarray, before: np.ndarray) -> np.ndarray:
+    """The runs that take the rows that are kept to their places, when a new one comes before each of some."""
+    gone = np.flatnonzero(~kept)
+    ends = distinct(np.concatenate([[0, len(kept)], gone, gone + 1, before]))
+    starts = ends[:-1]
+    places = starts - np.searchsorted(gone, starts) + np.searchsorted(before, starts, "right")
+    return np.column_stack([places, starts, np.diff(ends)])[kept[starts]]

@@ -45,21 +45,32 @@ def _copies(to: _Spots, source: _Spots, member: law.Member) -> Iterator[Instruct
 
 
 class _Message:
-    """One segment for each member of each field, component after component."""
+    """One segment for each member of each field. In it the components lie apart, or else `together`."""
 
-    def __init__(self, places: Sequence[np.ndarray], dtypes: Sequence[np.dtype]) -> None:
+    def __init__(self, places: Sequence[np.ndarray], dtypes: Sequence[np.dtype], together: bool = False) -> None:
         self.pieces = [(member, at) for at, dtype in zip(places, dtypes, strict=True) for member in law.members(dtype)]
         sizes = [len(at) * member.size * member.dtype.itemsize for member, at in self.pieces]
         self.starts = np.cumsum([0, *(-(-size // _WORD) * _WORD for size in sizes)]).tolist()
-        self.words = self.starts[-1] // _WORD
+        self.words, self.together = self.starts[-1] // _WORD, together
 
     def segments(self, address: int) -> list[_Spots]:
         found = []
         for (member, at), start in zip(self.pieces, self.starts, strict=False):
             width = member.dtype.itemsize
-            components = [address + start + k * len(at) * width for k in range(member.size)]
-            found.append(_Spots(components, np.arange(len(at)) * width))
+            gap, step = (width, member.size * width) if self.together else (len(at) * width, width)
+            found.append(_Spots([address + start + k * gap for k in range(member.size)], np.arange(len(at)) * step))
         return found
+
+    def in_place(self, arrays: Sequence[Array]) -> Array | None:
+        """The memory of a field, if the whole message lies in it just so."""
+        (member, at), *others = self.pieces
+        if others or not len(at) or len(at) * member.size * member.dtype.itemsize % _WORD:
+            return None
+        (spots,) = self.within(arrays)
+        (segment,) = self.segments(first := spots.components[0] + int(spots.offsets[0]))
+        is_same = spots.components == [address - int(spots.offsets[0]) for address in segment.components]
+        is_same &= np.array_equal(spots.offsets - spots.offsets[0], segment.offsets)
+        return arrays[0].view(first - arrays[0].pointer, np.dtype(np.int64), [self.words], [_WORD]) if is_same else None
 
     def within(self, arrays: Sequence[Array]) -> list[_Spots]:
         return [_spots(array, member, at) for array, (member, at) in zip(arrays, self.pieces, strict=True)]
@@ -73,7 +84,13 @@ class Exchange:
     """One message for each pair of ranks that has something to pass on. Making one is collective, through `swap`."""
 
     def __init__(
-        self, team: Team, wire: Wire, fetches: Sequence[Fetch], dtypes: Sequence[np.dtype], swap: Swap
+        self,
+        team: Team,
+        wire: Wire,
+        fetches: Sequence[Fetch],
+        dtypes: Sequence[np.dtype],
+        swap: Swap,
+        together: bool = False,
     ) -> None:
         self.incoming: dict[int, _Message] = {}
         asking = [np.zeros(0, np.int64)] * team.size
@@ -81,22 +98,29 @@ class Exchange:
             theirs = [(fetch.route, fetch.route.owners == peer) for fetch in fetches]
             sites = [route.sites[chosen] for route, chosen in theirs]
             asking[peer] = np.concatenate([np.cumsum([len(each) for each in sites]), *sites])
-            self.incoming[peer] = _Message([route.places[chosen] for route, chosen in theirs], dtypes)
+            self.incoming[peer] = _Message([route.places[chosen] for route, chosen in theirs], dtypes, together)
         self.outgoing: dict[int, _Message] = {}
         for peer, asked in enumerate(swap(asking)):
             if len(asked):  # where each field's sites end, and then the sites
                 sites = np.split(asked[len(fetches) :], asked[: len(fetches) - 1])
                 places = [fetch.source.places_of(each) for fetch, each in zip(fetches, sites, strict=True)]
-                self.outgoing[peer] = _Message(places, dtypes)
+                self.outgoing[peer] = _Message(places, dtypes, together)
         self.own = [side.pop(team.rank) for side in (self.incoming, self.outgoing) if team.rank in side]
-        self.buffers = {
-            message: wire.allocate(message.words) for message in (*self.incoming.values(), *self.outgoing.values())
+        self.wire, self.buffers = wire, dict[_Message, Array]()
+        self.requests = {
+            message: np.zeros(1, np.int64) for message in (*self.incoming.values(), *self.outgoing.values())
         }
-        self.requests = {message: np.zeros(1, np.int64) for message in self.buffers}
         self.bytes = _WORD * sum(message.words for message in self.outgoing.values())
+        self.unpacked: set[_Message] = set()
+        """Those that MPI takes from a field, or leaves there."""
+
+    def _buffer(self, message: _Message) -> Array:
+        if message not in self.buffers:
+            self.buffers[message] = self.wire.allocate(message.words)
+        return self.buffers[message]
 
     def _posted(self, kind: int, peer: int, message: _Message) -> Instruction:
-        return Instruction(kind, (self.buffers[message], message.words, peer, self.requests[message]))
+        return Instruction(kind, (self._buffer(message), message.words, peer, self.requests[message]))
 
     def _expect(self) -> list[Instruction]:
         return [self._posted(RECEIVE, peer, message) for peer, message in self.incoming.items()]
@@ -104,7 +128,8 @@ class Exchange:
     def _dispatch(self, sources: Sequence[Array]) -> list[Instruction]:
         steps = []
         for peer, message in self.outgoing.items():
-            steps += message.copies(message.segments(self.buffers[message].pointer), message.within(sources))
+            if message not in self.unpacked:
+                steps += message.copies(message.segments(self._buffer(message).pointer), message.within(sources))
             steps.append(self._posted(SEND, peer, message))
         return steps
 
@@ -113,8 +138,8 @@ class Exchange:
 
     def _unpack(self, destinations: Sequence[Array]) -> list[Instruction]:
         steps = self._waits(self.incoming)
-        for message in self.incoming.values():
-            steps += message.copies(message.within(destinations), message.segments(self.buffers[message].pointer))
+        for message in (message for message in self.incoming.values() if message not in self.unpacked):
+            steps += message.copies(message.within(destinations), message.segments(self._buffer(message).pointer))
         return steps
 
     def send(self, sources: Sequence[Array]) -> list[Instruction]:
@@ -130,8 +155,19 @@ class Exchange:
         return self._dispatch(sources) + self._waits(self.outgoing)
 
     def move(self, sources: Sequence[Array], destinations: Sequence[Array]) -> list[Instruction]:
-        own = self.own and self.own[0].copies(self.own[0].within(destinations), self.own[1].within(sources))
-        return [*self.send(sources), *own, *self.receive(destinations)]  # type: ignore[list-item]
+        """What a rank both keeps and sends, as in a gather, it sends from where it has put it."""
+        found = {message: message.in_place(destinations) for message in self.incoming.values()}
+        found |= {message: message.in_place(sources) for message in self.outgoing.values()}
+        own: list[Instruction] = []
+        if self.own:
+            put, taken = self.own
+            own, kept = put.copies(put.within(destinations), taken.within(sources)), put.in_place(destinations)
+            for message in self.outgoing.values() if kept is not None else ():
+                if np.array_equal(message.pieces[0][1], taken.pieces[0][1]):
+                    found[message] = kept
+        self.buffers = {message: memory for message, memory in found.items() if memory is not None}
+        self.unpacked = set(self.buffers)
+        return [*own, *self.send(sources), *self.receive(destinations)]
 
 
 def gather(

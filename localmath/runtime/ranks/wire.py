@@ -59,6 +59,15 @@ def _library() -> ctypes.CDLL:
     return cache.cached(["wire", toolchain.identity], toolchain.build_wire, load).value
 
 
+def copy_rows(to: np.ndarray, source: np.ndarray, runs: np.ndarray) -> None:
+    """Each run has a row of `to`, one of `source` and a number of rows. They are copied in turn, so may overlap."""
+    runs, copy = np.ascontiguousarray(runs, np.int64), _library().lm_rows
+    copy.argtypes, table = [ctypes.c_int64] * 7, runs.ctypes.data
+    for index in [()] if to.flags.c_contiguous and source.flags.c_contiguous else np.ndindex(to.shape[1:]):
+        a, b = to[:, *index], source[:, *index]
+        copy(a.ctypes.data, a.strides[0], b.ctypes.data, b.strides[0], a[:1].nbytes, table, len(runs))
+
+
 def function_in(mpi: Any, name: str) -> Any:
     """Of the library that mpi4py has loaded; None if it has none."""
     return getattr(ctypes.CDLL(mpi.__file__), name, None) or getattr(ctypes.CDLL(None), name, None)

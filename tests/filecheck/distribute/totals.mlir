@@ -80,3 +80,27 @@ builtin.module attributes {law.version = 1 : i64} {
     law.publish %out at %there = %tenth : f32
   }
 }
+
+// -----
+
+// Each rank's winner goes on with its score, and with its item as the last tie.
+// CHECK-LABEL: law.stage "choose" over %cells_part
+// CHECK: law.resolve %best_share scores [i64] fill
+// CHECK: law.gather 0 of %best_share, %best_shares
+// CHECK-NEXT: law.stage "choose.total"
+// CHECK: law.resolve %best scores [i64] ties [i64]
+builtin.module attributes {law.version = 1 : i64} {
+  %cells = law.space "cells" [50]
+  %one = law.space "one" [1]
+  %u = law.field "u" on %cells : i64
+  %best = law.field "best" on %one : i64
+  law.stage "choose" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    %out = law.resolve %best scores [i64]
+    %zero = arith.constant 0 : i64
+    %here = law.at %cells[%i]
+    %score = law.read %u[%here] : i64
+    %there = law.at %one[%zero]
+    law.publish %out at %there = %i : i64 keys %score : i64
+  }
+}

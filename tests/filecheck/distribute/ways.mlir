@@ -48,6 +48,36 @@ builtin.module attributes {law.version = 1 : i64} {
 
 // -----
 
+// In a repeat the items move to those owners, and go home after it.
+// CHECK: law.lodge 0 count %deposit_count items %deposit_items residents %deposit_residents with %key, %key_visiting
+// CHECK-NEXT: law.repeat
+// CHECK-NEXT: law.stage "deposit.survey" over %deposit_visitors prefix %deposit_count
+// CHECK: law.migrate 1 by %deposit_goes_visiting seat %deposit_seat_visiting {{.*}} with %key_visiting
+// CHECK-NEXT: law.stage "deposit" over %deposit_visitors prefix %deposit_count
+// CHECK: law.unique %key_visiting
+// CHECK: law.return 2 last {{.*}} with %key_visiting, %key
+builtin.module attributes {law.version = 1 : i64} {
+  %particles = law.space "particles" [200]
+  %cells = law.space "cells" [64]
+  %key = law.field "key" on %particles : i64
+  %u = law.field "u" on %cells : i64
+  law.repeat rounds 5 {
+    law.stage "deposit" over %particles {
+    ^bb0(%item: i64, %p: i64):
+      %moved = law.unique %key
+      %out = law.unique %u
+      %here = law.at %particles[%p]
+      %k = law.read %key[%here] : i64
+      %next = arith.addi %k, %p : i64
+      %there = law.at %cells[%k]
+      law.publish %out at %there = %p : i64
+      law.publish %moved at %here = %next : i64
+    }
+  }
+}
+
+// -----
+
 // A walk around a ring runs in full on a copy, which stays complete from round to round.
 // CHECK: law.move 0 of %u into %u_whole
 // CHECK-NEXT: law.repeat
@@ -116,14 +146,18 @@ builtin.module attributes {law.version = 1 : i64} {
 
 // -----
 
-// A float sum in canonical order: the terms are computed apart, and folded by all. Two counts share a gather.
+// A float sum in canonical order: each rank folds its terms onto the total of the one before. Two counts share a gather.
 // CHECK-LABEL: law.stage "add_up" over %cells_part
-// CHECK: law.move 0 of %sum_terms into %sum_terms_whole
-// CHECK-NEXT: law.stage "add_up.fold" over %cells
+// CHECK: law.move 0 of %sum_terms into %sum_terms_run
+// CHECK-NEXT: law.relay 1 of %sum
+// CHECK-NEXT: law.stage "add_up.chain" over %add_up_run
+// CHECK: law.relay 1 onward of %sum
+// CHECK-NEXT: law.relay 2 onward of %sum
+// CHECK-NEXT: law.relay 2 of %sum
 // CHECK: law.stage "first"
 // CHECK-NOT: law.gather
 // CHECK: law.stage "second"
-// CHECK: law.gather 1 of %low_share, %high_share, %low_shares, %high_shares
+// CHECK: law.gather 3 of %low_share, %high_share, %low_shares, %high_shares
 builtin.module attributes {law.version = 1 : i64} {
   %cells = law.space "cells" [8]
   %one = law.space "one" [1]

@@ -43,6 +43,26 @@ def items_visit_the_ranks_that_they_write_to():
 
 
 @case
+def particles_move_to_the_rank_that_they_write_to():
+    @lm.law(items)
+    def deposit(p, *, bad: np.int64, t: np.int64):
+        assert p + t != bad + 2 or t != 2
+        u[key[p] % 40, key[p] // 4 % 30] += x[p]
+        count[0] += key[p]
+
+    @lm.law(items)
+    def push(p):
+        key[p] += p % 7 == 0
+        x[p] = 0.5 * x[p] + u[0, key[p] // 4 % 30]
+        total[0] += x[p]
+
+    law, executions = lm.repeat(lm.sequence(deposit, push), 4, index="t"), [{"bad": bad} for bad in (-1, 77, -1)]
+    prepared, failures = compare(law, None, executions, against="cpu", partition=BOTH)
+    assert [failure and failure.item for failure in failures] == [None, 77, None]
+    assert [stage["moves"] for stage in prepared.ranks()["stages"]] == [RANKS > 1, RANKS > 1, False]
+
+
+@case
 def the_first_failure_is_that_of_one_process():
     @lm.law(items)
     def scatter(p, *, bad: np.int64, far: np.int64, twice: np.int64):
@@ -76,7 +96,7 @@ def what_needs_all_its_items_runs_in_full_and_names_the_users_field():
 
     law = lm.sequence(lm.repeat(smooth, 4), walk, clash)
     prepared, failures = compare(law, None, [{"second": 1}, {"second": 0}], against="cpu")
-    assert ways(prepared) == {"smooth": "split", "smooth.fold": "whole", "walk": "whole", "clash": "whole"}
+    assert ways(prepared) == {"smooth": "split", "smooth.chain": "relayed", "walk": "whole", "clash": "whole"}
     assert failures[0] is None and failures[1].message.endswith("'x'")
 
 

@@ -56,7 +56,7 @@ def compare(seed, folder, ways):
 
 def ways_of(prepared):
     for stage in prepared.ranks()["stages"] if prepared.ranks() else ():
-        yield from (f"ranks {name}" for name in (stage["runs"], "gathers", "pages") if stage.get(name, True))
+        yield from (f"ranks {name}" for name in (stage["runs"], "gathers", "pages", "moves") if stage.get(name, True))
 
 
 def main(first, count):

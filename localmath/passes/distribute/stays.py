@@ -1,0 +1,152 @@
+"""Particles move. For the *stay* of a repeat, each item lives on a rank that owns what it writes, and goes home after.
+
+Every stage on their fields runs over one roster. A guest has all its elements, and updates them as its host does.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from localmath.dialects import law
+from localmath.passes.analysis import writes
+from localmath.passes.analysis.sites import is_whole, own_site
+from localmath.passes.analysis.usage import usage
+from localmath.passes.distribute.accesses import Shape, Work, accesses, lies_in, path_of, site_op, tree_of
+from localmath.passes.distribute.distribution import Distribution, Staying
+from localmath.passes.distribute.parts import Block
+from localmath.passes.distribute.rosters import WORD, Roster, Row
+from localmath.passes.distribute.ways import Way
+from localmath.passes.distribute.writing import Declarations, before, erase, place, replace
+
+FEWEST_ROUNDS = 3
+"""Moving out and back costs as much as two visits."""
+
+
+class Stay:
+    """The items move before the `leader`. `terms` are fields that others read, straight after they are written."""
+
+    def __init__(
+        self,
+        repeat: law.RepeatOp,
+        leader: law.StageOp,
+        home: Block,
+        terms: Collection[law.Store],
+        declarations: Declarations,
+        distribution: Distribution,
+    ) -> None:
+        space, name = leader.domain, leader.label.data
+        assert isinstance(space, law.SpaceOp)
+        self.repeat, self.leader, self.home, self.terms, self.distribution = repeat, leader, home, terms, distribution
+        self.roster, self.number = Roster(name, space.size, declarations), distribution.add_live(Staying(home))
+        self.residents = declarations.field(f"{name}_residents", self.roster.room, np.dtype(bool))
+        self.goes = declarations.field(f"{name}_goes", space, WORD)
+        self.seat = declarations.field(f"{name}_seat", space, np.dtype(np.int32))
+        self.written: dict[law.FieldOp, None] = {}
+        self.passing: set[law.Store] = {self.goes, self.seat, *terms}
+        """Those whose columns need not last from one stage to the next."""
+        self.surveys: dict[law.StageOp, bool] = {}
+        """Whether items move after each."""
+
+    @property
+    def _listing(self) -> list[SSAValue]:
+        return [self.roster.count.handle, self.roster.items.handle, self.residents.handle]
+
+    def host(self, work: Work) -> Row:
+        ports = [port for port in law.ports_of(work.stage) if lies_in(port.store, [self.home.shape])]
+        row, fields = self.roster.call(work), [port.store for port in ports]
+        for port in ports:
+            assert isinstance(port.store, law.FieldOp)
+            self.written[port.store] = None
+            _write_column(port, self.roster.column(port.store), row.site)
+        if terms := [field for field in fields if field in self.terms]:
+            place(self.returning(terms), work.stage, after=True)
+        return row
+
+    def returning(self, fields: Sequence[law.Store], last: bool = False) -> law.ReturnOp:
+        self.passing.update(() if last else fields)
+        pairs = [(self.roster.columns[field].handle, field.handle) for field in fields]  # type: ignore[index]
+        return law.ReturnOp(self.distribution.add_live(Staying(self.home)), self._listing, pairs, last)
+
+    def close(self) -> None:
+        """Once all its stages are local, and so all the columns are known."""
+        columns = {field: column for field, column in self.roster.columns.items() if field not in self.passing}
+        pairs = [(field.handle, column.handle) for field, column in columns.items()]
+        place(law.LodgeOp(self.number, self._listing, pairs), self.repeat)
+        leading = [*self._listing, *(self.roster.column(field).handle for field in (self.goes, self.seat))]
+        for survey, moves in self.surveys.items():
+            number = self.distribution.add_live(Staying(self.home, moves))
+            place(law.MigrateOp(number, leading, [column for _, column in pairs]), survey, after=True)
+        place(self.returning([field for field in self.written if field in columns], last=True), self.repeat, after=True)
+
+
+def _write_column(port: law.Port, column: law.FieldOp, site: SSAValue) -> None:
+    """A fill would go through all the room, so each item writes it first."""
+    for publish in port.publishes:
+        publish.operands[1] = site
+    port.operands[0] = column.handle
+    port.properties.pop("total", None)
+    if port.blank is not None:
+        with before(port) as b:
+            plain = b.insert(law.UniqueOp(column.handle))
+            b.publish(plain, site, b.inline(port.blank, []))
+        replace(port.port, plain.port)
+        erase(port)
+
+
+def find_stays(
+    parent: ModuleOp | law.RepeatOp,
+    shapes: Collection[Shape],
+    ways: Mapping[law.StageOp, Way],
+    split: Collection[Shape],
+    terms: Collection[law.Store],
+) -> Iterator[tuple[law.RepeatOp, law.StageOp, list[law.StageOp]]]:
+    """For each of the shapes: the outermost repeats that allow a stay, each with its leader and all its stages."""
+    for repeat in (op for op in parent.body.ops if isinstance(op, law.RepeatOp)):
+        left = list(shapes)
+        for shape in shapes if repeat.rounds is None or repeat.rounds >= FEWEST_ROUNDS else ():
+            stages = [stage for stage in law.stages_in(repeat) if _uses(stage, shape, terms)]
+            leaders = (stage for stage in stages if _follows_its_data(stage, shape, split))
+            if all(_can_lodge(stage, ways[stage], shape, split) for stage in stages) and (
+                leader := next(leaders, None)
+            ):
+                left.remove(shape)
+                yield repeat, leader, stages
+        yield from find_stays(repeat, left, ways, split, terms)
+
+
+def _uses(stage: law.StageOp, shape: Shape, terms: Collection[law.Store]) -> bool:
+    reads = (store for store in usage(stage).reads if store not in terms)
+    return any(lies_in(store, [shape]) for store in (*reads, *(port.store for port in law.ports_of(stage))))
+
+
+def _follows_its_data(stage: law.StageOp, shape: Shape, split: Collection[Shape]) -> bool:
+    goes_far = any(port.publishes and lies_in(port.store, {*split} - {shape}) for port in law.ports_of(stage))
+    return goes_far and any(lies_in(store, [shape]) for store in usage(stage).reads)
+
+
+def _can_lodge(stage: law.StageOp, way: Way, shape: Shape, split: Collection[Shape]) -> bool:
+    """Whether an item needs only its own elements of the shape, and nothing else that lies by its number."""
+    if way.kind not in ("split", "visited") or stage.ordered or stage.domain.shape != shape:
+        return False
+    if stage.is_stepped or not is_whole(stage.box, shape):
+        return False
+    own, others = own_site(stage), {*split} - {shape}
+    if any(site != own for store, sites in usage(stage).reads.items() if lies_in(store, [shape]) for site in sites):
+        return False
+    paths = (path_of(site_op(op.site), False) for op, store in accesses(stage) if lies_in(store, others))
+    if any(axis.binder is not None for path in paths if path for axis in path.start.axes):
+        return False
+
+    def suits(port: law.Port) -> bool:
+        if lies_in(port.store, others):
+            return way.kind == "visited"
+        if not lies_in(port.store, [shape]):
+            return (tree := tree_of(port)) is None or tree.is_dense
+        is_own = writes.private_site(port) == own and all(map(writes.is_own_write, port.publishes))
+        return is_own and (port.blank is None or (isinstance(port, law.UniqueOp) and not port.part))
+
+    return all(map(suits, law.ports_of(stage)))
