@@ -82,9 +82,9 @@ def lid(comm: Any, side: int) -> dict[str, float]:
 
 
 def timed(run: Callable[..., object], **parameters: Any) -> float:
-    """The best of three executions, after a first one."""
+    """The best of nine executions, after a first one."""
     seconds = []
-    for _ in range(4):
+    for _ in range(10):
         start = time.perf_counter()
         run(**parameters)
         seconds.append(time.perf_counter() - start)
@@ -96,13 +96,40 @@ def solve(comm: Any, side: int, threads: int) -> dict[str, float]:
     prepared = lm.prepare(*model, comm=comm, threads=threads)
     seconds = timed(prepared.run)
     iterations = int(prepared.numpy("iterations")[0])
-    return {"seconds": seconds / iterations} | (traffic(prepared, 4 * iterations) if comm else {})
+    return {"seconds": seconds / iterations} | (traffic(prepared, 10 * iterations) if comm else {})
+
+
+def conduction(comm: Any, side: int, threads: int) -> dict[str, float]:
+    """The nodes and the triangles are numbered at random, so METIS cuts the mesh."""
+    (points, triangles), rng = finite_elements.unit_square(side), np.random.default_rng(0)
+    nodes, elements = lm.Space(len(points)), lm.Space(len(triangles))
+    corners, u = lm.FixedRelation(elements, nodes, degree=3), lm.Field(nodes, np.float64)
+
+    @lm.law(elements)
+    def conduct(t: int) -> None:
+        a, b, c = u[corners(t)]
+        u[corners(t)] += (0.05 * (b + c - 2 * a), 0.05 * (a + c - 2 * b), 0.05 * (a + b - 2 * c))
+
+    bindings = {corners: rng.permutation(nodes.size)[rng.permutation(triangles)], u: lm.allocate(points[:, 0])}
+    return {"seconds": timed(lm.prepare(lm.repeat(conduct, 50), bindings, comm=comm, threads=threads).run) / 50}
+
+
+def relaxation(comm: Any, side: int, threads: int) -> dict[str, float]:
+    cells = lm.Space((side, side))
+    u = lm.Field(cells, np.float64)
+
+    @lm.ordered(cells[1:-1, 1:-1], state=[u])
+    def relax(i: int, j: int) -> None:
+        u[i, j] = 0.25 * (u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1])
+
+    prepared = lm.prepare(lm.repeat(relax, 10), {u: lm.allocate(1)}, comm=comm, threads=threads)
+    return {"seconds": timed(prepared.run) / 10}
 
 
 def column(comm: Any, cells: int, threads: int) -> dict[str, float]:
     prepared = lm.prepare(*mpm.build(cells), comm=comm, threads=threads)
     seconds = timed(prepared.run, steps=20)
-    return {"seconds": seconds / 20} | (traffic(prepared, 80) if comm else {})
+    return {"seconds": seconds / 20} | (traffic(prepared, 200) if comm else {})
 
 
 def spheres(comm: Any, scale: int, threads: int) -> dict[str, float]:
@@ -144,7 +171,7 @@ def work(ranks: int, job: str, arguments: list[int]) -> None:
     comm = None
     if ranks:
         from mpi4py.MPI import COMM_WORLD as comm
-    jobs = {each.__name__: each for each in (stencil, lid, solve, column, spheres, drift)}
+    jobs = {each.__name__: each for each in (stencil, lid, solve, conduction, relaxation, column, spheres, drift)}
     found = jobs[job](comm, *arguments)  # type: ignore[operator]
     everyone = comm.gather(found) if comm else [found]
     if everyone:
@@ -187,11 +214,16 @@ def report(side: int, steps: int, runs: int, mesh: int) -> tuple[str, float]:
     small = [measure(ranks, "stencil", 16, 20_000, 1, runs, 1) for ranks in (0, 2)]
     overhead = (small[1]["seconds"] - small[0]["seconds"] / 2) / small[1]["messages"]
     name = f"Diffusion, {side:,}² float32"
-    solving, sagging = f"Conjugate gradients, {(mesh + 1) ** 2:,} nodes, an iteration", "MPM, 65,536 particles, a step"
-    falling = "DEM, 110,592 spheres in random order, a step"
+    solving = f"Conjugate gradients, {(mesh + 1) ** 2:,} nodes, an iteration"
+    jobs = {
+        f"Conduction on {2 * mesh**2:,} triangles in random order, a step": ("conduction", mesh),
+        solving: ("solve", mesh),
+        "MPM, 65,536 particles, a step": ("column", 256),
+        "DEM, 110,592 spheres in random order, a step": ("spheres", 8),
+        "Gauss-Seidel, 2,048² float64, a sweep": ("relaxation", 2048),
+    }
     pairs = {f"{name}, a step": (threaded, ranked)} | {
-        title: (measure(0, job, size, 2)["seconds"], measure(2, job, size, 1)["seconds"])
-        for title, job, size in ((solving, "solve", mesh), (sagging, "column", 256), (falling, "spheres", 8))
+        title: (measure(0, *job, 2)["seconds"], measure(2, *job, 1)["seconds"]) for title, job in jobs.items()
     }
     times = [f"{key} | {one * 1e3:.2f} ms | {two * 1e3:.2f} ms | {one / two:.0%}" for key, (one, two) in pairs.items()]
     growth = {ranks: measure(ranks, "drift", 2**19, 4) for ranks in (1, 2, 4, 8, 16)}

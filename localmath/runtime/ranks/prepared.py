@@ -9,9 +9,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from xdsl.dialects.builtin import ModuleOp
 
 from localmath.dialects import law as ops
-from localmath.dialects.facts import fact
+from localmath.dialects.facts import fact, set_fact
 from localmath.dialects.text import to_text
 from localmath.frontend import Collection, Descriptor, Field, Law, Relation
 from localmath.frontend.descriptors.declarations import descriptors_of
@@ -66,7 +67,8 @@ def prepare_on_ranks(
         team.meet("law, options and partition")
         team.plans += 1
 
-        prepared = RankPrepared(share, local, lease_capacity, latch)
+        with team.firsts_first(to_text(local.module).encode()):  # the others then find the code in the cache
+            prepared = RankPrepared(share, local, lease_capacity, latch)
         for name, descriptor in whole.law.descriptors.items():
             if (binding := whole.bindings.get(descriptor)) and name not in distribution.parts:
                 for values in (*binding.initial.values(), *map(prepared.on_host, binding.borrowed.values())):
@@ -107,6 +109,7 @@ def _share_of(
     step = LawDistribute(team.rank, team.size, depth, cache)
     distribution = step.distribute(module, tables, partition_of(bound.law, bound.module, partition, team.size))
 
+    _forget_rank(module)
     descriptors, declared = descriptors_of(module), ops.declarations(module)
     split = {bound.law.descriptors.get(name) for name in (*distribution.parts, *distribution.replaced - set(declared))}
     bindings = {key: binding for key, binding in bound.bindings.items() if key not in split}
@@ -128,6 +131,13 @@ def _share_of(
     engine = _engine_on_ranks(compilation.engine, bool(distribution.live))
     local = dataclasses.replace(compilation, law=law, module=module, engine=engine, tuning=tuning)
     return Bound(law, bindings, module), local, distribution
+
+
+def _forget_rank(module: ModuleOp) -> None:
+    """Blocks that differ only in where they lie then have the same text."""
+    set_fact(module, "law.rank", True)
+    for space in (op for op in module.ops if isinstance(op, ops.SpaceOp)):
+        set_fact(space, "part", {name: x for name, x in fact(space, "part", {}).items() if name != "holds"} or None)
 
 
 def _collective(method: Callable[..., Any]) -> Any:

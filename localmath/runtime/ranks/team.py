@@ -196,6 +196,18 @@ class Team:
                 self.comm.Bcast(words[:length], rank)
             yield own if rank == self.rank else pickle.loads(words.data)
 
+    @contextmanager
+    def firsts_first(self, work: bytes) -> Iterator[None]:
+        """Of the ranks on a machine that have the same work, the first does it before the others."""
+        own = self.mpi.Get_processor_name(), zlib.crc32(work)
+        with self.talking():
+            is_first = self.comm.allgather(own).index(own) == self.rank
+        if not is_first:
+            self.meet()
+        yield
+        if is_first:
+            self.meet()
+
     def seat(self) -> tuple[int, int]:
         """The rank's number on its machine, and its share of its CPUs, where several ranks may run on the same ones."""
         cpus = sorted(allowed_cpus())

@@ -1,5 +1,7 @@
+import time
+
 import numpy as np
-from harness import RANKS, case, compare
+from harness import COMM, RANKS, case, compare
 
 import localmath as lm
 
@@ -182,3 +184,16 @@ def long_loops_over_static_offsets_are_stencils():
 
     _, failures = compare(lm.sequence(blur, spread, twice), None, [{"reach": 6}, {"reach": 7}], against="cpu")
     assert [(failure.contract, failure.item) for failure in failures] == [("conflict", 110), ("out_of_range", 60)]
+
+
+@case
+def blocks_that_are_alike_are_compiled_once():
+    line = lm.Space(10 * RANKS)
+    heat = lm.Field(line, np.float32, name=COMM.bcast(f"new_{time.time_ns()}"))
+
+    @lm.law(lm.periodic(line))
+    def turn(i):
+        heat[i] = heat[i - 1] + 0.5 * heat[i + 1]
+
+    hits = COMM.allgather(lm.compilation_report(compare(turn)[0])["cache"]["hit"])
+    assert hits == [1 < rank < RANKS - 1 for rank in range(RANKS)]
