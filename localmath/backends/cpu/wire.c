@@ -48,19 +48,19 @@ static void copy(const i64 *op) {
   }
 }
 
-/* The words are the action that settles a failure, whether one success is enough, and whether there has been one. */
-static int agree(lm_network *net, i64 *op) {
+/* The words are the action that settles a failure, whether one success is enough, and where one is noted. */
+static int agree(lm_network *net, const i64 *op) {
   const i64 failed = !net->status[OK];
-  i64 any = 0;
-  if (op[3] || (failed && net->status[FAILURE] == INTERRUPTED)) return 0; /* the job is about to be aborted */
+  i64 any = 0, *passed = AT(op[3]);
+  if (*passed || (failed && net->status[FAILURE] == INTERRUPTED)) return 0; /* the job is about to be aborted */
   net->collectives++;
   const int error = net->allreduce(&failed, &any, 1, net->word, net->maximum, net->comm);
   if (!error && any) net->host((int)op[1]);
-  op[3] = op[2] && !any;
+  *passed = op[2] && !any;
   return error;
 }
 
-void lm_play(lm_network *net, i64 *op) {
+void lm_play(lm_network *net, const i64 *op) {
   i64 ignored[16]; /* room for any library's MPI_Status */
   for (int error = 0; op[0] != END; op += 8) {
     switch (op[0]) {

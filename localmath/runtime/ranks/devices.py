@@ -169,17 +169,14 @@ class DeviceWire(Wire):
 
         return gather
 
-    def _agree(self, settle: Action, once: bool) -> Action:
-        has_passed = False
-
+    def _agree(self, settle: Action, once: bool, passed: np.ndarray) -> Action:
         def agree() -> None:
-            nonlocal has_passed
-            if not has_passed:
+            if not passed[0]:
                 self.count(collectives=1)
                 if has_failed := self.team.any(not self.status[OK]):
                     settle()
                     self.driver.copy_to_device(self._device_status, self.status[: FAILURE + 1])
-                has_passed = once and not has_failed
+                passed[0] = once and not has_failed
 
         return agree
 

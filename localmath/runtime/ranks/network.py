@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import ModuleOp
 from localmath.diagnostics import LocalMathError
 from localmath.dialects import law
 from localmath.dialects.manifest import FAILURE, OK, Manifest
-from localmath.passes.distribute.distribution import Agreement, Distribution, Paging, Staying
+from localmath.passes.distribute.distribution import Agreement, Distribution, Paging, Staying, Visiting
 from localmath.passes.distribute.parts import Part
 from localmath.runtime.engine import failure_in
 from localmath.runtime.memory.arrays import Array
@@ -41,6 +41,13 @@ class Network:
         self.described = [self._described(number, op) for number, op in self.ops.items()]
         self._rosters: dict[int, Array] = {}
         """The global numbers of the items that each visit or stay lists."""
+        # A step has several calls if its repeat is unrolled, and the ranks differ in that. So no call has a state.
+        self._passed = np.zeros(len(self.agreements), np.int64)
+        self._pages = {
+            number: Pages(team, wire, live, op)
+            for number, op in self.ops.items()
+            if isinstance(op, law.FetchOp) and isinstance(live := self.live[number], Paging)
+        }
         self.agreed: LocalMathError | None = None
 
     def _described(self, number: int, op: law.Transfer) -> dict[str, object]:
@@ -63,21 +70,22 @@ class Network:
         """The calls refer to this and to the fields, which would otherwise wait for the collector."""
         self.wire.connect([])
         self._rosters.clear()
+        self._pages.clear()
 
     def _call(self, call: Mapping[str, Any], arrays: Sequence[Array]) -> list[Instruction]:
         kind, number, halves = call["kind"], call["number"], (arrays[: len(arrays) // 2], arrays[len(arrays) // 2 :])
         if kind == "agree":
-            return [Instruction(AGREE, (partial(self._settle, self.agreements[number]), self.agreements[number].once))]
+            agreement = self.agreements[number]
+            return [Instruction(AGREE, (partial(self._settle, agreement), agreement.once, self._passed[number:]))]
         if kind == "gather":
             return gather(self.team, self.wire, self.ops[number].sources, *halves)
-        if isinstance(live := self.live.get(number), Paging):
-            dtypes = [source.dtype for source, _ in self.ops[number].pairs]
-            return [Instruction(HOST, (Pages(self.team, self.wire, live, dtypes, arrays),))]
-        if isinstance(live, Staying):
+        if number in self._pages:
+            return [Instruction(HOST, (partial(self._pages[number].fetch, arrays),))]
+        if isinstance(live := self.live.get(number), Staying):
             lodgers = Lodgers(self.team, self.wire, live, arrays)
             self._rosters[number] = lodgers.items
             return [Instruction(HOST, (lodgers.go_home if kind == "return" else getattr(lodgers, kind),))]
-        if live is not None:
+        if isinstance(live, Visiting):
             visitors = Visitors(self.team, self.wire, live, arrays)
             self._rosters[number] = visitors.items
             return [Instruction(HOST, (visitors,))]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from localmath.dialects import law
 from localmath.passes.distribute.distribution import Fetch, Paging, Visiting
 from localmath.passes.distribute.parts import Route, distinct
 from localmath.runtime.memory.arrays import Array
@@ -19,19 +20,24 @@ _SPARE_PAGES = 64
 class Pages:
     """A route serves for as long as no rank wants a page that it lacks, or has four times as many as it wants."""
 
-    def __init__(self, team: Team, wire: Wire, paging: Paging, dtypes: Sequence[np.dtype], arrays: Sequence[Array]):
-        self.team, self.wire, self.paging, self.dtypes = team, wire, paging, dtypes
-        self.guide, *self.carried = arrays
-        self.held = np.zeros(self.guide.shape, bool)
-        self.move: Action = wire.player([])
+    def __init__(self, team: Team, wire: Wire, paging: Paging, op: law.FetchOp) -> None:
+        self.team, self.wire, self.paging = team, wire, paging
+        self.dtypes, self.held = [source.dtype for source, _ in op.pairs], np.zeros(op.fields[0].shape, bool)
+        self.exchange: Exchange | None = None
+        self.moves: dict[int, Action] = {}
+        """For each call, since they may find the fields in different memory."""
 
-    def __call__(self) -> None:
+    def fetch(self, arrays: Sequence[Array]) -> None:
+        (guide, *carried), half = arrays, len(arrays) // 2
         self.wire.count(collectives=1)
-        wanted = self.wire.read(self.guide)
+        wanted = self.wire.read(guide)
         is_wasteful = np.count_nonzero(self.held) > 4 * np.count_nonzero(wanted) + _SPARE_PAGES
         if self.team.any(bool(is_wasteful or (wanted > self.held).any())):
             self._route(wanted)
-        self.move()
+        if self.exchange is not None:
+            if id(arrays) not in self.moves:
+                self.moves[id(arrays)] = self.wire.player(self.exchange.move(carried[:half], carried[half:]))
+            self.moves[id(arrays)]()
 
     def _route(self, wanted: np.ndarray) -> None:
         """Pages that are no longer wanted stay while they are few, since what moves about often comes back."""
@@ -40,9 +46,8 @@ class Pages:
         sites = np.add.outer(np.flatnonzero(self.held) * page, np.arange(page)).ravel()
         sites = sites[sites < np.prod(source.shape)]
         fetch = Fetch("", source, Route(sites, self.paging.owners_of(sites), sites))
-        exchange = Exchange(self.team, self.wire, [fetch] * len(self.dtypes), self.dtypes, self.team.swap)
-        half = len(self.carried) // 2
-        self.move = self.wire.player(exchange.move(self.carried[:half], self.carried[half:]))
+        self.exchange = Exchange(self.team, self.wire, [fetch] * len(self.dtypes), self.dtypes, self.team.swap)
+        self.moves.clear()
         self.wire.count(collectives=2)
 
 

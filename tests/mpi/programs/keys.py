@@ -168,6 +168,22 @@ def keys_along_an_uncut_axis_need_no_survey():
 
 
 @case
+def pages_are_routed_alike_on_ranks_that_unroll_a_repeat_differently():
+    @lm.law(lm.periodic(cells[:, :8]))
+    def smooth(i, j):
+        u[i, j] = 0.5 * (u[i - 1, j] + u[i + 1, j])
+
+    @lm.law(items)
+    def sample(p, *, t: int):
+        x[p] += u[(p // 45 + 9 * t * t) % 40, 29 - p // 45 * 25]
+
+    law = lm.repeat(lm.sequence(smooth, sample), 7, index="t")
+    prepared, _ = compare(law, against="cpu", partition=BOTH, tuning={"grain": 1})
+    fetches = COMM.allgather([call["kind"] for call in prepared.manifest.calls].count("fetch"))
+    assert RANKS == 1 or set(fetches) == {1, 2}, fetches
+
+
+@case
 def the_first_rank_prints():
     @lm.law(items)
     def report(p):
