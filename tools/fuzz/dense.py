@@ -1,14 +1,14 @@
-"""Products, eliminations and clamped stencils on grids."""
+"""Products, eliminations, and stencils that are clamped or in place."""
 
 from contextlib import ExitStack
 
 from tools.fuzz.reads import domain_on
 from tools.fuzz.stages import Stage
-from tools.fuzz.world import FLOATS, World
+from tools.fuzz.world import FLOATS, Element, World
 
 
 def dense_stage(world: World) -> str:
-    return world.choice([_product, _clamped, _elimination, _elimination, _columns])(world, world.choice(FLOATS))
+    return world.choice([_product, _clamped, _elimination, _in_place, _columns])(world, world.choice(FLOATS))
 
 
 def _product(world: World, dtype: str) -> str:
@@ -69,4 +69,23 @@ def _columns(world: World, dtype: str) -> str:
     with stage.block(f"if {rows}[i] > 0 and i < {grid.shape[1]}"):
         beside = world.choice(["i", "i", "0", "max(i - 1, 0)"])
         stage.line(f"{a}[0, i], {a}[{rows}[i], i] = {a}[{rows}[i], i], {a}[0, {beside}]")
+    return stage.finish()
+
+
+def _in_place(world: World, dtype: str) -> str:
+    """A stencil that replaces one or two fields, or part of their elements."""
+    shape = (world.choice([1, 4, 9, 40]), *world.choice([(5,), (33,), (3, 20)]))
+    grid, inner = world.new_space(shape), world.choice([(), (), (2,)])
+    fields = [world.new_field(grid, Element(dtype, inner), reserved=True).name for _ in range(world.between(1, 2))]
+    stage = Stage(world, domain := domain_on(world, grid, world.choice(["interior", "periodic"])))
+
+    def near(field: str) -> str:
+        steps = (f"{x} + {world.between(-far, far)}" for x, far in zip(domain.binders, domain.reach, strict=True))
+        return f"{field}[{', '.join(steps)}]"
+
+    values = [stage.let(f"{near(field)} - {near(world.choice(fields))}") for field in fields]
+    for field, value in zip(fields, values, strict=True):
+        part = world.choice(["", "[1]"]) if inner else ""
+        with stage.block(world.choice(["if True", "if True", "if (i + j) % 3"])):
+            stage.line(f"{field}[{domain.own}]{part} {world.choice(['=', '+='])} {value}{part}")
     return stage.finish()
