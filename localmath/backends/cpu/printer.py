@@ -67,10 +67,11 @@ class CpuPrinter(CPrinter):
         inner = [op for name, op in self.functions.items() if name not in ENTRIES]
         self.interleaved, self.masked = interleaved_loads(inner), masked_selects(inner)
         self.gathers = narrow_gathers(inner)
+        self.has_calls = any(op.name in ("math.sqrt", "math.fma") for function in inner for op in function.walk())
 
     def headers(self) -> tuple[str, str]:
         needs = f"#define LM_USES_THREADS {int(self.uses_threads)}\n#define LM_STACK_BYTES {self.stack_bytes}ll\n"
-        return _header("target"), "\n".join([needs, *self.primitives.values()])
+        return _header("target") + _header("uncarried") * self.has_calls, "\n".join([needs, *self.primitives.values()])
 
     def kernel_qualifier(self, kernel: Function) -> str:
         return f"static __attribute__(({'cold, ' if fact(kernel, 'plan.cold') else ''}noinline)) LM_ONE_COPY void"

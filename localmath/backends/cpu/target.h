@@ -17,11 +17,6 @@ typedef _Bool lm_bool;
 #define LM_ONE_COPY __attribute__((noclone))
 #endif
 
-/* Where an item computes sqrt(f[j]) and sqrt(f[j + 1]), GCC would carry one to the next item, and not vectorise. */
-#if !defined(__clang__) && __GNUC__ >= 12
-#pragma GCC optimize("no-tree-pre")
-#endif
-
 /* Marks a loop whose rounds touch different memory. */
 #if defined(__clang__)
 #pragma clang diagnostic ignored "-Wpass-failed"
