@@ -150,6 +150,8 @@ def marked_loops(source):
     for loop in re.finditer(r"(?ms)^( +)LM_INDEPENDENT\n(\1for .*?^\1})$", source):
         if "lm_shifted(" in source[: loop.start()].splitlines()[-1]:
             continue  # it is dead code without AVX-512
+        if re.match(r" *for \(i64 (k\d+) = 0; \1 < 16; .*\n.* = \1 \+ \d+;", loop[2]):
+            continue  # a row's tail is one vector, which a compiler may unroll and report at another line
         first = source.count("\n", 0, loop.start()) + 1
         yield first, first + loop[0].count("\n"), loop[2]
 
