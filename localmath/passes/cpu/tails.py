@@ -25,8 +25,8 @@ from localmath.passes.cpu.strides import Access
 from localmath.passes.emit.builder import Builder, Index, as_index, before, erase
 from localmath.passes.emit.slices import is_flat
 
-_MOST_VECTORS = 64
-"""In a longer row the points that are left count for little."""
+_MOST_VECTORS = 24
+"""In a longer row the points that are left cost less than a cache miss at its end, which no prefetcher expects."""
 _MOST_OPS = 600
 
 
@@ -133,4 +133,5 @@ def _whole_vectors(b: Builder, begin: Index, end: Index, tail: _Tail) -> tuple[I
         return length - length % lanes, None
     left = b.binary(arith.AndIOp, length, lanes - 1)
     overlaps = b.all(b.compare("sgt", length, lanes), b.compare("sge", left, tail.fewest))
+    overlaps = b.all(overlaps, b.compare("slt", length, (_MOST_VECTORS + 1) * lanes))
     return b.select(overlaps, b.sub(length, left), length), overlaps
