@@ -215,8 +215,11 @@ def read_from(stage: law.StageOp, store: law.Store, ops: Iterable[Operation] | N
     return [*map(Region, {(read.site, read.parent): read for read in reads}.values())]
 
 
-def are_apart(first: Sequence[Region], second: Sequence[Region]) -> bool:
-    return len(first) * len(second) <= MOST_PAIRS and all(a.is_apart_from(b) for a in first for b in second)
+def spare_the_reads(writes: Sequence[Region], reads: Sequence[Region]) -> bool:
+    """Whether no write changes what is yet to be read."""
+    if len(writes) * len(reads) > MOST_PAIRS:
+        return False
+    return all(w.is_apart_from(r) or r.meets_only_later_in_its_item(w) for w in writes for r in reads)
 
 
 def never_collide(port: law.Port) -> bool:

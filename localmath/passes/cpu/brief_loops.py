@@ -7,12 +7,11 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from localmath.dialects import plan
-from localmath.passes.cpu.counted import ends_of
+from localmath.passes.cpu.counted import COUNTS_AS, ends_of
 from localmath.passes.emit.builder import before, erase, inserting
 from localmath.passes.emit.slices import is_flat
 
 _MOST_ROUNDS = 1024
-_COUNTS_AS = 16
 _MOST_OPS = 64
 """In a longer round a poll costs next to nothing."""
 
@@ -35,7 +34,7 @@ def add_brief_version(poll: plan.PollOp) -> None:
             with before(spared) as there:
                 goes_on = there.truth(True)
             erase(spared, goes_on)
-            b.insert(plan.NoticeOp(b.insert(plan.PollOp(_COUNTS_AS)).goes_on))
+            b.insert(plan.NoticeOp(b.insert(plan.PollOp(COUNTS_AS)).goes_on))
             return [*copy.results]
 
         def watched() -> list[SSAValue]:

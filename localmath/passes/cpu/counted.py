@@ -19,7 +19,7 @@ from localmath.passes.emit.slices import is_flat
 Known = Mapping[SSAValue, bool]
 """The outcomes of some conditions."""
 
-_COUNTS_AS = 16
+COUNTS_AS = 16
 """Rounds, in a poll after a run of them."""
 _INERT = (
     *(scf.IfOp, scf.ForOp, scf.WhileOp, scf.YieldOp, scf.ConditionOp, affine.ApplyOp),
@@ -85,7 +85,7 @@ class Counted:
         with b.while_(lambda: b.all(b.load(goes_on), b.compare("slt", b.load(following), end))):
             yield
             for poll in (op for op in self.control if isinstance(op, plan.PollOp)):
-                rounds = min(_COUNTS_AS * poll.rounds.value.data, plan.ROUNDS_A_POLL)
+                rounds = min(COUNTS_AS * poll.rounds.value.data, plan.ROUNDS_A_POLL)
                 b.store(answer := b.insert(plan.PollOp(rounds)).goes_on, goes_on)
                 b.insert(plan.NoticeOp(answer))
 

@@ -153,10 +153,8 @@ def _works_in_place(port: law.Port, strategy: str, part: Slice) -> bool:
     read = regions.read_from(stage, port.store, part.ops)
     if read is None or port.blank is not None:
         return False
-    written, read = regions.written_by(port), [each for each in read if not own or site_of(each.op) != own]
-    if len(written) * len(read) > regions.MOST_PAIRS:
-        return False
-    return all(w.is_apart_from(r) or r.meets_only_later_in_its_item(w) for w in written for r in read)
+    others = [each for each in read if not own or site_of(each.op) != own]
+    return regions.spare_the_reads(regions.written_by(port), others)
 
 
 def _meets_reads(port: law.Port, part: Slice) -> bool:
