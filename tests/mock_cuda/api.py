@@ -19,6 +19,7 @@ from mock_cuda.device import (
     Executable,
     Function,
     Graph,
+    Loop,
     Memory,
     Misuse,
     Module,
@@ -27,6 +28,7 @@ from mock_cuda.device import (
     read,
     read_words,
     require,
+    works_of,
     write,
 )
 
@@ -37,7 +39,7 @@ _ATTRIBUTES = {1: 1024, 8: 49152, 10: 32, 12: 65536, 16: 132, 38: 50 << 20, 75: 
 _BEFORE_INIT = ("cuInit", "cuDriverGetVersion", "cuGetErrorString")
 _UNSAFE_IN_CAPTURES = (
     *("cuMemAlloc", "cuMemHostAlloc", "cuMemFree", "cuMemFreeHost", "cuModuleUnload"),
-    *("cuStreamSynchronize", "cuEventSynchronize"),
+    *("cuStreamSynchronize", "cuEventSynchronize", "cuEventQuery"),
 )
 _ERROR_TEXTS = {model.OUT_OF_MEMORY: b"out of memory", model.NO_DEVICE: b"no CUDA-capable device is detected"}
 _OTHER_ERROR = b"the mock refused"
@@ -55,6 +57,7 @@ class MockDriver:
         self.version, self.devices, self.capacity = int(os.environ.get("MOCK_CUDA_VERSION", 13000)), 2, 2**32
         self.calls, self.failing, self.violations = collections.Counter(), {}, []
         self.objects, self.memories, self.retained = {}, {}, collections.Counter()
+        self.bodies = {}
         self.legacy_streams = [Stream(number) for number in range(self.devices)]
         self.stack, self.lock = ContextStack(), threading.RLock()
         self.initialized, self.handles = False, itertools.count(0x10000, 0x10)
@@ -307,13 +310,27 @@ class MockDriver:
 
     def cuEventRecord(self, event, stream):
         event, stream = self.find(event, Event), self.stream(stream)
-        stream.queue(lambda: setattr(event, "time", time.perf_counter()))
-        event.stream, event.position, event.time = stream, stream.queued, None
+        event.stream, event.position, event.time = last = stream, stream.queued + 1, None
+
+        def happen():
+            if (event.stream, event.position) == last[:2]:
+                event.time = time.perf_counter()
+
+        stream.queue(happen)
 
     def cuEventSynchronize(self, event):
         event = self.find(event, Event)
         if event.stream is not None:
             event.stream.run(event.position)
+
+    def cuEventQuery(self, event):
+        """A little work gets done meanwhile."""
+        event = self.find(event, Event)
+        for _ in range(64):
+            if event.stream is None or event.time is not None:
+                return 0
+            event.stream.waiting.popleft()[0]()
+        return model.NOT_READY
 
     def cuEventElapsedTime(self, place, first, second):
         first, second = self.find(first, Event), self.find(second, Event)
@@ -357,19 +374,41 @@ class MockDriver:
         require(flags == 0, INVALID_VALUE, "the flags must be 0")
         self.make(place, Graph())
 
-    def cuGraphAddKernelNode(self, place, graph, dependencies, count, node):
-        graph = self.find(graph, Graph)
+    def add_node(self, place, graph, dependencies, count, node):
         chained = read_words(dependencies, count) == ([graph.last_node] if graph.launches else [])
         require(chained, INVALID_VALUE, "a GPU would run this node beside the one before")
-        sizes = [read(node + 8 + 4 * position, ctypes.c_uint) for position in range(7)]
-        graph.launches.append(
-            self.checked_launch(read(node), sizes[:3], sizes[3:6], sizes[6], *read_words(node + 40, 2))
-        )
+        graph.launches.append(node)
         graph.last_node = next(self.handles)
         write(place, graph.last_node)
 
+    def graph(self, handle):
+        return self.bodies[handle][0] if handle in self.bodies else self.find(handle, Graph)
+
+    def cuGraphAddKernelNode(self, place, graph, dependencies, count, node):
+        sizes = [read(node + 8 + 4 * position, ctypes.c_uint) for position in range(7)]
+        launch = self.checked_launch(read(node), sizes[:3], sizes[3:6], sizes[6], *read_words(node + 40, 2))
+        self.add_node(place, self.graph(graph), dependencies, count, launch)
+
+    def cuGraphConditionalHandleCreate(self, place, graph, context, value: int, flags: int):
+        require(self.version >= 12040 and flags == 0, INVALID_VALUE, "an old driver, or unexpected flags")
+        require(context == FIRST_CONTEXT + self.device, INVALID_CONTEXT, "this is not the current context")
+        condition = ctypes.c_uint(0xCDCDCDCD)
+        self.graph(graph).conditions[ctypes.addressof(condition)] = condition
+        write(place, ctypes.addressof(condition))
+
+    def cuGraphAddNode(self, place, graph, dependencies, edges, count, node):
+        graph, (handle, kind_and_size, _, context) = self.graph(graph), read_words(node + 16, 4)
+        is_loop = (read(node, ctypes.c_int), kind_and_size, edges) == (13, 1 << 32 | 1, 0)
+        require(is_loop and context == FIRST_CONTEXT + self.device, INVALID_VALUE, "this is no loop in this context")
+        require(handle in graph.conditions, INVALID_VALUE, "the handle is used, or is another graph's")
+        body = ctypes.c_uint64(next(self.handles))
+        self.bodies[body.value] = Graph(), body
+        write(node + 32, ctypes.addressof(body))
+        self.add_node(place, graph, dependencies, count, Loop(graph.conditions.pop(handle), self.graph(body.value)))
+
     def cuGraphInstantiateWithFlags(self, place, graph, flags):
         require(flags == 0, INVALID_VALUE, "unexpected flags")
+        require(not self.find(graph, Graph).conditions, INVALID_VALUE, "a handle has no node")
         self.make(place, Executable(self.device, list(self.find(graph, Graph).launches)))
 
     def cuGraphDestroy(self, graph):
@@ -382,6 +421,6 @@ class MockDriver:
 
     def cuGraphLaunch(self, executable, stream):
         alive = {*self.memories.values(), *self.objects.values()}
-        for work, uses in self.find(executable, Executable).launches:
+        for work, uses in works_of(self.find(executable, Executable).launches, self.stream(stream)):
             require(alive.issuperset(uses), model.ILLEGAL_ADDRESS, "a node's memory or module is gone")
             self.stream(stream).queue(work, uses)

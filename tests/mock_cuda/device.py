@@ -5,6 +5,7 @@ Device addresses crash the host, new memory holds rubbish, and queued work runs 
 
 import collections
 import ctypes
+import functools
 import re
 from dataclasses import dataclass, field
 
@@ -18,6 +19,7 @@ from localmath.runtime.cuda.drivers import Launch, driver_for, words_of
 INVALID_VALUE, OUT_OF_MEMORY, NOT_INITIALIZED, NO_DEVICE, INVALID_DEVICE = 1, 2, 3, 100, 101
 INVALID_CONTEXT, INVALID_PTX, INVALID_HANDLE, NOT_FOUND, ILLEGAL_ADDRESS, UNKNOWN = 201, 218, 400, 500, 700, 999
 UNSUPPORTED_PTX_VERSION, CAPTURE_UNSUPPORTED, CAPTURE_IMPLICIT = 222, 900, 906
+NOT_READY, NOT_SUPPORTED = 600, 801
 GLOBAL_MODE, RELAXED_MODE = 0, 2
 DEVICE_BITS = 0x5D << 56
 
@@ -83,6 +85,28 @@ class Event:
 class Graph:
     launches: list = field(default_factory=list)
     last_node: int | None = None
+    conditions: dict = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Loop:
+    """A conditional node. Kernels know its condition by the address."""
+
+    condition: ctypes.c_uint
+    body: Graph
+
+
+def works_of(launches, stream):
+    """A loop puts its body and then itself back at the front of the stream."""
+
+    def turn(loop):
+        if loop.condition.value:
+            stream.waiting.extendleft(works_of([*loop.body.launches, loop], stream)[::-1])
+
+    def uses_of(node):
+        return [use for inner in node.body.launches for use in uses_of(inner)] if isinstance(node, Loop) else node[1]
+
+    return [(functools.partial(turn, node), uses_of(node)) if isinstance(node, Loop) else node for node in launches]
 
 
 @dataclass(eq=False)

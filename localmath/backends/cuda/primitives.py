@@ -16,7 +16,7 @@ WIDEST_DIGIT = 8
 MOST_BLOCKS = 1024
 """Enough to fill a large GPU, and few enough that one block can sum a value from each."""
 
-_FILES = {"scan": ("block", "scan"), "sort": ("block", "sort")}
+_FILES = {"scan": ("block", "scan"), "sort": ("block", "sort"), "loops": ("control", "loops")}
 
 
 def source_of(*units: str) -> str:

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import functools
 import itertools
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from localmath import sizes
 from localmath.backends.cuda.primitives import Step
+from localmath.diagnostics import LocalMathError
 from localmath.dialects.manifest import Buffer, Manifest
 from localmath.runtime.cuda.drivers import Driver, Launch, Replay, words_of
-from localmath.runtime.cuda.graphs import Interruption, Loop, Part, schedule
+from localmath.runtime.cuda.graphs import Loop, Part, Scheduler
+from localmath.runtime.cuda.interruptions import Brake, Interruption
 from localmath.runtime.cuda.options import chosen
 from localmath.runtime.cuda.tickets import ADMITTED, BY_DEPENDENCY, CudaTicket, Report, Reports
 from localmath.runtime.engine import Finished, Outcome, Program, Ticket, Values
@@ -69,7 +73,9 @@ class CudaProgram(Program):
         self.store_success = ControlKernel(driver, "lm_store_success", 2)
         self.interrupt = ControlKernel(driver, "lm_interrupt", 2)
         self._store_extents()
-        self.parts = schedule(entries["run"], self._resolve, driver)
+        self.brake: Brake | None = None
+        self.counters: list[Array] = []
+        self.parts = self._parts("run")
         self.loops = any(isinstance(part, Loop) for part in self.parts)
         self.interruption = Interruption()
         self.has_begun = False
@@ -99,6 +105,30 @@ class CudaProgram(Program):
                 group = (values[start:] + [0] * _STORED_AT_ONCE)[:_STORED_AT_ONCE]
                 self.store(array.pointer + 8 * start, *(value % 2**64 for value in group))
 
+    def _parts(self, entry: str) -> list[Part]:
+        if self.driver.has_loops and entry == "run":
+            # Not every GPU and mode of a driver has loops, and only its refusal says so.
+            with contextlib.suppress(LocalMathError):
+                condition = functools.partial(self._condition, itertools.count())
+                return Scheduler(self.driver, self._resolve, condition).parts(self.entries[entry])
+        return Scheduler(self.driver, self._resolve, None).parts(self.entries[entry])
+
+    def _condition(self, numbers: Iterator[int], loop: Loop) -> tuple[Launch, Launch]:
+        driver, watched = self.driver, -1 if loop.lead is None else loop.word
+        if self.brake is None:
+            self.brake = Brake(weakref.ref(self), driver.allocate_pinned(1), driver.event())
+            self.brake.stop[0] = 0
+            driver.brakes.add(self.brake)
+        if (number := next(numbers)) == len(self.counters):
+            self.counters.append(driver.allocate(8))
+        count = 0, self.status, watched, self.counters[number].pointer
+        stop = self.brake.stop.ctypes.data, -1 if loop.whole else loop.word
+        first, again = (
+            Launch(driver.unit("loops"), "lm_go_on", 1, 1, words_of(*count, batches, *stop))
+            for batches in (loop.batches or -1, 0)
+        )
+        return first, again
+
     def _resolve(self, step: Step) -> Launch | Replay:
         return self._launch(step)
 
@@ -111,7 +141,7 @@ class CudaProgram(Program):
 
     def setup(self) -> Outcome:
         with self.driver:
-            parts = schedule(self.entries["setup"], self._resolve, self.driver)
+            parts = self._parts("setup")
             return self._execute(lambda: self._play(parts), {}, (), latch=False).wait()
 
     def point_at(self, storage: Mapping[int, Array]) -> None:
@@ -119,7 +149,7 @@ class CudaProgram(Program):
         self.buffers = [storage.get(position, array) for position, array in enumerate(self.buffers)]
         if moved:  # a graph holds its kernels' arguments
             with self.driver:
-                self.parts = schedule(self.entries["run"], self._resolve, self.driver)
+                self.parts = self._parts("run")
 
     def can_follow(self, ticket: Ticket) -> bool:
         return isinstance(ticket, Finished) or (isinstance(ticket, CudaTicket) and ticket.driver is self.driver)
@@ -164,6 +194,8 @@ class CudaProgram(Program):
         ticket = CudaTicket(self.reports, report, self.manifest)
         self.end(self.status, self.control.pointer, report.pointer, latch)
         self.has_begun = True
+        if self.brake:
+            self.driver.record(self.brake.ended)
         self.driver.record(report.written)
         return ticket
 

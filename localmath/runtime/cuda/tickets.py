@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from localmath.dialects.manifest import FAILURE, INTERRUPTED, OK, REPORT_WORDS, Manifest
+from localmath.runtime.background import stopped
 from localmath.runtime.cuda.drivers import Driver
 from localmath.runtime.engine import Outcome, Ticket, failure_in
 
@@ -71,8 +72,7 @@ class CudaTicket(Ticket):
             return "done"
         if words[REFUSAL] != ADMITTED:
             return "latched" if words[REFUSAL] == BY_LATCH else "dependency"
-        assert words[FAILURE] != INTERRUPTED, "an interrupted execution raises, and gives no ticket"
-        return failure_in(self._manifest, words)
+        return stopped() if words[FAILURE] == INTERRUPTED else failure_in(self._manifest, words)
 
     def __del__(self) -> None:
         if self.report is not None:

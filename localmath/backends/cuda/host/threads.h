@@ -41,6 +41,8 @@ static inline T atomicCAS(T *address, T expected, T value) {
   return old;
 }
 
+static inline void cudaGraphSetConditional(unsigned long long handle, unsigned value) { *(unsigned *)handle = value; }
+
 #define __threadfence()
 #define __popc __builtin_popcount
 #define __popcll __builtin_popcountll

@@ -31,10 +31,12 @@ extern "C" __global__ void lm_store(long long *words, long long a, long long b, 
 
 extern "C" __global__ void lm_store_success(long long *word, const long long *report) { *word = report[LM_OK] != 0; }
 
-extern "C" __global__ void lm_interrupt(long long *status, long long repeat_word) {
+static __device__ void lm_break_off(long long *status, long long repeat_word) {
   if (status[LM_OK]) status[LM_FAILURE] = LM_INTERRUPTED;
   status[LM_OK] = status[repeat_word] = 0;
 }
+
+extern "C" __global__ void lm_interrupt(long long *status, long long repeat_word) { lm_break_off(status, repeat_word); }
 
 // It also begins the next execution, which spares that one a launch.
 extern "C" __global__ void lm_end(long long *status, long long *control, long long *report, long long latch) {

@@ -4,10 +4,10 @@ import functools
 import weakref
 
 from localmath.runtime.cuda.drivers.hardware import HardwareDriver
-from localmath.runtime.cuda.drivers.interface import Driver, Launch, Replay, words_of
+from localmath.runtime.cuda.drivers.interface import Driver, Launch, Replay, While, words_of
 from localmath.runtime.cuda.options import CUDA, stream_handle
 
-__all__ = ["Driver", "Launch", "Replay", "driver_for", "words_of"]
+__all__ = ["Driver", "Launch", "Replay", "While", "driver_for", "words_of"]
 
 _on_streams: weakref.WeakValueDictionary[tuple[Driver, int], HardwareDriver] = weakref.WeakValueDictionary()
 

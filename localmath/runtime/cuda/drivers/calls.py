@@ -58,6 +58,11 @@ def order(first: int, second: int) -> None:
         call("cuEventDestroy", event)
 
 
+def has_happened(event: object) -> bool:
+    (result,) = api().cuEventQuery(event)
+    return result.name != "CUDA_ERROR_NOT_READY" and not _checked("cuEventQuery", result)
+
+
 def device_holding(pointer: int) -> int | None:
     try:
         return call("cuPointerGetAttribute", api().CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, pointer)

@@ -20,6 +20,7 @@ from localmath.backends.cuda import nvrtc
 from localmath.diagnostics import LocalMathError
 from localmath.runtime.cuda.drivers import calls
 from localmath.runtime.cuda.drivers.interface import Driver
+from localmath.runtime.cuda.interruptions import Brakes
 from localmath.runtime.cuda.options import stream_handle
 from localmath.runtime.memory.arrays import LEGACY_STREAM, Array, Device
 
@@ -62,6 +63,7 @@ class HardwareDriver(Driver):
         """The same device. The shared kernels stay this driver's, so the new one goes with the last thing it made."""
         other = copy.copy(self)
         other.unit = self.unit  # type: ignore[method-assign]
+        other.brakes = Brakes()
         return other
 
     def on_stream(self, stream: object) -> Self:

@@ -12,6 +12,7 @@ import numpy as np
 
 from localmath.backends.cuda.primitives import source_of
 from localmath.runtime.cache import cached
+from localmath.runtime.cuda.interruptions import Brakes
 from localmath.runtime.memory.arrays import Array, Device
 
 Replay = Callable[[], None]
@@ -25,6 +26,14 @@ class Launch(NamedTuple):
     grid: int
     block: int
     words: ctypes.Array
+
+
+class While(NamedTuple):
+    """A loop in a graph. `first` and `again` decide whether the body runs. The driver gives them their first word."""
+
+    first: Launch
+    again: Launch
+    body: Sequence[Launch | While]
 
 
 def words_of(*arguments: int) -> ctypes.Array:
@@ -41,12 +50,15 @@ class Driver(ABC):
     device: Device
     options: dict[str, int] = {}
     """Those of law-schedule that come from the device."""
+    has_loops = False
+    """Whether its graphs take a `While`."""
 
     def __init__(self) -> None:
         self._units: dict[str, Any] = {}
+        self.brakes = Brakes()
 
     def unit(self, name: str) -> Any:
-        """The module of the hand-written kernels "control", "scan" or "sort", which all laws share."""
+        """The module of the hand-written kernels with this name, which all laws share."""
         if name not in self._units:
             entry = cached([name, self.identity()], lambda folder: self.build(source_of(name), folder), self.load)
             self._units[name] = entry.value
@@ -95,8 +107,8 @@ class Driver(ABC):
         """Each call queues the launch, with what its words hold at that time."""
 
     @abstractmethod
-    def graph(self, launches: Sequence[Launch]) -> Replay:
-        """Each call queues all the launches in order. No signal's handler runs between two of them."""
+    def graph(self, launches: Sequence[Any]) -> Replay:
+        """Each call queues all the launches and loops in order. No signal's handler runs between two."""
 
     @abstractmethod
     def synchronize(self) -> None:
