@@ -40,6 +40,11 @@ def spare_words(target: str, threads: int, capacity: int) -> int:
     return sizes.least(capacity // 16, 2**17) + 4096 if target == "cuda" else 256 * (threads + 1)
 
 
+def sort_passes(bits: int) -> int:
+    """On a GPU, where a digit has up to 8 bits. Each moves the entries to the spares, or back."""
+    return -(-bits // 8)
+
+
 @dataclass(frozen=True)
 class Buffer:
     """One pointer that the code takes. It is never null, and has room for an extent of 0 as if that were 1.

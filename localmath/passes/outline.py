@@ -126,7 +126,7 @@ class _Outliner(ABC):
                 loop.attributes |= op.attributes | {f"plan.{name}": value for name, value in op.properties.items()}
                 set_fact(loop, "plan.tested", None)
             case plan.ScanOp() | plan.SortOp():
-                facts = {name: from_attribute(value) for name, value in op.properties.items()}
+                facts = {name: value == UnitAttr() or from_attribute(value) for name, value in op.properties.items()}
                 self.primitive(b, self.host, op.name.removeprefix("plan."), arguments, **facts)
             case plan.CallOp():
                 set_fact(self.primitive(b, self.host, "call", arguments), "plan.call", len(self.calls))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from xdsl.dialects import arith, memref
-from xdsl.dialects.builtin import MemRefType, NoneAttr, StridedLayoutAttr, i32, i64
+from xdsl.dialects.builtin import MemRefType, NoneAttr, StridedLayoutAttr, i64
 from xdsl.ir import Attribute, SSAValue
 
 from localmath.dialects import manifest, plan
@@ -54,8 +54,8 @@ def scan(b: Builder, data: SSAValue, spare: SSAValue, status: SSAValue, *, word:
     return []
 
 
-def sort(b: Builder, *buffers: SSAValue, word: int, bits: int) -> Results:
-    """For each bit from the lowest up, the keys that lack it go before those that have it."""
+def sort(b: Builder, *buffers: SSAValue, word: int, bits: int, in_spares: bool = False) -> Results:
+    """For each bit from the lowest up, the keys that lack it go before those that have it. Both pairs end sorted."""
     keys, values, spare_keys, spare_values, _, status = buffers
     count, type_, placed = b.index(b.load(status, word)), _type(keys).element_type, b.local(plan.INDEX)
     with b.loop(0, min(bits, width(type_))) as bit:
@@ -134,7 +134,7 @@ DEFINITIONS: dict[str, Callable[..., Results]] = {
     },
     "wide_load": lambda b, *operands: gather(b, *operands, stride=1),
     "wide_store": stream,
-    "peek": lambda b, *place: [b.atomic("ori", b.constant(0, i32), *place)],
+    "peek": lambda b, *place: [b.atomic("ori", b.constant(0, _type(place[0]).element_type), *place)],
     # These matter only to a profile, or to the tuned code of the others.
     **dict.fromkeys(("mark", "slide", "fence"), _nothing),
     "slides": lambda b: [b.truth(True)],

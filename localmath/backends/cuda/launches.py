@@ -119,4 +119,5 @@ def _steps_of_call(call: func.CallOp, callee: Operation, shapes: Shapes) -> list
     room = sizes.product(map(sizes.of_plain, shape))
     if primitive == "scan":
         return scan_launches(buffers, word, room - 1)
-    return sort_launches(buffers, word, room, fact(callee, "plan.bits"), width(entries.element_type))
+    bits, in_spares = fact(callee, "plan.bits"), bool(fact(callee, "plan.in_spares"))
+    return sort_launches(buffers, word, room, bits, width(entries.element_type), in_spares)

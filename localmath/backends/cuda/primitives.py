@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from localmath import sizes
+from localmath.dialects.manifest import sort_passes
 
 Step = dict[str, Any]
 
@@ -11,7 +12,6 @@ Step = dict[str, Any]
 THREADS = 256
 TILE = 2048
 OFFSET_BLOCKS = 32
-WIDEST_DIGIT = 8
 
 MOST_BLOCKS = 1024
 """Enough to fill a large GPU, and few enough that one block can sum a value from each."""
@@ -40,11 +40,13 @@ def scan_launches(buffers: list[int], word: int, capacity: int) -> list[Step]:
     return [launch("scan", kernel, grid, buffers, [word]) for kernel in kernels]
 
 
-def sort_launches(buffers: list[int], word: int, capacity: int, bits: int, key_width: int) -> list[Step]:
+def sort_launches(
+    buffers: list[int], word: int, capacity: int, bits: int, key_width: int, in_spares: bool = False
+) -> list[Step]:
     """`buffers` are the keys and the values, a spare pair, the spare memory and the status."""
     source, target, (counts, status) = buffers[:2], buffers[2:4], buffers[4:]
     grid, bits = _grid(capacity), min(bits, key_width)
-    passes = -(-bits // WIDEST_DIGIT)
+    passes = sort_passes(bits)
     steps = []
     for number in range(passes):
         # Digits of even width: the fewer values a digit has, the longer the runs that a block stores.
@@ -55,6 +57,6 @@ def sort_launches(buffers: list[int], word: int, capacity: int, bits: int, key_w
             steps.append(launch("sort", "lm_sort_offsets", OFFSET_BLOCKS, [counts, status], [word, grid]))
         steps.append(launch("sort", f"lm_sort_move_{key_width}", grid, [*source, *target, counts, status], digit))
         source, target = target, source
-    if passes % 2:
+    if passes % 2 != in_spares:
         steps.append(launch("sort", f"lm_sort_copy_{key_width}", grid, [*source, *target, status], [word]))
     return steps

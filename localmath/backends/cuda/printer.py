@@ -92,7 +92,8 @@ class CudaPrinter(CPrinter):
             address = self.address(*call.arguments)
             return self.declare(call.results[0], f"(u64){address} % {plan.LINE_BYTES} / sizeof *{address}")
         if kind == "peek":
-            return self.declare(call.results[0], f"*(volatile u32 *){self.address(*call.arguments)}")
+            (seen,), address = call.results, self.address(*call.arguments)
+            return self.declare(seen, f"*(volatile {c_type(seen.type)} *){address}")
         if kind == "watch":
             words, item = f"((volatile i64 *){self.bare(call.arguments[0])})", self.texts[call.arguments[1]]
             return self.declare(call.results[0], f"{words}[{manifest.OK}] && {words}[{plan.PENDING}] > {item}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from xdsl.dialects.builtin import (
     I64,
@@ -22,7 +23,9 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
+    AnyAttr,
     AttrSizedOperandSegments,
+    VarConstraint,
     irdl_attr_definition,
     irdl_op_definition,
     operand_def,
@@ -399,19 +402,24 @@ class SkewOp(LawOperation):
 class PeekOp(LawOperation):
     """Inside a GPU's kernel: a load that sees what other threads have done to an element meanwhile."""
 
+    ELEMENT: ClassVar = VarConstraint("ELEMENT", AnyAttr())
+
     name = "plan.peek"
-    memory = operand_def(MemRefType)
+    memory = operand_def(MemRefType.constr(element_type=ELEMENT))
     indices = var_operand_def(IndexType)
-    value = result_def(i32)
+    value = result_def(ELEMENT)
     traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
     assembly_format = "$memory `` `[` $indices `]` attr-dict `:` type($memory)"
 
     def __init__(self, memory: SSAValue, indices: Sequence[SSAValue]) -> None:
-        super().__init__(operands=[memory, indices], result_types=[i32])
+        assert isinstance(memory.type, MemRefType)
+        super().__init__(operands=[memory, indices], result_types=[memory.type.element_type])
 
     def verify_(self) -> None:
         assert isinstance(type_ := self.memory.type, MemRefType)
-        self.require(type_.element_type == i32 and type_.get_num_dims() == len(self.indices), "it takes one i32")
+        self.require(
+            type_.element_type in (i32, i64) and type_.get_num_dims() == len(self.indices), "it takes one i32 or i64"
+        )
 
 
 @irdl_op_definition

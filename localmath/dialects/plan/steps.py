@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     MemRefType,
     StringAttr,
+    UnitAttr,
 )
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
@@ -181,7 +182,10 @@ class ScanOp(LawOperation):
 
 @irdl_op_definition
 class SortOp(LawOperation):
-    """Sorts the first n keys and their values, stably, by the keys' low `bits`; n is a status word."""
+    """Sorts the first n keys and their values, stably, by the keys' low `bits`; n is a status word.
+
+    With `in_spares`, only the spare keys and values are sure to be sorted afterwards. That is for a GPU.
+    """
 
     name = "plan.sort"
     keys = operand_def(MemRefType)
@@ -191,9 +195,10 @@ class SortOp(LawOperation):
     spare = operand_def(MemRefType)
     word = prop_def(IntegerAttr[I64])
     bits = prop_def(IntegerAttr[I64])
+    in_spares = opt_prop_def(UnitAttr)
     assembly_format = (
         "$keys `,` $values `count` $word `bits` $bits `using` $spare_keys `,` $spare_values `,` $spare"
-        " attr-dict `:` type(operands)"
+        " (`in_spares` $in_spares^)? attr-dict `:` type(operands)"
     )
 
     def __init__(self, buffers: Sequence[SSAValue], word: int, bits: int) -> None:

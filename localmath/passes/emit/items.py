@@ -81,17 +81,18 @@ class Items:
         """In the order of the body."""
         return [op for op in self.body.walk() if isinstance(op, plan.EmitOp) and op.to is target.handle]
 
-    def _slice(self, emits: Sequence[plan.EmitOp], site: slice, values: slice) -> Slice:
-        return Slice(self.body, emits, {op: [*op.site[site], *op.values[values]] for op in emits})
+    def _slice(self, effects: Sequence[Operation], site: slice, values: slice) -> Slice:
+        emits = (op for op in effects if isinstance(op, plan.EmitOp))
+        return Slice(self.body, effects, {op: [*op.site[site], *op.values[values]] for op in emits})
 
     def epochs(self, emits: Sequence[plan.EmitOp]) -> list[int] | None:
         """If their sites follow from topology alone, the status words that change when that does."""
         return self._slice(emits, ALL, NONE).epochs if self.count is None else None
 
     def visit(
-        self, b: Builder, item: Site, emits: Sequence[plan.EmitOp], take: Take, site: slice = ALL, values: slice = ALL
+        self, b: Builder, item: Site, emits: Sequence[Operation], take: Take, site: slice = ALL, values: slice = ALL
     ) -> None:
-        """Evaluates an item as far as some emits need."""
+        """Evaluates an item as far as some emits need. Other effects among them happen as they are."""
 
         def visit(op: Operation, inputs: list[SSAValue]) -> None:
             assert isinstance(op, plan.EmitOp)
@@ -100,7 +101,7 @@ class Items:
 
         self._slice(emits, site, values).copy(b, item.coordinates(b), visit)
 
-    def offsets(self, steps: Steps, emits: Sequence[plan.EmitOp], offsets: Array | None = None) -> Offsets:
+    def offsets(self, steps: Steps, emits: Sequence[Operation], offsets: Array | None = None) -> Offsets:
         """Steps that find how many emits come before each item."""
         offsets = offsets or steps.array("offsets", I64, self.size + 1)
         if not self.is_whole:

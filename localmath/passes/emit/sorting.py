@@ -18,10 +18,10 @@ from localmath.sizes import (
 class Sorter:
     """Entries are put in canonical order with their keys. Sorting gives `order`, and the first word in that order."""
 
-    def __init__(self, steps: Steps, packing: Packing, capacity: int, kept: bool = False) -> None:
+    def __init__(self, steps: Steps, packing: Packing, capacity: int) -> None:
         self.packing, self.capacity = packing, capacity
-        self.words = [steps.array("keys", dtype, capacity, kept=kept) for dtype in packing.dtypes]
-        self.order = steps.array("order", U32, capacity, kept=kept)
+        self.words = [steps.array("keys", dtype, capacity) for dtype in packing.dtypes]
+        self.order = steps.array("order", U32, capacity)
         self.first_word = self.words[0]
 
     def put(self, b: Builder, position: Index, keys: Sequence[Index], carried: Index | None = None) -> None:
@@ -30,14 +30,14 @@ class Sorter:
             array.store(b, word, position)
         self.order.store(b, position if carried is None else carried, position)
 
-    def sort(self, steps: Steps, count: int) -> None:
+    def sort(self, steps: Steps, count: int, in_place: bool = False) -> None:
         """With several words, each is sorted in turn from the last, and `words` stay as they were put."""
         for word, bits in reversed(list(zip(self.words, self.packing.bits, strict=True))):
             if len(self.words) > 1:
                 self.first_word = steps.array("sorted_keys", word.dtype, self.capacity)
                 with steps.each("gather_keys", self.capacity, count) as (b, position):
                     self.first_word.store(b, word.load(b, self.order.load_index(b, position)), position)
-            steps.sort(self.first_word, self.order, count, bits)
+            self.first_word, self.order = steps.sort(self.first_word, self.order, count, bits, in_place)
 
     def sorted_words(self, b: Builder, position: Index) -> list[SSAValue]:
         rest = [word.load(b, self.order.load_index(b, position)) for word in self.words[1:]]

@@ -10,7 +10,16 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, DenseArrayBase, LocationAttr, MemRefType, ModuleOp, i64
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    ArrayAttr,
+    DenseArrayBase,
+    LocationAttr,
+    MemRefType,
+    ModuleOp,
+    UnitAttr,
+    i64,
+)
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
@@ -267,10 +276,15 @@ class Steps:
         """Of all the entries but the last, which takes the total."""
         self.add(plan.ScanOp(data.memory, self._spare(data.shape[0]), self.word(data.shape[0] - 1)))
 
-    def sort(self, keys: Array, values: Array, count: int, bits: int) -> None:
-        size = math.prod(keys.shape)
-        spares = [self.array("spare", dtype, size).memory for dtype in (keys.dtype, U32)]
-        self.add(plan.SortOp([keys.memory, values.memory, *spares, self._spare(size)], count, max(bits, 1)))
+    def sort(self, keys: Array, values: Array, count: int, bits: int, in_place: bool = False) -> tuple[Array, Array]:
+        """Gives the sorted keys and values, which may lie elsewhere if that spares a copy."""
+        size, bits = math.prod(keys.shape), max(bits, 1)
+        spares = self.array("spare", keys.dtype, size), self.array("spare", U32, size)
+        op = self.add(plan.SortOp([*(each.memory for each in (keys, values, *spares)), self._spare(size)], count, bits))
+        if in_place or not self.options.on_gpu or manifest.sort_passes(bits) % 2 == 0:
+            return keys, values
+        op.in_spares = UnitAttr()
+        return spares
 
     @contextmanager
     def until_done(self, words: tuple[int, int], version: Callable[[Builder], Index] | None) -> Iterator[None]:

@@ -29,11 +29,15 @@ class FoldByPartition(FoldPass):
     name = "fold-by-partition"
 
     def lower(self, fold: Fold, opening: Steps, closing: Steps) -> None:
-        ways = {"buckets": by_buckets, "route-items": route_items, "route-writes": route_writes, "sorted": by_segments}
-        feed = Feed(opening.plan, fold)
+        ways = {"buckets": by_buckets, "route-items": route_items, "route-writes": route_writes}
+        is_sorted = fold.facts.method == "sorted"
+        feed = Feed(opening.plan, fold, (plan.NoticeOp,) if is_sorted else ())
         with opening.plan.before(feed.op) as steps:
-            fold.sow(steps)
-            ways[fold.facts.method](feed, steps)
+            if is_sorted:
+                by_segments(feed, steps, closing)
+            else:
+                fold.sow(steps)
+                ways[fold.facts.method](feed, steps)
         erase(feed.op)
 
 

@@ -41,6 +41,7 @@ class Runs:
         self.sites, self.capacity, self.bits = sites, capacity, min(bits_for(most_items(sites)), _SORTED_BITS)
         self.keys = steps.array("keys", U32 if most_items(sites) <= 2**31 else U64, capacity, kept=kept)
         self.carried, self.count = steps.array("carried", U32, capacity, kept=kept), steps.word()
+        self.is_kept = kept
 
     def put(self, b: Builder, position: Index, site: Index, carried: Index) -> None:
         word = b.convert(site, value_type(self.keys.dtype))
@@ -48,7 +49,7 @@ class Runs:
         self.carried.store(b, carried, position)
 
     def sort(self, steps: Steps) -> None:
-        steps.sort(self.keys, self.carried, self.count, self.bits)
+        self.keys, self.carried = steps.sort(self.keys, self.carried, self.count, self.bits, self.is_kept)
 
     def _rotated(self, b: Builder, word: SSAValue, towards: Callable, back: Callable) -> SSAValue:
         distance: Index = 0

@@ -27,17 +27,24 @@ _MOST_PARTS = 5
 
 Put = Callable[[Builder, Index, Index, Index, Sequence[SSAValue]], None]
 """Is given an emit's position in its window, its slot, its flat site and its values."""
+Notices = Sequence[Operation]
 
 
-def by_segments(feed: Feed, steps: Steps) -> None:
-    """If the sites follow from topology, and all emits can be staged at once, their order lasts between executions."""
+def by_segments(feed: Feed, checking: Steps, steps: Steps) -> None:
+    """If the sites follow from topology, and all emits can be staged at once, their order lasts between executions.
+
+    The feed's checks, if it has any, are made in `checking`, and `steps` run only if they pass.
+    """
     writes, epochs = feed.fold.writes, feed.epochs(feed.writes)
+    notices: Notices = [op for op in feed.effects if isinstance(op, plan.NoticeOp)]
+    feed.fold.sow(steps)
     is_bounded = is_static([writes.most]) and writes.most <= _KEPT_PER_ITEM and not writes.is_loose
     is_small = at_most(writes.most_by(feed.size), _shortest_window(steps))
     if epochs is not None and (is_bounded or is_small):
+        feed.run(checking, "check", notices)
         _in_kept_order(feed, steps, epochs)
     else:
-        _in_windows(feed, steps)
+        _in_windows(feed, checking if notices else steps, notices, steps)
 
 
 def _shortest_window(steps: Steps) -> int:
@@ -50,10 +57,12 @@ class _Emits:
     Their slots never do: every item's first emit comes before any item's second, so neighbours store side by side.
     """
 
-    def __init__(self, feed: Feed, steps: Steps) -> None:
+    def __init__(self, feed: Feed, steps: Steps, notices: Notices = ()) -> None:
         self.feed, self.each, self.most = feed, feed.fold.writes.most, feed.fold.writes.most_by(feed.size)
         is_even = feed.is_whole and is_static([self.each]) and feed.fold.writes.least == self.each
-        self.offsets = None if is_even else feed.offsets(steps, feed.writes)
+        self.offsets = None if is_even else feed.offsets(steps, [*feed.writes, *notices])
+        self.checking, self.notices = steps, notices if is_even else ()
+        """Those that no count has taken."""
 
     def before(self, b: Builder, item: Index) -> Index:
         return self.offsets.before(b, item) if self.offsets else b.mul(item, self.each)
@@ -71,9 +80,11 @@ class _Emits:
 
     @contextmanager
     def sorted(self, steps: Steps, runs: Runs, rounds: int | None, values: slice, put: Put) -> Iterator[None]:
-        """Steps for each window. An item is evaluated for each window that it reaches."""
+        """Steps for each window. An item is evaluated for each window that it reaches. An only one takes the checks."""
         feed, room = self.feed, runs.capacity
         is_single = rounds == 1 or at_most(self.most, room)
+        staging, riders = (self.checking, self.notices) if is_single and self.notices else (steps, ())
+        feed.run(self.checking, "check", () if riders else self.notices)
         with nullcontext() if is_single else steps.rounds(self.total, greatest(room, 1), self.most, rounds) as done:
 
             def skipped(b: Builder) -> Index:
@@ -81,7 +92,7 @@ class _Emits:
 
             with steps.serial("round") as b:
                 steps.set(b, runs.count, b.min(b.sub(self.total(b), skipped(b)), room))
-            with feed.each(steps, "stage") as (b, item):
+            with feed.each(staging, "stage") as (b, item):
                 begin, end = (b.sub(self.before(b, b.add(item.flat(b), side)), skipped(b)) for side in (0, 1))
                 with b.when(None if is_single else b.compare("slt", b.max(begin, 0), b.min(end, room))):
                     cursor = b.local(plan.INDEX, begin)
@@ -92,18 +103,18 @@ class _Emits:
                             slot = b.add(b.mul(b.sub(position, begin), feed.size), item.flat(b))
                             put(b, position, slot, site.flat(b), given)
 
-                    feed.visit(b, item, feed.writes, take, ALL, values)
+                    feed.visit(b, item, [*feed.writes, *riders], take, ALL, values)
             runs.sort(steps)
             yield
 
 
-def _in_windows(feed: Feed, steps: Steps) -> None:
+def _in_windows(feed: Feed, checking: Steps, notices: Notices, steps: Steps) -> None:
     """A value of up to 32 bits rides through the sort. Windows keep the workspace within twice the values' bytes."""
-    fold, emits, size = feed.fold, _Emits(feed, steps), feed.fold.cells.itemsize
+    fold, emits, size = feed.fold, _Emits(feed, checking, notices), feed.fold.cells.itemsize
     rides = len(fold.dtypes) == 1 and size <= 4
     parts = min((ENTRY_BYTES + size * (not rides)) // (2 * size) + 1, _MOST_PARTS)
     room, rounds = emits.window(steps, parts, min(_BUFFERED_PER_ITEM, steps.options.chunk))
-    runs, staged = Runs(steps, fold.size, room), None if rides else steps.cells("staged", fold.dtypes, room)
+    runs, staged = Runs(checking, fold.size, room), None if rides else checking.cells("staged", fold.dtypes, room)
 
     def put(b: Builder, position: Index, _: Index, site: Index, values: Sequence[SSAValue]) -> None:
         if staged:

@@ -15,7 +15,7 @@ from localmath.passes.emit.repeats import steady_epochs
 from localmath.passes.emit.slices import Slice
 from localmath.passes.emit.steps import Plan, Steps
 from localmath.passes.lowering import PlanPass
-from localmath.passes.publish import by_key, claims, collect, direct, group, keyed
+from localmath.passes.publish import by_key, claims, collect, compact, direct, group, keyed
 from localmath.passes.publish.ordered import Ordered
 from localmath.passes.publish.stage import Effects, Port, Stage
 from localmath.passes.schedule.strategies import STRATEGIES
@@ -28,7 +28,7 @@ _NOT_FOLDS: dict[str, Callable[[Stage, Port], None]] = {
     "scatter": claims.scatter,
     "contest": claims.contest,
     "append": collect.append,
-    "compress": collect.append,
+    "compress": lambda stage, port: (compact.compact if stage.plan.options.on_gpu else collect.append)(stage, port),
     "sort": collect.sort,
     "group": group.group,
     "merge": by_key.merge,

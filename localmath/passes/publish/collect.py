@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from xdsl.dialects import arith
@@ -17,8 +17,10 @@ from localmath.passes.emit.builder import Builder, Index
 from localmath.passes.emit.keys import Packing, bits_for, bits_of, encode
 from localmath.passes.emit.memory import Array, Elements, Site
 from localmath.passes.emit.sorting import Sorter, find_starts
+from localmath.passes.emit.steps import Steps
 from localmath.passes.publish.stage import Effects, Port, Stage
 from localmath.sizes import (
+    is_static,
     least,
     most_items,
 )
@@ -50,10 +52,13 @@ class Collection:
         return handle
 
     def judge(self, partition: SSAValue, buckets: int) -> None:
-        steps, facts, room = self.stage.judge, self.port.facts, self.port.into.size
-        steps.add(plan.CommitOp(partition))
+        self.stage.judge.add(plan.CommitOp(partition))
+        self.judge_total(self.stage.judge, lambda b: b.insert(plan.StartOp(partition, b.constant(buckets))).position)
+
+    def judge_total(self, steps: Steps, records: Callable[[Builder], Index]) -> None:
+        facts, room = self.port.facts, self.port.into.size
         with steps.serial("total") as b:
-            total = b.insert(plan.StartOp(partition, b.constant(buckets))).position
+            total = records(b)
             steps.set(b, self.total, total if facts.target == law.PRINTED else b.min(total, room))
             if "overflow" in facts.fails:
                 reason = plan.Reason(
@@ -61,14 +66,17 @@ class Collection:
                 ).up_to(room)
                 b.check(b.compare("sle", total, room), reason, total).location = self.port.op.location
 
+    def row(self, b: Builder, item: Site, values: Sequence[SSAValue], lane: Index) -> list[Index]:
+        """A scalar for each column."""
+        number = self.stage.number(b, item)
+        row = [*values[: self.port.scalars], self.numbers.load(b, number) if self.numbers else number, lane]
+        return row[: len(self.columns.scalars)]
+
     def rows(self, effects: Effects) -> Iterator[tuple[Builder, plan.EmitOp, list[Index]]]:
-        """At each write, a scalar for each column."""
         with self.port.at_start() as b:
             lane = b.local(plan.INDEX, 0)
         for b, emit in self.port.writes(effects):
-            item = self.stage.number(b, self.stage.item)
-            row = [*self.port.values(emit), self.numbers.load(b, item) if self.numbers else item, b.advance(lane)]
-            yield b, emit, row[: len(self.columns.scalars)]
+            yield b, emit, self.row(b, self.stage.item, emit.values, b.advance(lane))
 
     def close(self) -> None:
         steps = self.stage.finish
@@ -92,17 +100,27 @@ def append(stage: Stage, port: Port) -> None:
 
 
 def sort(stage: Stage, port: Port) -> None:
-    """A record of at most 32 bits, with no other column, rides through the sort in place of its position."""
-    collection, steps = Collection(stage, port), stage.gather
-    partition, groups, capacity = collection.in_order(), collection.groups, collection.capacity
+    """A record of at most 32 bits, with no other column, rides through the sort in place of its position.
+
+    If every item has as many records, their places need no count, and the evaluation that checks them stages them.
+    """
+    collection, steps, facts = Collection(stage, port), stage.gather, port.facts
+    each, groups, capacity = facts.writes.most, collection.groups, collection.capacity
+    is_even = is_static([each]) and facts.writes.least == each and stage.is_whole
+    partition = None if is_even and not facts.keeps and "overflow" not in facts.fails else collection.in_order()
+    if partition is None:
+        collection.judge_total(steps, lambda b: stage.size * each)
+        with port.at_start() as b:
+            cursor = b.local(plan.INDEX, b.mul(stage.item.flat(b), each))
+    opening = stage.prepare if partition is None else steps
     key_dtypes = collection.keys.dtypes or port.key_dtypes
     widths = [*([] if groups is None else [bits_for(most_items(groups))]), *map(bits_of, key_dtypes)]
     sorter, columns = (
-        Sorter(steps, Packing(tuple(widths)), capacity),
+        Sorter(opening, Packing(tuple(widths)), capacity),
         Elements((*collection.columns.arrays, *collection.keys.arrays)),
     )
     rides = len(columns.scalars) == len(sorter.words) == 1 and columns.itemsize <= 4
-    staged = None if rides else steps.cells("staged", columns.dtypes, capacity)
+    staged = None if rides else opening.cells("staged", columns.dtypes, capacity)
 
     def put(
         b: Builder, position: Index, group: Sequence[Index], keys: Sequence[SSAValue], row: Sequence[Index]
@@ -124,10 +142,10 @@ def sort(stage: Stage, port: Port) -> None:
             group = [] if groups is None else [b.search(groups, end_of, b.add(position, 1))]
             put(b, position, group, collection.keys.load(b, position), columns.load(b, position))
     own: Effects = []
-    for b, emit, row in collection.rows(own):
+    for b, emit, row in collection.rows(stage.riders if partition is None else own):
         typed = zip(port.keys(emit), port.key_dtypes, key_dtypes, strict=True)
         keys = [_promoted(b, key, dtype, common) for key, dtype, common in typed]
-        position = b.insert(plan.PlaceOp(partition, b.constant(0))).position
+        position = b.advance(cursor) if partition is None else b.insert(plan.PlaceOp(partition, b.constant(0))).position
         put(b, position, [] if groups is None else [Site.of(emit).flat(b)], keys, [*row, *keys][: len(columns.scalars)])
     stage.run(steps, "stage", own)
     sorter.sort(steps, collection.total)

@@ -94,7 +94,7 @@ class Events:
                         carried.store(b, entry, entry)
 
                 self._foresee(b, position, put)
-        steps.sort(keys, carried, self.entries, bits)
+        keys, carried = steps.sort(keys, carried, self.entries, bits)
         self.awaited, self.done = steps.array("awaited", U32, self.room), steps.array("done", I32, self.room)
         with steps.each("link", self.room, self.entries) as (b, place):
             before = b.max(b.sub(place, 1), 0)

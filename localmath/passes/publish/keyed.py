@@ -23,7 +23,7 @@ def fold(stage: Stage, port: Port) -> None:
     elif method in ("private", "sift-copies", "tree"):
         opening, effects, closing = stage.gather, own, stage.finish
     else:
-        opening, effects, closing = stage.change, own, stage.change
+        opening, effects, closing = stage.gather if facts.checks else stage.change, own, stage.change
     closing = stage.change if recalls else closing  # it evaluates the stage again, so it takes that turn
 
     cells = opening.cells("cells", rule.dtypes, port.into.size, packed=True) if facts.law == "resolve" else port.into

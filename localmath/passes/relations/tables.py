@@ -176,7 +176,7 @@ class Topology:
                 forward, Site(forward.domain.shape, (item,)), lane
             )
             sorter.put(b, b.add(b.mul(item, degree), lane), [b.select(b.below(endpoint, ends), endpoint, ends)], item)
-        sorter.sort(steps, count)
+        sorter.sort(steps, count, in_place=True)
         find_starts(steps, sorter.leading, items * degree, count, ends, lists.starts)
         with steps.each("check_degree", ends) as (b, endpoint):
             length, message = lists.span(b, endpoint)[1], f"more items reach an endpoint than the degree of {name!r}"

@@ -109,6 +109,8 @@ def _collect(port: law.CollectOp, options: Options) -> tuple[str, str]:
         and not writes.write_counts(port.publishes)[0]
         and _work(law.stage_of(port)) >= options.grain
     ):
+        if options.on_gpu:
+            return "compress", "a block evaluates its items once, and looks back at earlier blocks for their place"
         return "compress", "records are evaluated in vectors, and those that are kept are moved together"
     return "append", "counts and a scan give each part of the items its place"
 

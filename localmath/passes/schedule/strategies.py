@@ -202,7 +202,7 @@ def _needs_sorting(port: law.Port) -> bool:
 
 def _has_flat_checks(port: law.Port) -> bool:
     stage = law.stage_of(port)
-    return Slice(stage).add_checks(checks(stage)).is_flat
+    return schedule_of(port).strategy == "sorted" or Slice(stage).add_checks(checks(stage)).is_flat
 
 
 def _is_only_fold(port: law.Port) -> bool:
@@ -246,7 +246,7 @@ REPLACES = Need("it keeps no records", lambda port: not writes.keeps_records(por
 ONE_WRITE = Need("the body has one write", lambda port: len(port.publishes) == 1)
 ONLY_PORT = Need("the stage has no other port", lambda port: len(law.ports_of(law.stage_of(port))) == 1)
 ONLY_FOLD = Need("the stage has no other port, or they fold as one", _is_only_fold)
-FLAT_CHECKS = Need("the checks need no loop or local array", _has_flat_checks)
+FLAT_CHECKS = Need("on a CPU, the checks need no loop or local array", _has_flat_checks)
 IN_BATCHES = Need(
     "`private` also has `batches`", lambda port: schedule_of(port).batches or schedule_of(port).strategy != "private"
 )
@@ -311,7 +311,7 @@ STRATEGIES = {
     "scatter": Strategy(_ATOMICS, ("unique",), _BOTH, _LAST),
     "tree": Strategy("tree", ("reduce",), _BOTH, _BEFORE, (TREE,)),
     "append": Strategy("partition", _COLLECT, _BOTH, _LAST, (UNSORTED,)),
-    "compress": Strategy("partition", _COLLECT, _CPU, _OWN, (UNSORTED, ONLY_PORT, ONE_WRITE, BATCHABLE)),
+    "compress": Strategy("partition", _COLLECT, _BOTH, _OWN, (UNSORTED, ONLY_PORT, ONE_WRITE, BATCHABLE)),
     "group": Strategy("partition", _COLLECT, _CPU, _LAST, (GROUPS_ONLY, REPLACES)),
     "sort": Strategy("partition", _COLLECT, _BOTH, _BEFORE, (SORTED,)),
     "merge": Strategy("sort, then partition", ("keyed",), _BOTH, _BEFORE),
@@ -320,7 +320,7 @@ STRATEGIES = {
 
 REFINEMENTS = {
     "batches": Refinement(("private", "winners", "owner", "serial"), _CPU, (BATCHABLE,)),
-    "checks": Refinement(("private", "winners", "sift-copies"), _CPU, (IN_BATCHES, ONLY_FOLD, FLAT_CHECKS)),
+    "checks": Refinement(("private", "winners", "sift-copies", "sorted"), _BOTH, (IN_BATCHES, ONLY_FOLD, FLAT_CHECKS)),
     "streams": Refinement(("direct", "compress"), _CPU, (FILLS_LINES, UNREAD)),
     "alternates": Refinement(("direct",), _BOTH, (INNERMOST, EVERY_ITEM)),
 }

@@ -58,7 +58,7 @@ builtin.module attributes {law.version = 1} {
 builtin.module attributes {law.version = 1} {
   %cells = law.space "cells" [8]
   %u = law.field "u" on %cells : f32
-  %list = law.collection "list" capacity 8 : f32
+  %list = law.collection "list" capacity 7 : f32
   law.stage "sorting" over %cells {
   ^bb0(%item: i64, %i: i64):
     %x = arith.constant 1.0 : f32

@@ -193,10 +193,11 @@ builtin.module attributes {law.version = 1} {
 
 // -----
 
-// On a GPU, three groups take two bits of a sort. A CPU counts them.
+// On a GPU, three groups take two bits of a sort, and with one record an item nothing is counted. A CPU counts them.
 // CHECK-LABEL: stages = [{name = "group"
 // CHECK: plan.entry "run"
-// GPU: plan.sort {{.*}} bits 2 using
+// GPU-NOT: plan.scan
+// GPU: plan.sort {{.*}} bits 2 using {{.*}} in_spares
 // CPU: plan.scan
 // CHECK: memref.store {{.*}} %grouped_starts[
 builtin.module attributes {law.version = 1} {
@@ -219,8 +220,14 @@ builtin.module attributes {law.version = 1} {
 
 // CHECK-LABEL: stages = [{name = "filter"
 // CHECK: plan.entry "run"
-// CHECK: plan.scan
+// CPU: plan.scan
 // CPU: plan.compress
+// GPU-NOT: plan.scan
+// GPU: plan.kernel "compact"
+// GPU: plan.collective "ballot"
+// GPU: plan.peek
+// GPU: memref.store {{.*}} %staged
+// GPU: plan.kernel "place"
 builtin.module attributes {law.version = 1} {
   %many = law.space "many" [100000]
   %load = law.field "load" on %many : f32

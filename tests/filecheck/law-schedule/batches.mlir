@@ -59,7 +59,7 @@ builtin.module attributes {law.version = 1} {
 
 // CHECK-LABEL: law.stage "filter"
 // CPU: strategy = "compress", reason = "records are evaluated in vectors
-// GPU: strategy = "append"
+// GPU: strategy = "compress", reason = "a block evaluates its items once
 builtin.module attributes {law.version = 1} {
   %many = law.space "many" [100000]
   %load = law.field "load" on %many : f32

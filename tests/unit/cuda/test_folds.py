@@ -103,3 +103,23 @@ def test_ctrl_c_does_not_leave_a_stage_half_published(prepare):
     finally:
         signal.signal(signal.SIGINT, handler)
     assert prepared.numpy(total).sum() == 10 * items.size
+
+
+@pytest.mark.parametrize(("is_even", "chunk", "evaluations"), [(True, 100, 1), (False, 100, 2), (True, 1, 2)])
+def test_a_sorted_fold_makes_its_stages_checks(prepare, fails, is_even, chunk, evaluations):
+    total = lm.Field(bins, np.float32)
+
+    @lm.law(items)
+    def scatter(i):
+        if is_even or i % 3:
+            total[key[i]] = lm.reduce(np.float32(1), seed=2)
+
+    prepared = prepare(scatter, {key: np.where(np.arange(700) == 401, 12, KEYS), total: 7}, tuning={"chunk": chunk})
+    with fails("out_of_range") as caught:
+        prepared.run()
+    assert caught.value.item == 401 and (prepared.numpy(total) == 7).all()
+    prepared.set(key, KEYS)
+    prepared.run()
+    assert (prepared.numpy(total).ravel() == 2 + np.bincount(KEYS[is_even | (np.arange(700) % 3 > 0)])).all()
+    (stage,) = lm.inspect(prepared, "kernels")["stages"]
+    assert sum(name in ("check", "count", "stage") for name in stage["kernels"]) == evaluations

@@ -98,3 +98,29 @@ def test_a_warp_counts_its_records_together(backend):
     assert prepared.numpy(few).records.tolist() == values[values % 2 == 1].tolist()
     assert prepared.numpy(many).records.tolist() == [value * k for value in values for k in range(value)]
     assert "shuffle" in loops_of(prepared)
+
+
+@pytest.mark.parametrize(("capacity", "keep", "chunk"), [(3000, False, 1), (2000, False, 2), (2500, True, 8)])
+def test_a_filter_takes_one_pass(backend, fails, capacity, keep, chunk):
+    items = lm.Space((3, 1000))
+    x, low = lm.Field(items, np.float32), lm.Collection(np.float32, capacity)
+
+    @lm.law(items[:, 1:])
+    def select(i, j, *, limit: np.float32):
+        if x[i, j] < limit:
+            low.append(x[i, j], keep=keep)
+
+    values, held = RANDOM.random(items.shape, np.float32), np.zeros(0, np.int64)
+    bindings = {x: lm.allocate(values), low: lm.allocate()}
+    prepared = lm.prepare(select, bindings, backend=backend, tuning=EAGER | {"chunk": chunk})
+    for limit in (0.3, 0, 0.25, 1):
+        found = np.flatnonzero((values < np.float32(limit)) & (np.arange(1000) > 0))
+        if len(found := np.concatenate([held[: len(held) * keep], found])) > capacity:
+            with fails("overflow"):
+                prepared.run(limit=limit)
+        else:
+            prepared.run(limit=limit)
+            held = found
+        assert prepared.numpy(low).records.tolist() == values.ravel()[held].tolist()
+        assert prepared.numpy(low).source_item.tolist() == held.tolist()
+    assert "peek" in loops_of(prepared)
