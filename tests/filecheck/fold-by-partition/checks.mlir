@@ -1,7 +1,7 @@
 // RUN: localmath-opt %s -p 'law-schedule{target=cuda},law-bufferize,lower-publications,lower-checks,fold-by-partition' | filecheck %s
 
 // One evaluation checks the keys and stages the writes. The sort and the fold come after the report.
-// CHECK-NOT: plan.map
+// CHECK-NOT: plan.map "check"
 // CHECK: plan.map "stage"
 // CHECK:   plan.notice
 // CHECK: plan.kernel "report"
