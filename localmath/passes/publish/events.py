@@ -19,11 +19,13 @@ from localmath.passes.emit.memory import I32, I64, U32, Site
 from localmath.passes.emit.slices import Slice
 from localmath.passes.emit.steps import Steps
 from localmath.passes.publish.foresight import Foresight
-from localmath.sizes import greatest, least, most_items
+from localmath.sizes import greatest, least, most_items, typical
 
 _MOST_BITS = 24
 """Of an element's number. Elements that agree in these count as one."""
 _TOUCHES_AN_ITEM = 8
+_SMALL_WINDOW = 32
+"""Chunks, whose room is not worth a second round."""
 _MOST_THREADS = 2**16
 """More would only poll."""
 _PATIENCE = 2**20
@@ -54,6 +56,8 @@ class Events:
             self.offsets.store(b, b.load(touches), position)
         steps.scan(self.offsets)
         each = min(_TOUCHES_AN_ITEM if most is None else most, _TOUCHES_AN_ITEM, steps.options.chunk)
+        if typical(size) * each > _SMALL_WINDOW * steps.options.chunk:  # a read and the write after it are one entry
+            each = (each + 1) // 2
         self.room = least(greatest(size * each, 1), limits.TABLE_ROWS)
         is_single = each == most and most_items(size) * each <= limits.TABLE_ROWS
         with nullcontext() if is_single else steps.rounds(lambda b: steps.get(b, count), 1) as done:
