@@ -39,7 +39,7 @@ sanitize: .venv/has-test
 # ptxas on every kernel that `make test` has compiled, and on the benchmarks', which must not spill.
 assemble: .venv/has-test
 	@test -d build/pytest || $(MAKE) test
-	$(BIN)/python tools/assemble_cuda build/pytest
+	$(BIN)/python tools/assemble_cuda $(ASSEMBLE_FLAGS) build/pytest
 	$(BIN)/python tools/assemble_cuda --benchmarks --no-spills
 	$(BIN)/python tools/gpu_report chain
 

@@ -36,6 +36,13 @@ def pytest_configure():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if (mark := item.get_closest_marker("long_on")) and item.callspec.params["backend"] in mark.args:
+            item.add_marker("long")
+
+
 def pytest_collection_finish():
     """IR is many small objects, so the collector would go through all that has been imported again and again."""
     gc.freeze()

@@ -41,6 +41,7 @@ def test_a_workload_has_the_bits_of_the_reference(name, backend):
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
+@pytest.mark.long
 def test_a_workload_with_extents_is_generic_and_has_the_same_bits(name):
     static, generic = WORKLOADS[name](5e-5), WORKLOADS[name](5e-5, sized=open_extent)
     plans = [static.prepare("reference"), generic.prepare()]

@@ -132,7 +132,7 @@ def test_statistics_fit_in_256_bytes_and_are_all_that_a_step_copies(world, monke
     ("options", "steps"),
     [
         pytest.param({"threads": 1, "footprints": "tables"}, 100, id="tables", marks=pytest.mark.long),
-        pytest.param({"threads": 3, "tuning": {"grain": 1}}, 40, id="three-threads"),
+        pytest.param({"threads": 3, "tuning": {"grain": 1}}, 40, id="three-threads", marks=pytest.mark.long),
         pytest.param({"backend": "cuda-emulated"}, 8, id="cuda-emulated", marks=pytest.mark.long),
         pytest.param({"backend": "reference", "footprints": "tables"}, 8, id="reference"),
     ],
@@ -147,6 +147,7 @@ def test_a_restored_run_continues_bit_for_bit(world, tmp_path, options, steps):
     assert [value.tobytes() for value in actual] == [value.tobytes() for value in expected]
 
 
+@pytest.mark.long
 def test_hooks_that_change_nothing_give_the_bits_of_no_hooks():
     neutral = Hooks(
         plan=lambda plan, senses, pedigree: plan,
@@ -398,6 +399,7 @@ def test_the_command_line_continues_a_checkpoint_and_draws_it(world, saved, tmp_
     assert sorted(path.name for path in results.glob("*.png")) == ["history.png", "population.png"]
 
 
+@pytest.mark.long
 def test_the_command_line_founds_a_flat_world(tmp_path, capsys):
     main(f"--shape 6 5 --founders 3 --steps 2 --backend reference --animation {tmp_path}/life.gif".split())
     assert "step             2\n" in capsys.readouterr().out

@@ -45,7 +45,7 @@ SEEDS = {
     522: {"overflow"},
     1057: {"bound_exceeded"},
 }
-LARGE_SEEDS = [7, 10, 19, 43, 52, 57]
+LARGE_SEEDS = [7, 10, 19, *(pytest.param(seed, marks=pytest.mark.long) for seed in (43, 52, 57))]
 """Thousands of items, which cross a GPU's blocks and its sort's tiles."""
 
 
@@ -92,7 +92,9 @@ def test_they_agree_on_stages_that_add_to_a_collection(agreed):
     agreed(next(source for source in sources if "inputs.contents" in source and ", by=" in source), ["cpu2", "reverse"])
 
 
-@pytest.mark.parametrize(("seed", "backend"), [(1056, "cpu7-edited"), (769, "cpu2-edited")])
+@pytest.mark.parametrize(
+    ("seed", "backend"), [pytest.param(1056, "cpu7-edited", marks=pytest.mark.long), (769, "cpu2-edited")]
+)
 def test_an_edited_schedule_has_the_same_bits_or_is_refused(agreed, seed, backend):
     assert "edited" in agreed(generate(seed), [backend]).features
 

@@ -35,6 +35,7 @@ def test_nist_energies_to_all_five_digits(program, name, energy):
     assert f"{float(re.search(r'potential energy (.+)', printed)[1]):.5g}" == f"{energy:.5g}"
 
 
+@pytest.mark.long
 def test_the_lists_lose_no_pair_with_one_two_or_four_cells_on_an_axis(program, tmp_path):
     positions, box = jittered((5, 6, 11), 1.25)
     atoms = [f"Ar {x} {y} {z}" for x, y, z in positions]
@@ -52,6 +53,7 @@ def test_the_lists_lose_no_pair_with_one_two_or_four_cells_on_an_axis(program, t
         assert prepared.numpy("force") == pytest.approx(forces, abs=1e-9)
 
 
+@pytest.mark.long_on("reference", "cuda-emulated")
 def test_every_backend_gives_the_same_bits(same_bits):
     positions, box = jittered((2, 2, 3), 1.25)[0], (6.0, 6.0, 7.0)
     prepared = same_bits(

@@ -15,6 +15,7 @@ def test_the_cells_sort_and_the_ising_limit_has_onsagers_magnetisation(program):
     assert float(re.search(r"T = 2: (\S+)", printed)[1]) == pytest.approx(0.911319, abs=0.005)
 
 
+@pytest.mark.long
 def test_a_round_moves_each_cell_once_and_without_heat_never_gains_energy():
     labels, kinds = potts.aggregate(64)
     contact = np.array(potts.SORTING.contact)
@@ -36,6 +37,7 @@ def test_a_round_moves_each_cell_once_and_without_heat_never_gains_energy():
     assert energy(after) < energy(hot)
 
 
+@pytest.mark.long_on("reference", "cuda-emulated")
 def test_every_backend_gives_the_same_bits_and_keeps_the_areas(same_bits):
     labels, kinds = potts.aggregate(16)
     prepared = same_bits(lambda: potts.build(labels, kinds, potts.SORTING), ["label", "area"], rounds=6, temperature=30)

@@ -52,8 +52,14 @@ def on_items(**arrays):
     return {lm.Field(ITEMS, array.dtype, name=name): array.reshape(ITEMS.shape) for name, array in arrays.items()}
 
 
-@pytest.mark.parametrize("sense", ["min", "max"])
-@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, np.uint32, np.uint8])
+@pytest.mark.parametrize(
+    ("dtype", "sense"),
+    [
+        pytest.param(dtype, sense, marks=[pytest.mark.long] * ((k + (sense == "max")) % 2))
+        for k, dtype in enumerate([np.float32, np.float64, np.int32, np.uint32, np.uint8])
+        for sense in ("min", "max")
+    ],
+)
 def test_a_numbered_cell_breaks_ties_as_the_keys_do(dtype, sense):
     rng = np.random.default_rng(1)
     scores = rng.choice(np.array(extremes(dtype), dtype), ITEMS.size)

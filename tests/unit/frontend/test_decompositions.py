@@ -130,6 +130,7 @@ def several(a):
     return *np.linalg.svd(a[:3, :2]), np.linalg.eigvalsh(a), np.linalg.qr(stack).R
 
 
+@pytest.mark.long
 def test_every_backend_gives_the_same_bits():
     given = matrices((4, 4), f32)[:-2]
     first, *others = (staged(several, given, backend) for backend in ("reference", "cpu", "cuda-emulated"))

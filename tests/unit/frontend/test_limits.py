@@ -19,6 +19,7 @@ PAGE = Path(__file__).parents[3] / "docs" / "limits.md"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
+@pytest.mark.long
 def test_every_excess_is_refused_under_a_cap_on_memory_and_time():
     result = subprocess.run([sys.executable, EXCESSES, "10"], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr

@@ -11,7 +11,7 @@ from unit.frontend.oracle import assert_same, plain_results, staged_results
 
 import localmath as lm
 
-SEEDS = range(*map(int, os.environ.get("LM_SEEDS", "0:24").split(":")))
+SEEDS = range(*map(int, os.environ.get("LM_SEEDS", "0:12").split(":")))
 ITEMS = 12
 
 

@@ -39,6 +39,7 @@ KINDS = ("masked", "bound first", "bound last", "bound twice", "product")
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.long_on("cuda-emulated")
 def test_reads_and_writes_meet_every_present_lane_in_order(run, kind):
     relation, endpoints = ragged(kind, 40)
     items, places = relation.domain, relation.codomain

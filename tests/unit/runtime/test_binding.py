@@ -147,6 +147,7 @@ def test_a_field_that_is_read_first_needs_values(copier, fails, backend):
             lm.prepare(law, {source: empty, target: lm.allocate()}, backend)
 
 
+@pytest.mark.long_on("reference", "cuda-emulated")
 def test_a_plan_keeps_what_it_borrows_and_drops_what_it_copied(copier, on_host):
     law, source, target = copier()
     lent, copied = VALUES.copy(), VALUES.copy()

@@ -170,6 +170,7 @@ def test_a_folder_that_others_can_write_is_not_used(report, cache_folder):
         assert not report()["cache"]["hit"]
 
 
+@pytest.mark.long
 def test_eight_processes_share_one_entry_and_a_hit_loads_no_pass(cache_folder):
     processes = [subprocess.Popen([sys.executable, "-c", SCRIPT], stdout=subprocess.PIPE, text=True) for _ in range(8)]
     assert [process.communicate()[0].split()[0] for process in processes] == ["128.0"] * 8

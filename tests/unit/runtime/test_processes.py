@@ -175,6 +175,7 @@ libc["__cxa_atexit"](libc.usleep, ctypes.c_void_p(200_000), None)
 
 
 @ON_LINUX
+@pytest.mark.long
 def test_refused_threads_and_256_give_the_same_bits(output_of):
     program = """
 prepared = prepare(lm.sequence(step, add), threads=256, tuning={"grain": 1})
@@ -236,6 +237,7 @@ for options in ({"threads": 1}, {"threads": 2, "tuning": {"grain": 1}}, {"backen
 
 
 @ON_LINUX
+@pytest.mark.long_on("reference", "cuda-emulated")
 def test_preparing_and_dropping_leaks_nothing(copier, backend):
     law, source, target = copier(2)
 
