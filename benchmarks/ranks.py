@@ -99,10 +99,7 @@ def solve(comm: Any, side: int, threads: int) -> dict[str, float]:
     return {"seconds": seconds / iterations} | (traffic(prepared, 10 * iterations) if comm else {})
 
 
-def conduction(comm: Any, side: int, threads: int) -> dict[str, float]:
-    """The nodes and the triangles are numbered at random, so METIS cuts the mesh."""
-    (points, triangles), rng = finite_elements.unit_square(side), np.random.default_rng(0)
-    nodes, elements = lm.Space(len(points)), lm.Space(len(triangles))
+def conducting(nodes: lm.Space, elements: lm.Space, steps: int) -> tuple[lm.Law, lm.FixedRelation, lm.Field]:
     corners, u = lm.FixedRelation(elements, nodes, degree=3), lm.Field(nodes, np.float64)
 
     @lm.law(elements)
@@ -110,8 +107,15 @@ def conduction(comm: Any, side: int, threads: int) -> dict[str, float]:
         a, b, c = u[corners(t)]
         u[corners(t)] += (0.05 * (b + c - 2 * a), 0.05 * (a + c - 2 * b), 0.05 * (a + b - 2 * c))
 
+    return lm.repeat(conduct, steps), corners, u
+
+
+def conduction(comm: Any, side: int, threads: int) -> dict[str, float]:
+    """The nodes and the triangles are numbered at random, so METIS cuts the mesh."""
+    (points, triangles), rng = finite_elements.unit_square(side), np.random.default_rng(0)
+    law, corners, u = conducting(nodes := lm.Space(len(points)), lm.Space(len(triangles)), 50)
     bindings = {corners: rng.permutation(nodes.size)[rng.permutation(triangles)], u: lm.allocate(points[:, 0])}
-    return {"seconds": timed(lm.prepare(lm.repeat(conduct, 50), bindings, comm=comm, threads=threads).run) / 50}
+    return {"seconds": timed(lm.prepare(law, bindings, comm=comm, threads=threads).run) / 50}
 
 
 def relaxation(comm: Any, side: int, threads: int) -> dict[str, float]:
@@ -166,13 +170,30 @@ def drift(comm: Any, cells: int, per_cell: int) -> dict[str, float]:
     return {"megabytes": peak_megabytes()} | traffic(prepared, steps)
 
 
+def strip(comm: Any, side: int, shuffled: int) -> dict[str, float]:
+    """Each rank makes the triangles of a strip of `side` by `side` squares, or as many that lie anywhere."""
+    size, squares, prime = (side * comm.size + 1) * (side + 1), side**2 * comm.size, 2_654_435_761
+    nodes, elements = lm.Space(size), lm.Space(2 * squares)
+    mine = np.arange(2 * side**2 * comm.rank, 2 * side**2 * (comm.rank + 1))
+    square, half = np.divmod(mine * prime % elements.size if shuffled else mine, 2)
+    triangles = (square + square // side)[:, np.newaxis] + np.array([[0, side + 1, side + 2], [0, side + 2, 1]])[half]
+    triangles = (triangles * prime % size if shuffled else triangles).astype(np.int32)
+    del square, half
+    law, corners, u = conducting(nodes, elements, 4)
+    start = time.perf_counter()
+    prepared = lm.prepare(law, {corners: lm.rows(triangles, mine), u: lm.allocate(1)}, comm=comm, threads=1)
+    prepared.run()
+    (part,) = prepared.ranks()["parts"]
+    found = {"ghosts": part["held"][0] - part["owned"][0], "owned": part["owned"][0]}
+    return found | {"megabytes": peak_megabytes(), "seconds": time.perf_counter() - start} | traffic(prepared, 4)
+
+
 def work(ranks: int, job: str, arguments: list[int]) -> None:
     """Prints the largest of each figure over the ranks. With 0 ranks MPI is not loaded."""
     comm = None
     if ranks:
         from mpi4py.MPI import COMM_WORLD as comm
-    jobs = {each.__name__: each for each in (stencil, lid, solve, conduction, relaxation, column, spheres, drift)}
-    found = jobs[job](comm, *arguments)  # type: ignore[operator]
+    found = globals()[job](comm, *arguments)
     everyone = comm.gather(found) if comm else [found]
     if everyone:
         print(json.dumps({name: max(figures[name] for figures in everyone) for name in found}))

@@ -9,7 +9,7 @@ with DefaultFloatMode():  # modules compute constants, and Python keeps those in
     from localmath.runtime import calls as _calls  # noqa: F401 (it makes laws callable)
     from localmath.runtime.binding.bind import Bound, bind
     from localmath.runtime.binding.contents import Contents
-    from localmath.runtime.binding.kinds import MutableRelationStorage, allocate, temporary
+    from localmath.runtime.binding.kinds import MutableRelationStorage, allocate, rows, temporary
     from localmath.runtime.cpu.precompiled import Precompiled
     from localmath.runtime.cuda.options import CUDA
     from localmath.runtime.displays import describe
@@ -39,6 +39,7 @@ __all__ = [
     "plan",
     "prepare",
     "random",
+    "rows",
     "storage",
     "temporary",
     "waitall",

@@ -21,7 +21,8 @@ from localmath.runtime.background import LENT, Leases, Queue, wait_for_memory
 from localmath.runtime.binding.bind import Bound
 from localmath.runtime.binding.contents import collection_values
 from localmath.runtime.binding.fields import field_values
-from localmath.runtime.binding.kinds import Allocation, MutableRelationStorage
+from localmath.runtime.binding.kinds import Allocation, MutableRelationStorage, Rows
+from localmath.runtime.binding.rows import all_values, bind_rows
 from localmath.runtime.binding.tables import replacement_tables
 from localmath.runtime.compilation import Compilation
 from localmath.runtime.complex_parameters import ComplexParameters
@@ -302,7 +303,9 @@ class Prepared(Displayed):
 
     def _write(self, descriptor: object, value: Any, local: bool) -> None:
         held = self._storage.find(descriptor)
-        if isinstance(held.descriptor, Field):
+        if isinstance(held.descriptor, Field) and isinstance(value, Rows):
+            self._storage.write(held, all_values(bind_rows(held.descriptor, value, held.name), held.name))
+        elif isinstance(held.descriptor, Field):
             self._storage.write(held, field_values(held.descriptor, value, held.name))
         elif isinstance(held.descriptor, Collection):
             self._storage.write(held, collection_values(held.descriptor, held.binding.keys, value, held.name))

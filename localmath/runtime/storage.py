@@ -18,6 +18,7 @@ from localmath.runtime.binding.bind import Bound, descriptor_for, name_in
 from localmath.runtime.binding.contents import Contents, columns_of
 from localmath.runtime.binding.kinds import Binding, Part
 from localmath.runtime.binding.lowered import require_fit
+from localmath.runtime.binding.rows import all_values
 from localmath.runtime.engine import Backend
 from localmath.runtime.memory.arrays import HOST, LEGACY_STREAM, Array, contiguous_strides, span_of
 from localmath.runtime.memory.loans import Loan
@@ -77,7 +78,8 @@ class Storage:
         name = name_in(self.law, descriptor)
         used = name in self._used and self.law.descriptors[name] is descriptor
         sized = binding.sized or descriptor
-        held = Held(sized, name, replace(binding, initial={}), {}, {})
+        held = Held(sized, name, replace(binding, initial={}, piece=None), {}, {})
+        initial = all_values(binding, name)
         for part, array in binding.borrowed.items():
             if not array.size or self.engine.check(array) or (not used and array.device == HOST):
                 held.arrays[part] = array
@@ -95,10 +97,10 @@ class Storage:
             buffer = wanted.get((name, part)) if used else None
             layout = (buffer.strides, buffer.offset) if buffer else ()
             array = held.arrays[part] = place(self.engine, dtype, shape, *layout)
-            if buffer and part in binding.initial:
+            if buffer and part in initial:
                 rank = len(sized.space.extents) if isinstance(sized, Field) else 1
-                self.engine.spread(array.head(len(binding.initial[part])), rank, self.manifest.threads)
-        self.write(held, binding.initial)
+                self.engine.spread(array.head(len(initial[part])), rank, self.manifest.threads)
+        self.write(held, initial)
         return held
 
     def _array_for(self, buffer: Buffer) -> Array:

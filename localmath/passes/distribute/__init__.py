@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import zlib
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -17,11 +17,11 @@ from localmath.dialects.facts import fact, set_fact
 from localmath.dialects.levels import require_level
 from localmath.dialects.locations import error_at
 from localmath.float_mode import in_default_float_mode
-from localmath.passes.analysis import topology
 from localmath.passes.distribute import accesses, localise
 from localmath.passes.distribute.accesses import Shape, Work
 from localmath.passes.distribute.batches import Batch, batch
 from localmath.passes.distribute.copies import Copies
+from localmath.passes.distribute.directory import Alone, Directory, Peers
 from localmath.passes.distribute.distribution import Distribution
 from localmath.passes.distribute.freshness import Freshness
 from localmath.passes.distribute.grids import Grids, blocks_of
@@ -33,7 +33,7 @@ from localmath.passes.distribute.relays import relay_wishes
 from localmath.passes.distribute.scheme import Scheme
 from localmath.passes.distribute.simplify import simplify, spell_out_steps
 from localmath.passes.distribute.stays import Stay, find_stays
-from localmath.passes.distribute.tables import Bound
+from localmath.passes.distribute.tables import Bound, Tables
 from localmath.passes.distribute.visits import Visit
 from localmath.passes.distribute.ways import Way, way_of
 from localmath.passes.distribute.windows import unroll_windows
@@ -47,11 +47,15 @@ _CHAINS = Way("relayed", "it folds what the stage before has kept onto the total
 
 @dataclass
 class Partition:
-    """What the user asks of some shapes: to stay whole, a number of ranks along each axis, or each site's owner."""
+    """What the user asks of some shapes: to stay whole, a number of ranks along each axis, or each site's owner.
+
+    `givers` has the rank that brought each row of some tables. Like `owners`, it has only this process's run.
+    """
 
     whole: set[Shape] = field(default_factory=set)
     slabs: dict[Shape, Sequence[int]] = field(default_factory=dict)
     owners: dict[Shape, np.ndarray] = field(default_factory=dict)
+    givers: dict[Shape, np.ndarray] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -79,7 +83,10 @@ class LawDistribute(ModulePass):
                 partition.owners[space.shape] = np.array(owners)
         self.distribute(op, {}, partition)
 
-    def distribute(self, module: ModuleOp, tables: Bound, partition: Partition) -> Distribution:
+    def distribute(
+        self, module: ModuleOp, bound: Bound, partition: Partition, peers: Peers | None = None
+    ) -> Distribution:
+        """With `peers`, the ranks do this together."""
         if not 0 <= self.rank < self.ranks or self.depth < 0 or fact(module, "law.rank") is not None:
             raise error_at(module, "pass_order", "law-distribute runs once, with 0 <= rank < ranks and 0 <= depth")
         verify_law(module)
@@ -117,10 +124,11 @@ class LawDistribute(ModulePass):
         batches: dict[law.RepeatOp, Batch] = {}
         scheme: Scheme
         if is_mesh:
-            owners = partition.owners | _owners_by_blocks(partition.slabs)
-            scheme = Meshes(split, [*works.values()], declarations, tables, owners, self.rank, self.ranks)
-            distribution.owners = {shape: zlib.crc32(array.tobytes()) for shape, array in scheme.owners.items()}
-            distribution.replaced = {part.label.data for part in topology.closure(scheme.tables) if part.is_stored}
+            tables, givers = Tables(bound, peers or Alone()), partition.givers
+            owners = partition.owners | _owners_by_blocks(partition.slabs, tables.peers)
+            scheme = Meshes(split, [*works.values()], declarations, tables, owners, givers, self.rank, self.ranks)
+            distribution.replaced = {relation.label.data for relation in tables if relation.is_stored}
+            tables.clear()
         else:
             for repeat in [op for op in module.walk() if isinstance(op, law.RepeatOp)]:
                 batches |= batch(repeat, works, blocks, declarations, self.depth, self.cache)
@@ -253,6 +261,6 @@ def _split_shapes(stages: Sequence[law.StageOp], partition: Partition) -> list[S
     return accesses.split_shapes(stages, asked, partition.whole)  # a stencil that has come to light ties its spaces
 
 
-def _owners_by_blocks(slabs: Mapping[Shape, Sequence[int]]) -> dict[Shape, np.ndarray]:
+def _owners_by_blocks(slabs: Mapping[Shape, Sequence[int]], peers: Peers) -> dict[Shape, np.ndarray]:
     blocks = blocks_of(list(slabs), 0, 1, slabs)
-    return {shape: block.owners_of(np.arange(np.prod(shape))) for shape, block in blocks.items()}
+    return {shape: block.owners_of(Directory(peers, math.prod(shape)).sites) for shape, block in blocks.items()}

@@ -21,7 +21,7 @@ class Fetch:
 
 @dataclass(frozen=True)
 class Paging:
-    """Of a `law.fetch`. `owners_of` takes any sites."""
+    """Of a `law.fetch`. `owners_of` takes any sites, and is collective."""
 
     source: Part
     owners_of: Callable[[np.ndarray], np.ndarray]
@@ -77,8 +77,6 @@ class Distribution:
     stages: list[dict[str, object]] = field(default_factory=list)
     """How each of the law's stages runs, for `lm.inspect`."""
     agreements: list[Agreement] = field(default_factory=list)
-    owners: dict[tuple[int, ...], int] = field(default_factory=dict)
-    """A checksum of each mesh space's owners, on which all ranks must agree."""
 
     def add(self, *fetches: Fetch) -> int:
         self.transfers.append(list(fetches))

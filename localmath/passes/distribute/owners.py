@@ -1,87 +1,91 @@
-"""An owner for each site of a mesh's spaces: in runs, from METIS, or spread from the owners that the user gives."""
+"""An owner for each site of a mesh's spaces: in runs, spread from those of some spaces, or from METIS."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from localmath.diagnostics import LocalMathError
 from localmath.passes.distribute.accesses import Shape
+from localmath.passes.distribute.directory import Directory, Link, slab_of, total
+from localmath.passes.distribute.multilevel import partition_graph
 from localmath.passes.distribute.parts import distinct
 
-Link = tuple[Shape, Shape, np.ndarray]
-"""A table from one split shape to another."""
+Owners = dict[Directory, np.ndarray]
+"""Of the sites that this process keeps."""
 
 _NOBODY = -1
-_LANES_TO_CUT = 64
+LANES_TO_CUT = 64
+_LEEWAY = 1.25
+"""How much larger than the mean a rank's rows may be, and than METIS's their cut, for them to stay where they are."""
 
 
 def choose_owners(
-    split: Sequence[Shape], links: Sequence[Link], given: Mapping[Shape, np.ndarray], ranks: int
-) -> dict[Shape, np.ndarray]:
-    if ranks == 1:
-        return {shape: np.zeros(math.prod(shape), np.int32) for shape in split}
-    if given:
-        return _spread(split, links, given, ranks)
-    runs = _spread(split, (), {}, ranks)
-    return runs if _cuts_few(runs, links) else _by_metis(split, links, ranks)
+    spaces: Mapping[Shape, Directory],
+    links: Sequence[Link],
+    asked: Mapping[Shape, np.ndarray],
+    givers: Mapping[Shape, np.ndarray],
+    ranks: int,
+) -> Owners:
+    """`givers` has the rank that brought each row of some tables."""
+    runs = {space: in_runs(space, ranks) for space in spaces.values()}
+    if ranks == 1 or not spaces:
+        return runs
+    if asked:
+        return _spread(spaces, links, asked, ranks)
+    # Runs of items are better than a slightly smaller cut: a tree's leaves stay where they are.
+    few = sum(link.source.size * link.rows.shape[1] for link in links) // LANES_TO_CUT
+    if (cut := _cut(runs, links)) <= few:
+        return runs
+    choices = [(float(cut), runs)]
+    if even := {shape: of for shape, of in givers.items() if shape in spaces and _is_even(spaces[shape], of, ranks)}:
+        given = _spread(spaces, links, even, ranks)
+        if (cut := _cut(given, links)) <= few:
+            return given
+        choices.append((cut / _LEEWAY, given))
+    if (found := partition_graph(list(spaces.values()), links, ranks)) is not None:
+        choices.append((_cut(found, links), found))
+    return min(choices, key=lambda choice: choice[0])[1]
 
 
-def _cuts_few(owners: Mapping[Shape, np.ndarray], links: Sequence[Link]) -> bool:
-    """Runs of items are then better than a smaller cut: they need no table, and a tree's leaves stay where they are."""
-    cut = sum(
-        np.count_nonzero((owners[source][:, np.newaxis] != owners[destination][table]) & (table >= 0))
-        for source, destination, table in links
-    )
-    return bool(cut * _LANES_TO_CUT <= sum(table.size for _, _, table in links))
+def in_runs(space: Directory, ranks: int) -> np.ndarray:
+    return slab_of(space.sites, space.size, ranks)
 
 
-def _edges(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    items, lanes = np.nonzero(table >= 0)
-    return items, table[items, lanes]
+def _is_even(space: Directory, owners: np.ndarray, ranks: int) -> bool:
+    """Each rank's count is summed by one process."""
+    counts = Directory(space.peers, ranks).sums(*np.unique(owners, return_counts=True))
+    return not total(space.peers, bool((counts > _LEEWAY * space.size / ranks).any()))[0]
+
+
+def _cut(owners: Owners, links: Sequence[Link]) -> int:
+    cut = 0
+    for link in links:
+        theirs = link.destination.read(owners[link.destination], link.rows)
+        cut += int(np.count_nonzero((theirs != owners[link.source][:, np.newaxis]) & (link.rows >= 0)))
+    return total(links[0].source.peers, cut)[0] if links else 0
 
 
 def _spread(
-    split: Sequence[Shape], links: Sequence[Link], given: Mapping[Shape, np.ndarray], ranks: int
-) -> dict[Shape, np.ndarray]:
+    spaces: Mapping[Shape, Directory], links: Sequence[Link], given: Mapping[Shape, np.ndarray], ranks: int
+) -> Owners:
     """A site goes to the highest rank among its neighbours. Those that have none are shared out in runs."""
-    owners = {shape: np.full(math.prod(shape), _NOBODY, np.int32) for shape in split}
-    owners |= {shape: array.astype(np.int32).ravel() for shape, array in given.items() if shape in owners}
-    for _ in split:
-        for source, destination, table in links:
-            items, endpoints = _edges(table)
-            for here, sites, there, others in (
-                (source, items, destination, endpoints),
-                (destination, endpoints, source, items),
-            ):
-                free = owners[here][sites] == _NOBODY
-                np.maximum.at(owners[here], sites[free], owners[there][others[free]])
-    for array in owners.values():
-        left = np.flatnonzero(array == _NOBODY)
-        array[left] = np.arange(len(left)) * ranks // max(len(left), 1)
+    owners = {
+        space: given[shape].astype(np.int32) if shape in given else np.full(len(space), _NOBODY, np.int32)
+        for shape, space in spaces.items()
+    }
+    for _ in range(len(spaces) - len(given.keys() & spaces)):
+        for link in links:
+            here, there = owners[link.source], owners[link.destination]
+            free = np.flatnonzero(here == _NOBODY)
+            here[free] = link.destination.read(there, link.rows[free]).max(axis=1, initial=_NOBODY)
+            offers = link.rows.astype(np.int64) * ranks + here[:, np.newaxis]
+            offers = distinct(offers[(link.rows >= 0) & (here != _NOBODY)[:, np.newaxis]])
+            positions, offered = link.destination.send(*np.divmod(offers, ranks))
+            is_free = there[positions] == _NOBODY
+            np.maximum.at(there, positions[is_free], offered[is_free].astype(np.int32))
+    for space, run in owners.items():
+        left = np.flatnonzero(run == _NOBODY)
+        counts = space.peers.joined(np.array([len(left)]))
+        run[left] = slab_of(counts[: space.peers.rank].sum() + np.arange(len(left)), counts.sum(), ranks)
     return owners
-
-
-def _by_metis(split: Sequence[Shape], links: Sequence[Link], ranks: int) -> dict[Shape, np.ndarray]:
-    """One graph has the sites of all the spaces, and an edge for each lane."""
-    try:
-        import pymetis
-    except ImportError:
-        hint = "install the `mpi` extra, or give each item's rank: `partition={space: owners}`"
-        raise LocalMathError("mpi", "partitioning a mesh needs pymetis", hint=hint) from None
-
-    *firsts, size = np.cumsum([0, *map(math.prod, split)]).tolist()
-    first = dict(zip(split, firsts, strict=True))
-    pairs = [np.zeros(0, np.int64)]
-    for source, destination, table in links:
-        items, endpoints = _edges(table)
-        here, there = items + first[source], endpoints.astype(np.int64) + first[destination]
-        pairs += [(here * size + there)[here != there], (there * size + here)[here != there]]
-    vertices, neighbours = np.divmod(distinct(np.concatenate(pairs)), size)
-    if size < 4 * ranks or not len(vertices):  # METIS cannot fill every part
-        return _spread(split, links, {}, ranks)
-    graph = pymetis.CSRAdjacency(np.searchsorted(vertices, np.arange(size + 1)), neighbours)
-    owners = np.asarray(pymetis.part_graph(ranks, graph, options=pymetis.Options(seed=0))[1], np.int32)
-    return {shape: owners[start : start + math.prod(shape)] for shape, start in first.items()}

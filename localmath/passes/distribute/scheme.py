@@ -28,7 +28,7 @@ class Scheme(ABC):
 
     @abstractmethod
     def owner_map(self, shape: Shape) -> Callable[[np.ndarray], np.ndarray]:
-        """Gives the owners of any sites, held or not. It may outlive the scheme."""
+        """Gives the owners of any sites, held or not. It may outlive the scheme. All ranks call it together."""
 
     @abstractmethod
     def owner(self, b: Writer, space: law.SpaceOp, coordinates: Sequence[SSAValue]) -> SSAValue:

@@ -1,4 +1,4 @@
-"""The lanes of relations that never change, and static sites, as arrays on the whole space."""
+"""The lanes of relations that never change, and static sites, as tables in directories."""
 
 from __future__ import annotations
 
@@ -13,23 +13,10 @@ from localmath.dialects.locations import error_at
 from localmath.passes.analysis import topology
 from localmath.passes.analysis.sites import StaticSite
 from localmath.passes.distribute.accesses import Shape
+from localmath.passes.distribute.directory import Directory, Link, Peers, total
 
 Bound = Mapping[str, Mapping[str, np.ndarray]]
-"""The tables of each stored relation. In text, a relation carries its `endpoints` as a fact instead."""
-
-
-def follow(table: np.ndarray, sites: np.ndarray) -> np.ndarray:
-    """The table's row at each site, and absent lanes for an absent site."""
-    rows = table[np.maximum(sites, 0)] if len(table) else np.zeros((*sites.shape, table.shape[1]), table.dtype)
-    return np.where(sites[..., np.newaxis] < 0, law.ABSENT, rows)
-
-
-def static_table(site: StaticSite, domain: Shape) -> np.ndarray:
-    """One lane for each item of the domain, which is absent where the site does not exist."""
-    binders = np.indices(domain, sparse=True)
-    coordinates = [axis.offset + (0 if axis.binder is None else binders[axis.binder]) for axis in site.axes]
-    wrapped = [number for number, axis in enumerate(site.axes) if axis.wraps]
-    return np.broadcast_to(_flatten(coordinates, site.shape, wrapped), domain).reshape(-1, 1)
+"""This process's run of each stored relation's tables. In text, a relation carries its `endpoints` as a fact."""
 
 
 def _flatten(coordinates: list, shape: Shape, wrapped: list[int] | tuple[int, ...] = ()) -> np.ndarray:
@@ -40,21 +27,43 @@ def _flatten(coordinates: list, shape: Shape, wrapped: list[int] | tuple[int, ..
     return np.where(inside, flat, law.ABSENT)
 
 
-class Tables(dict[law.Relation, np.ndarray]):
+class Tables(dict[law.Relation, Link]):
     """They are validated as generated code would, on behalf of the first stage that uses them."""
 
-    def __init__(self, bound: Bound) -> None:
-        self.bound = bound
+    def __init__(self, bound: Bound, peers: Peers) -> None:
+        self.bound, self.peers = bound, peers
+        self._directories: dict[Shape, Directory] = {}
+
+    def directory(self, shape: Shape) -> Directory:
+        if shape not in self._directories:
+            self._directories[shape] = Directory(self.peers, math.prod(shape))
+        return self._directories[shape]
+
+    def _link(self, source: Shape, destination: Shape, rows: np.ndarray, degree: int) -> Link:
+        rows = rows.reshape(len(self.directory(source)), degree).astype(np.int32, copy=False)
+        return Link(self.directory(source), self.directory(destination), rows)
+
+    def _binders(self, shape: Shape) -> tuple[np.ndarray, ...]:
+        sites = self.directory(shape).sites
+        return np.unravel_index(sites, shape) if len(sites) else (sites,) * len(shape)
+
+    def static(self, site: StaticSite, domain: Shape) -> Link:
+        """One lane for each item of the domain, which is absent where the site does not exist."""
+        binders = self._binders(domain)
+        coordinates = [axis.offset + (0 if axis.binder is None else binders[axis.binder]) for axis in site.axes]
+        wrapped = [number for number, axis in enumerate(site.axes) if axis.wraps]
+        rows = np.broadcast_to(_flatten(coordinates, site.shape, wrapped), binders[0].shape)
+        return self._link(domain, site.shape, rows, 1)
 
     def add(self, relation: law.Relation, stage: law.StageOp) -> None:
         for part in topology.closure([relation]):
             if part not in self:
-                self[part] = self._derive(part, stage).reshape(part.domain.size, part.degree).astype(np.int32)
+                self[part] = self._link(part.domain.shape, part.codomain.shape, self._derive(part, stage), part.degree)
+                total(self.peers, 0)  # another process's error here comes before this one's in the next table
 
     def _derive(self, relation: law.Relation, stage: law.StageOp) -> np.ndarray:
-        shape = relation.domain.shape
         if form := topology.stencil(relation):
-            binders = np.indices(shape, sparse=True)
+            binders = self._binders(relation.domain.shape)
             lanes = ([*map(np.add, binders, offset)] for offset in form[0])
             return np.stack([_flatten(lane, relation.codomain.shape, form[1]) for lane in lanes], axis=-1)
         if isinstance(relation, law.FixedOp):
@@ -63,22 +72,24 @@ class Tables(dict[law.Relation, np.ndarray]):
             return self._invert(relation, stage)
         first, *rest = (self[part] for part in relation.parts)
         if isinstance(relation, law.ProductOp):
-            axes = len(shape)
+            binders = self._binders(relation.domain.shape)
             factors = [
-                np.expand_dims(table, [k for k in range(2 * axes) if k not in (axis, axes + axis)])
-                for axis, table in enumerate((first, *rest))
+                np.expand_dims(link.at(binders[axis]), [1 + k for k in range(len(binders)) if k != axis])
+                for axis, link in enumerate((first, *rest))
             ]
             return _flatten(factors, relation.codomain.shape)
-        for table in rest:
-            first = follow(table, first)
-        return first
+        rows = first.rows
+        for link in rest:
+            rows = link.at(rows)
+        return rows
 
     def _validate(self, relation: law.FixedOp, stage: law.StageOp) -> np.ndarray:
         name, degree, size = relation.label.data, relation.degree, relation.codomain.size
+        kept = self.directory(relation.domain.shape)
         given = self.bound.get(name) or {"endpoints": np.array(fact(relation, "endpoints", []), np.int64)}
-        if given["endpoints"].size != relation.domain.size * degree:
+        if given["endpoints"].size != len(kept) * degree:
             raise error_at(relation, "invalid_ir", f"law-distribute needs the `endpoints` of {name!r}, row by row")
-        endpoints = given["endpoints"].reshape(-1, degree)
+        endpoints = given["endpoints"].reshape(len(kept), degree)
         counts = given.get("counts", np.broadcast_to(degree, len(endpoints)))
         live = np.arange(degree) < counts[:, np.newaxis]
         bad_counts, bad_lanes = (counts < 0) | (counts > degree), live & ((endpoints < -1) | (endpoints >= size))
@@ -88,19 +99,17 @@ class Tables(dict[law.Relation, np.ndarray]):
             else:
                 message, expected = f"the table of {name!r} holds a bad endpoint", f"-1, or 0 <= endpoint < {size}"
                 actual = endpoints[row, bad_lanes[row].argmax()]
-            raise error_at(stage, "out_of_range", message, item=row, expected=expected, actual=int(actual))
-        return np.where(live, endpoints.astype(np.int32), law.ABSENT)
+            raise error_at(stage, "out_of_range", message, item=kept.low + row, expected=expected, actual=int(actual))
+        return endpoints if live.all() else np.where(live, endpoints.astype(np.int32), law.ABSENT)
 
     def _invert(self, inverse: law.InverseOp, stage: law.StageOp) -> np.ndarray:
-        forward, size = self[inverse.parts[0]], math.prod(inverse.domain.shape)
-        lanes = np.flatnonzero(forward >= 0)
-        lanes = lanes[np.argsort(forward.flat[lanes], kind="stable")]
-        endpoints = forward.flat[lanes]
-        counts = np.bincount(endpoints, minlength=size)
-        for endpoint in np.flatnonzero(counts > inverse.degree)[:1].tolist():
+        forward = self[inverse.parts[0]]
+        items, starts = forward.reversed()
+        counts = np.diff(starts)
+        for position in np.flatnonzero(counts > inverse.degree)[:1].tolist():
             message = f"more items reach an endpoint than the degree of {inverse.label.data!r}"
-            facts = {"item": endpoint, "expected": f"at most {inverse.degree}", "actual": int(counts[endpoint])}
-            raise error_at(stage, "bound_exceeded", message, **facts)
-        table = np.full((size, inverse.degree), law.ABSENT, np.int32)
-        table[endpoints, np.arange(len(lanes)) - (np.cumsum(counts) - counts)[endpoints]] = lanes // forward.shape[1]
+            facts = {"expected": f"at most {inverse.degree}", "actual": int(counts[position])}
+            raise error_at(stage, "bound_exceeded", message, item=forward.destination.low + position, **facts)
+        table = np.full((len(counts), inverse.degree), law.ABSENT, np.int32)
+        table[np.arange(inverse.degree) < counts[:, np.newaxis]] = items
         return table

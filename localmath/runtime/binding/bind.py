@@ -26,8 +26,9 @@ from localmath.runtime.binding.contents import bind_collection
 from localmath.runtime.binding.extents import Extents, solve
 from localmath.runtime.binding.fields import bind_field
 from localmath.runtime.binding.generic import Layouts, layout_equations, served_sizes
-from localmath.runtime.binding.kinds import Binding, Temporary
+from localmath.runtime.binding.kinds import Allocation, Binding, Rows, Temporary
 from localmath.runtime.binding.lowered import conformed
+from localmath.runtime.binding.rows import bind_rows
 from localmath.runtime.binding.tables import bind_relation, is_stored
 from localmath.runtime.memory.arrays import LEGACY_STREAM, contiguous_strides
 from localmath.runtime.memory.borrow import require_values
@@ -109,7 +110,7 @@ class Bound(Displayed):
         for descriptor, binding in self.bindings.items():
             for loan in binding.loans:
                 loan.renew(LEGACY_STREAM)
-            for values in binding.initial.values():
+            for values in (binding.piece.rows if binding.piece else binding.initial).values():
                 require_values(values, name_in(self.law, descriptor))
 
     def __repr__(self) -> str:
@@ -140,7 +141,7 @@ def bind_unverified(law: Law, bindings: Mapping[Any, Any], extents: Mapping[Any,
     if not isinstance(bindings, Mapping):
         raise refusal("option", "the bindings are not a mapping", expected="{field: storage}", actual=brief(bindings))
     require_unchanged(law.watches)
-    given = {descriptor_for(law, key): value for key, value in bindings.items()}
+    given = {descriptor_for(law, key): _unwrapped(value) for key, value in bindings.items()}
     declared = {law.descriptors.get(name): op for name, op in ops.declarations(law.interface).items()}
     checked = {}
     with Collector() as errors:
@@ -161,6 +162,10 @@ def bind_unverified(law: Law, bindings: Mapping[Any, Any], extents: Mapping[Any,
             _conform(law, checked, solved.values, errors)
     assert solved is not None
     return Bound(law, checked, law.interface.clone(), solved.values)
+
+
+def _unwrapped(value: Any) -> Any:
+    return value.values if isinstance(value, Allocation) and isinstance(value.values, Rows) else value
 
 
 def _conform(law: Law, bindings: dict[Descriptor, Binding], values: dict[str, int], errors: Collector) -> None:
@@ -202,7 +207,9 @@ def _temporaries(law: Law) -> list[Descriptor]:
 
 
 def _check(law: Law, descriptor: Descriptor, value: Any, name: str, op: ops.Declaration | None) -> Binding:
-    if isinstance(descriptor, Field):
+    if isinstance(value, Rows):
+        binding = bind_rows(descriptor, value, name)
+    elif isinstance(descriptor, Field):
         binding = bind_field(descriptor, value, name)
     elif isinstance(descriptor, Collection):
         binding = bind_collection(descriptor, _keys(law, op), value, name)

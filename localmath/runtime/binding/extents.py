@@ -17,7 +17,7 @@ from localmath.frontend.descriptors.extents import plain, shown
 from localmath.frontend.errors import brief, refusal
 from localmath.passes.specialize import require_valid
 from localmath.runtime.binding.conversion import by_member, host_array, require_members
-from localmath.runtime.binding.kinds import Allocation, MutableRelationStorage, Temporary
+from localmath.runtime.binding.kinds import Allocation, MutableRelationStorage, Rows, Temporary
 from localmath.runtime.binding.tables import tables_in
 from localmath.runtime.memory.borrow import borrowed, is_array
 
@@ -142,7 +142,9 @@ def _sizes_of(descriptor: Descriptor) -> list[int]:
 
 
 def _observed(descriptor: Descriptor, value: Any, name: str) -> Iterator[Equation]:
-    if isinstance(descriptor, Field) and not isinstance(value, Temporary):
+    if isinstance(value, Rows | Temporary) and isinstance(descriptor, Field | FixedRelation):
+        return
+    if isinstance(descriptor, Field):
         yield from _of_field(descriptor, value, name)
     elif isinstance(descriptor, FixedRelation | BoundaryRelation):
         tables = tables_in(descriptor, value.storage if isinstance(value, MutableRelationStorage) else value, name)

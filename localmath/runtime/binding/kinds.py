@@ -27,6 +27,15 @@ class Allocation:
         return f"allocate({'' if self.values is None else brief(self.values)})"
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Rows:
+    values: Any
+    at: Any
+
+    def __repr__(self) -> str:
+        return f"rows({brief(self.values)}, {brief(self.at)})"
+
+
 class Temporary:
     def __repr__(self) -> str:
         return "temporary()"
@@ -75,9 +84,26 @@ def allocate(values: Any = None) -> Allocation:
     return Allocation(values)
 
 
+def rows(values: Any, at: Any) -> Rows:
+    """As `allocate`, with only some rows of a field or of a fixed relation's table: the other ranks give the rest.
+
+    `at` is a slice or an array, and has their items' numbers.
+    """
+    return Rows(values, at)
+
+
 def temporary() -> Temporary:
     """A field that nobody will look at, so the compiler may never store it."""
     return Temporary()
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Checked rows of each part, for some of `size` items, in ascending order."""
+
+    size: int
+    items: np.ndarray
+    rows: dict[Part, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -94,6 +120,8 @@ class Binding:
     """What a collection stores of its records' `by`."""
     sized: Descriptor | None = None
     """The descriptor, with the extents' values in its shapes."""
+    piece: Piece | None = None
+    """If it is given by rows."""
 
     @property
     def loans(self) -> list[Loan]:

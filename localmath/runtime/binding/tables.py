@@ -41,7 +41,9 @@ def bind_relation(relation: Relation, value: Any, name: str) -> Binding:
             lent[part] = _borrowed_table(relation, part, table, name)
         else:
             copied[part] = table_values(relation, part, table, name)
-    tables = {part: _table_facts(table) for part, table in (lent | copied).items()}
+    tables = {part: table_facts(table.dtype, table.shape) for part, table in (lent | copied).items()}
+    for key, array in lent.items():
+        tables[key] |= {"strides": array.strides, "aligned": array.aligned}
     _require_agreement(relation, {part: facts["shape"] for part, facts in tables.items()}, int(slot), name)
 
     endpoints = copied.get("endpoints")
@@ -160,11 +162,9 @@ def _require_agreement(relation: Relation, shapes: dict[Part, tuple[int, ...]], 
             raise refusal("storage", f"{name}'s {part} has no slot {slot}", actual=shapes[part], hint=hint)
 
 
-def _table_facts(table: Array | np.ndarray) -> dict[str, Any]:
-    lent = isinstance(table, Array)
-    strides = table.strides if lent else contiguous_strides(table.shape, table.dtype.itemsize)
-    aligned = not isinstance(table, Array) or table.aligned
-    return {"dtype": table.dtype.name, "shape": table.shape, "strides": strides, "aligned": aligned}
+def table_facts(dtype: np.dtype, shape: tuple[int, ...]) -> dict[str, Any]:
+    """Of one that the plan owns."""
+    return {"dtype": dtype.name, "shape": shape, "strides": contiguous_strides(shape, dtype.itemsize), "aligned": True}
 
 
 def _is_coherent(endpoints: np.ndarray, codomain: int) -> bool:

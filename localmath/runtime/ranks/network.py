@@ -37,7 +37,7 @@ class Network:
                     [field.dtype for field in self.ops[number].sources],
                     isinstance(self.ops[number], law.MoveOp),
                 )
-                self.exchanges[number] = Exchange(team, wire, fetches, dtypes, team.exchange, together=is_move)
+                self.exchanges[number] = Exchange(team, wire, fetches, dtypes, together=is_move)
         self.described = [self._described(number, op) for number, op in self.ops.items()]
         self._rosters: dict[int, Array] = {}
         """The global numbers of the items that each visit or stay lists."""

@@ -14,9 +14,10 @@ from xdsl.dialects.builtin import ModuleOp
 from localmath.dialects import law as ops
 from localmath.dialects.facts import fact, set_fact
 from localmath.dialects.text import to_text
-from localmath.frontend import Collection, Descriptor, Field, Law, Relation
+from localmath.frontend import Collection, Descriptor, Field, Law, Space
 from localmath.frontend.descriptors.declarations import descriptors_of
 from localmath.frontend.errors import refusal
+from localmath.passes.analysis import topology
 from localmath.passes.distribute import LawDistribute
 from localmath.passes.distribute.distribution import Distribution, Fetch
 from localmath.passes.distribute.parts import Part
@@ -24,7 +25,8 @@ from localmath.runtime.binding.bind import Bound, descriptor_for, name_in
 from localmath.runtime.binding.contents import collection_values
 from localmath.runtime.binding.conversion import member_values
 from localmath.runtime.binding.fields import field_values
-from localmath.runtime.binding.kinds import Binding
+from localmath.runtime.binding.kinds import Binding, Piece, Rows
+from localmath.runtime.binding.rows import bind_rows
 from localmath.runtime.binding.tables import bind_relation, replacement_tables
 from localmath.runtime.compilation import Compilation
 from localmath.runtime.engine import Backend, Values
@@ -35,6 +37,7 @@ from localmath.runtime.printing import without_printing
 from localmath.runtime.ranks.network import Network
 from localmath.runtime.ranks.partition import partition_of
 from localmath.runtime.ranks.program import CpuRankEngine, RankProgram
+from localmath.runtime.ranks.spread import Spread, own_run
 from localmath.runtime.ranks.team import Team, team_of
 from localmath.runtime.ranks.transfers import Exchange
 from localmath.runtime.ranks.wire import Traffic
@@ -59,18 +62,15 @@ def prepare_on_ranks(
         seat, threads = team.seat()
         whole, compilation = planning(threads, _own_backend(backend, seat))
         lease_capacity, latch = queue_options(lease_capacity, latch)
+        tuning = sorted(compilation.tuning.items())
+        team.note(repr((lease_capacity, latch, tuning, compilation.fastmath, compilation.engine.target)).encode())
         share, local, distribution = _share_of(whole, compilation, team, partition)
-        cuts = {name: getattr(part, "slabs", None) for name, part in distribution.parts.items()}
-        tuning, owners = sorted(compilation.tuning.items()), sorted(distribution.owners.items())
-        options = lease_capacity, latch, tuning, compilation.fastmath, compilation.engine.target, owners, cuts
-        team.note(f"{to_text(whole.module, locations=False)}{options}".encode())
-        team.meet("law, options and partition")
         team.plans += 1
 
         with team.firsts_first(to_text(local.module).encode()):  # the others then find the code in the cache
             prepared = RankPrepared(share, local, lease_capacity, latch)
         for name, descriptor in whole.law.descriptors.items():
-            if (binding := whole.bindings.get(descriptor)) and name not in distribution.parts:
+            if (binding := whole.bindings.get(descriptor)) and not (binding.piece or name in distribution.parts):
                 for values in (*binding.initial.values(), *map(prepared.on_host, binding.borrowed.values())):
                     team.note(values)
         team.meet("tables, and values of the fields that all of them hold")
@@ -101,18 +101,36 @@ def _share_of(
 ) -> tuple[Bound, Compilation, Distribution]:
     tuning, module = dict(compilation.tuning), bound.module.clone()
     depth, cache = tuning.pop("depth", 0), tuning.get("cache", LawDistribute.cache)
-    tables: dict[str, Any] = {
-        name: bound.bindings[descriptor].initial
-        for name, descriptor in bound.law.descriptors.items()
-        if isinstance(descriptor, Relation) and descriptor in bound.bindings
-    }
-    step = LawDistribute(team.rank, team.size, depth, cache)
-    distribution = step.distribute(module, tables, partition_of(bound.law, bound.module, partition, team.size))
+    named = {name: bound.bindings[key] for name, key in bound.law.descriptors.items() if key in bound.bindings}
+    pieces = {name: binding.piece for name, binding in named.items() if binding.piece}
+    relations = {name: op for name, op in ops.declarations(module).items() if isinstance(op, ops.FixedOp)}
+    for name in pieces.keys() & relations:  # the facts of a rank's own rows
+        set_fact(relations[name], "storage", None)
+    team.note(f"{to_text(module, locations=False)}{[*pieces]}".encode())
+    wishes = partition_of(bound.law, bound.module, partition, team)
+
+    tables: dict[str, Any] = {}
+    for name, fixed in relations.items():
+        if name in pieces:
+            spread = Spread(team, pieces[name], name)
+            tables[name] = spread.runs
+            wishes.givers.setdefault(fixed.domain.shape, spread.givers)
+        elif name in named and not topology.is_mutable(fixed):
+            tables[name] = {part: own_run(team, table) for part, table in named[name].initial.items()}
+    distribution = LawDistribute(team.rank, team.size, depth, cache).distribute(module, tables, wishes, team)
 
     _forget_rank(module)
     descriptors, declared = descriptors_of(module), ops.declarations(module)
+    distribution.replaced |= pieces.keys() & relations
     split = {bound.law.descriptors.get(name) for name in (*distribution.parts, *distribution.replaced - set(declared))}
-    bindings = {key: binding for key, binding in bound.bindings.items() if key not in split}
+    bindings = {key: binding for key, binding in bound.bindings.items() if key not in split and not binding.piece}
+    for name in (name for name in pieces if name not in distribution.parts):
+        key: Any = bound.law.descriptors[name]
+        if name not in relations:
+            bindings[key] = _completed(team, named[name], name)
+        elif team.meet(flag=name in declared):  # some stage needs it whole
+            whole = {part: team.joined(run) for part, run in tables[name].items()}
+            bindings[key] = bind_relation(named[name].sized, whole, name)  # type: ignore[arg-type]
     for name, op in declared.items():
         original: Any = bound.law.descriptors.get(name)
         if name in distribution.tables:
@@ -131,6 +149,16 @@ def _share_of(
     engine = _engine_on_ranks(compilation.engine, bool(distribution.live))
     local = dataclasses.replace(compilation, law=law, module=module, engine=engine, tuning=tuning)
     return Bound(law, bindings, module), local, distribution
+
+
+def _completed(team: Team, binding: Binding, name: str) -> Binding:
+    """Of a field that every rank holds."""
+    assert binding.piece is not None
+    space = binding.sized.space  # type: ignore[union-attr]
+    whole = {
+        k: rows.reshape(space.extents + rows.shape[1:]) for k, rows in Spread(team, binding.piece, name).whole().items()
+    }
+    return dataclasses.replace(binding, initial=whole, piece=None)
 
 
 def _forget_rank(module: ModuleOp) -> None:
@@ -187,8 +215,11 @@ class RankPrepared(Prepared):
         program.connect(self._network)
         weakref.finalize(self, self._network.close).atexit = False
         for name, descriptor in whole.law.descriptors.items():
-            if name in self._parts and descriptor in whole.bindings and (values := whole.bindings[descriptor].initial):
-                self._scatter(name, values, self._parts[name].index)
+            if name in self._parts and (binding := whole.bindings.get(descriptor)):
+                if binding.piece:
+                    self._scatter(name, self._own_rows(binding.piece, name), ...)
+                elif binding.initial:
+                    self._scatter(name, binding.initial, self._parts[name].index)
 
     @property
     def traffic(self) -> Traffic:
@@ -261,6 +292,8 @@ class RankPrepared(Prepared):
     def _write(self, descriptor: object, value: Any, local: bool) -> None:
         name, part = self._split(descriptor)
         self._team.note(name.encode())
+        if isinstance(value, Rows):
+            return self._write_rows(descriptor, value)
         if part is not None:
             arrays = member_values(value, self._field(name).dtype, part.owned_shape if local else part.shape, name)
         else:
@@ -271,6 +304,26 @@ class RankPrepared(Prepared):
             super()._write(descriptor, value, local)
         else:
             self._scatter(name, dict(enumerate(arrays)), ... if local else part.index)
+
+    def _write_rows(self, descriptor: object, value: Rows) -> None:
+        name, part = self._split(descriptor)
+        held = self._storage.find(descriptor if part is None else name)
+        if not isinstance(held.descriptor, Field):
+            raise refusal("storage", f"{name} is no field, so it cannot be set by rows", hint="give all of it")
+        field = held.descriptor if part is None else Field(Space(part.shape), held.descriptor.dtype)
+        binding = dataclasses.replace(bind_rows(field, value, name), sized=field)
+        self._team.note(b"by rows")
+        self._team.meet("field to set")
+        if part is None:
+            self._storage.write(held, _completed(self._team, binding, name).initial)
+        else:
+            self._scatter(name, self._own_rows(binding.piece, name), ...)  # type: ignore[arg-type]
+
+    def _own_rows(self, piece: Piece, name: str) -> dict[Any, np.ndarray]:
+        part = self._parts[name]
+        _, sites = part.within(tuple((0, extent) for extent in part.shape))
+        found = Spread(self._team, piece, name).at(sites)
+        return {member: rows.reshape(part.owned_shape + rows.shape[1:]) for member, rows in found.items()}
 
     @staticmethod
     def _whole_values(held: Held, value: Any) -> Mapping[Any, np.ndarray]:
@@ -287,7 +340,7 @@ class RankPrepared(Prepared):
         """Each rank takes what it owns from its own values, and its ghosts from their owners."""
         part, held = self._parts[name], self._storage.find(name)
         fetches, arrays, wire = [Fetch(name, part, part.ghosts())], [*held.arrays.values()], self._aside
-        exchange = Exchange(self._team, wire, fetches, [self._field(name).dtype], self._team.exchange)
+        exchange = Exchange(self._team, wire, fetches, [self._field(name).dtype])
         fetch_ghosts = wire.player(exchange.move(arrays, arrays))
         own = [values[member][index] for member in held.arrays]
         with self._team.talking():  # nothing is written until every rank has all that it needs

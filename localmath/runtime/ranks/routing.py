@@ -46,7 +46,7 @@ class Pages:
         sites = np.add.outer(np.flatnonzero(self.held) * page, np.arange(page)).ravel()
         sites = sites[sites < np.prod(source.shape)]
         fetch = Fetch("", source, Route(sites, self.paging.owners_of(sites), sites))
-        self.exchange = Exchange(self.team, self.wire, [fetch] * len(self.dtypes), self.dtypes, self.team.swap)
+        self.exchange = Exchange(self.team, self.wire, [fetch] * len(self.dtypes), self.dtypes)
         self.moves.clear()
         self.wire.count(collectives=2)
 

@@ -9,7 +9,7 @@ reach them, and aborts the job.
 from __future__ import annotations
 
 import functools
-import itertools
+import math
 import os
 import pickle
 import sys
@@ -17,8 +17,8 @@ import threading
 import traceback
 import weakref
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, cast
 
 import numpy as np
@@ -117,7 +117,7 @@ class Team:
 
     def note(self, data: bytes | np.ndarray) -> None:
         """What must be the same on all ranks at the next meeting."""
-        self._checksum = zlib.crc32(data if isinstance(data, bytes) else data.tobytes(), self._checksum)
+        self._checksum = zlib.crc32(data if isinstance(data, bytes) else _bytes_of(data), self._checksum)
 
     def meet(self, alike: str = "", flag: bool = False) -> bool:
         """`alike` names what was noted. Gives whether any rank set the flag."""
@@ -168,20 +168,44 @@ class Team:
     def abort(self) -> None:
         _abort(self.comm)
 
-    def exchange(self, outgoing: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """`swap`, with a meeting before each of its steps."""
-        return self.swap(outgoing, self.talking)
+    def _step(self) -> AbstractContextManager[object]:
+        """Around one collective, which needs a meeting unless the ranks are talking already."""
+        return nullcontext() if self._is_talking else self.talking()
 
-    def swap(self, outgoing: Sequence[np.ndarray], step: Callable[[], Any] = nullcontext) -> list[np.ndarray]:
-        """Sends a row of integers to each rank, and gives the row from each. For use while talking."""
-        words, counts = np.concatenate(outgoing, dtype=_WORD), np.array([len(row) for row in outgoing], _WORD)
-        theirs = np.zeros_like(counts)
-        with step():
+    def deal(self, rows: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Sends so many rows to each rank in turn. Gives those that arrive, and how many are from each."""
+        rows, counts, theirs = np.ascontiguousarray(rows), np.asarray(counts, _WORD), np.zeros(self.size, _WORD)
+        with self._step():
             self.comm.Alltoall(counts, theirs)
-        incoming = np.zeros(theirs.sum(), _WORD)
-        with step():
-            self.comm.Alltoallv([words, counts.tolist()], [incoming, theirs.tolist()])
-        return [incoming[first:end] for first, end in itertools.pairwise([0, *np.cumsum(theirs)])]
+        if self.size == 1:
+            return rows, counts
+        arrived = np.zeros((theirs.sum(), *rows.shape[1:]), rows.dtype)
+        with self._row_of(rows) as row, self._step():
+            self.comm.Alltoallv([_bytes_of(rows), counts.tolist(), row], [_bytes_of(arrived), theirs.tolist(), row])
+        return arrived, theirs
+
+    def joined(self, rows: np.ndarray) -> np.ndarray:
+        """Every rank's rows in turn."""
+        rows, counts = np.ascontiguousarray(rows), np.zeros(self.size, _WORD)
+        with self._step():
+            self.comm.Allgather(np.array([len(rows)], _WORD), counts)
+        whole = np.zeros((counts.sum(), *rows.shape[1:]), rows.dtype)
+        with self._row_of(rows) as row, self._step():
+            self.comm.Allgatherv([_bytes_of(rows), len(rows), row], [_bytes_of(whole), counts.tolist(), row])
+        return whole
+
+    @contextmanager
+    def _row_of(self, rows: np.ndarray) -> Iterator[Any]:
+        row = self.mpi.BYTE.Create_contiguous(rows.itemsize * math.prod(rows.shape[1:])).Commit()
+        try:
+            yield row
+        finally:
+            row.Free()
+
+    def swap(self, outgoing: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Sends a row of integers to each rank, and gives the row from each."""
+        words, counts = self.deal(np.concatenate(outgoing, dtype=_WORD), np.array([len(row) for row in outgoing]))
+        return np.split(words, np.cumsum(counts)[:-1])
 
     def each(self, own: Any, alike: str) -> Iterator[Any]:
         """Every rank's object in turn."""
@@ -216,6 +240,10 @@ class Team:
             number, sharing = machine.rank, machine.allgather(cpus).count(cpus)
             machine.Free()
         return number, max(1, min(default_threads(), len(cpus) // sharing))
+
+
+def _bytes_of(array: np.ndarray) -> memoryview:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
 
 
 def _leave(mpi: Any, comm: Any, roll: RollCall, process: int) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,6 @@ from localmath.runtime.memory.arrays import Array
 from localmath.runtime.ranks.team import Team
 from localmath.runtime.ranks.wire import COPY, GATHER, RECEIVE, SEND, WAIT, Instruction, Wire
 
-Swap = Callable[[Sequence[np.ndarray]], list[np.ndarray]]
 _WORD = 8
 """Messages count these, since MPI counts in an int."""
 
@@ -81,16 +80,10 @@ class _Message:
 
 
 class Exchange:
-    """One message for each pair of ranks that has something to pass on. Making one is collective, through `swap`."""
+    """One message for each pair of ranks that has something to pass on. Making one is collective."""
 
     def __init__(
-        self,
-        team: Team,
-        wire: Wire,
-        fetches: Sequence[Fetch],
-        dtypes: Sequence[np.dtype],
-        swap: Swap,
-        together: bool = False,
+        self, team: Team, wire: Wire, fetches: Sequence[Fetch], dtypes: Sequence[np.dtype], together: bool = False
     ) -> None:
         self.incoming: dict[int, _Message] = {}
         asking = [np.zeros(0, np.int64)] * team.size
@@ -100,7 +93,7 @@ class Exchange:
             asking[peer] = np.concatenate([np.cumsum([len(each) for each in sites]), *sites])
             self.incoming[peer] = _Message([route.places[chosen] for route, chosen in theirs], dtypes, together)
         self.outgoing: dict[int, _Message] = {}
-        for peer, asked in enumerate(swap(asking)):
+        for peer, asked in enumerate(team.swap(asking)):
             if len(asked):  # where each field's sites end, and then the sites
                 sites = np.split(asked[len(fetches) :], asked[: len(fetches) - 1])
                 places = [fetch.source.places_of(each) for fetch, each in zip(fetches, sites, strict=True)]

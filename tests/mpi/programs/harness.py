@@ -44,6 +44,17 @@ def bindings_of(law, given=None):
     }
 
 
+def rows_of(values, at):
+    return lm.rows({name: table[at] for name, table in values.items()} if isinstance(values, dict) else values[at], at)
+
+
+def dealt(size, seed):
+    """This rank's items, in no order. The shares are uneven or empty, and some items are in two of them."""
+    rng = np.random.default_rng(seed)
+    first, second = rng.choice(RANKS, (2, size), p=rng.dirichlet(np.full(RANKS, 0.5)))
+    return rng.permutation(np.flatnonzero((first == RANK) | (second == RANK) & (rng.random(size) < 0.2)))
+
+
 def _outcome(prepared, parameters):
     try:
         return prepared.run(**parameters)
@@ -51,10 +62,14 @@ def _outcome(prepared, parameters):
         return error
 
 
-def compare(law, given=None, executions=({},), against="reference", **options):
-    """Checks each execution's fields and failure against one process. Gives the plan on ranks, and the failures."""
+def compare(law, given=None, executions=({},), against="reference", rows=None, **options):
+    """Checks each execution's fields and failure against one process. Gives the plan on ranks, and the failures.
+
+    `rows` has the items that this rank gives of some tables and fields.
+    """
     bindings = bindings_of(law, given)
-    ranked, alone = lm.prepare(law, bindings, BACKEND, comm=COMM, **options), lm.prepare(law, bindings, backend=against)
+    own = bindings | {key: rows_of(bindings[key].values, at) for key, at in (rows or {}).items()}
+    ranked, alone = lm.prepare(law, own, BACKEND, comm=COMM, **options), lm.prepare(law, bindings, backend=against)
     failures = []
     for parameters in executions:
         actual, expected = _outcome(ranked, parameters), _outcome(alone, parameters)

@@ -1,8 +1,9 @@
 import numpy as np
-from harness import COMM, RANK, RANKS, bindings_of, case, compare, refused
+from harness import COMM, RANK, RANKS, bindings_of, case, compare, dealt, refused, rows_of
 
 import localmath as lm
 from examples.gallery.finite_elements import unit_square
+from localmath.passes.distribute import multilevel
 
 points, triangles = unit_square(11)
 triangles = np.random.default_rng(0).permutation(len(points))[triangles]
@@ -26,6 +27,14 @@ def advance(n):
 
 
 step = lm.repeat(lm.sequence(assemble, advance), 2)
+
+
+def prepare(table, **options):
+    return lm.prepare(step, bindings_of(step) | {corners: table}, comm=COMM, **options)
+
+
+def slab(size):
+    return slice(size * RANK // RANKS, size * (RANK + 1) // RANKS)
 
 
 @case
@@ -60,7 +69,8 @@ def inverses_compositions_absent_lanes_and_endpoints():
 
     counts = np.random.default_rng(2).integers(2, 4, elements.size)
     given = {corners: {"endpoints": triangles, "counts": counts}, kind: np.arange(elements.size) % 4}
-    compare(lm.repeat(lm.sequence(weigh, smooth), 2), given)
+    rows = {corners: dealt(elements.size, 0), u: dealt(nodes.size, 1), stiffness: dealt(kinds.size, 2)}
+    compare(lm.repeat(lm.sequence(weigh, smooth), 2), given, rows=rows)
 
 
 @case
@@ -69,3 +79,47 @@ def a_bad_table_is_refused_as_on_one_process():
     bad[[200, 17], 1] = nodes.size, -5
     with refused("out_of_range", "item: 17", "actual: -5", "corners"):
         lm.prepare(step, bindings_of(step, {corners: bad}), comm=COMM)
+    bad[5, 0] = 2**40
+    with refused("out_of_range", "item: 5", f"actual: {2**40}"):
+        prepare(rows_of(bad, dealt(elements.size, 3)))
+
+
+@case
+def rows_that_are_missing_or_differ_are_refused():
+    with refused("storage", "no rank gives a row of corners", "item: 3"):
+        prepare(rows_of(triangles, np.setdiff1d(dealt(elements.size, 4), [3, 200])))
+    with refused("ranks_disagree", "ranks 0 and 1 give different rows of corners", "item: 0"):
+        prepare(lm.rows(triangles[RANK:], slice(elements.size - RANK)))
+    with refused("ranks_disagree"):
+        prepare(lm.rows(triangles, slice(None)) if RANK else triangles)
+    with refused("storage", "wrong shape"):
+        prepare(lm.rows(triangles[:2], [0] * bool(RANK) + [1]))
+
+
+@case
+def fields_are_set_by_rows_and_rows_may_stay_where_they_are_given():
+    mine = slab(elements.size)
+    prepared = prepare(rows_of(triangles, mine), partition={elements: lm.rows(RANK, mine)})
+    assert prepared.owned(weight)[0].tolist() == [*range(elements.size)[mine]]
+    prepared.set(force, rows_of(points, dealt(nodes.size, 5)))
+    assert (prepared.numpy(force) == points.astype(np.float32)).all()
+
+
+@case
+def a_graph_is_shrunk_for_metis_and_still_cut_well():
+    side, small = 100, multilevel.SMALL_GRAPH
+    rng, cells = np.random.default_rng(0), lm.Space(side**2, name="cells")
+    numbers = rng.permutation(cells.size).reshape(side, side)
+    table = np.zeros((cells.size, 2), int)
+    table[numbers] = np.stack([np.roll(numbers, 1, axis) for axis in (0, 1)], -1)
+    behind, x = lm.FixedRelation(cells, cells, degree=2), lm.Field(cells, np.float32, name="x")
+
+    @lm.law(cells)
+    def pull(c):
+        x[c] = sum(x[behind(c)])
+
+    multilevel.SMALL_GRAPH = 0
+    prepared, _ = compare(pull, {behind: table}, against="cpu", rows={behind: slab(cells.size)})
+    multilevel.SMALL_GRAPH = small
+    (part,) = lm.inspect(prepared)["ranks"]["parts"]
+    assert abs(part["owned"][0] * RANKS / cells.size - 1) < 0.15 and part["held"][0] - part["owned"][0] < 3 * side, part

@@ -1,5 +1,6 @@
 """The fuzzer's programs on ranks, against the reference: `mpiexec -n 3 python random_laws.py FIRST COUNT`."""
 
+import math
 import random
 import sys
 import tempfile
@@ -7,16 +8,29 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from harness import BACKEND, COMM
+from harness import BACKEND, COMM, dealt, rows_of
 
 import localmath as lm
-from localmath.passes.distribute import accesses, copies
+from localmath.passes.distribute import accesses, copies, multilevel
 from tools.fuzz import comparison, inputs, programs
 
 
 class OwnedInputs(inputs.Inputs):
+    by_rows = False
+    """Whether each rank gives only some rows of most fields and fixed tables."""
+
     def field(self, field, seed, layout, *rest, **options):
-        return super().field(field, seed, "owned", *rest, **options)
+        whole, axes = super().field(field, seed, "owned", *rest, **options), len(field.space.shape)
+        if not self.by_rows or seed % 3 == 0:
+            return whole
+        size = math.prod(whole.values.shape[:axes])
+        return rows_of(whole.values.reshape(size, *whole.values.shape[axes:]), dealt(size, seed))
+
+    def relation(self, relation, seed, *rest, **options):
+        whole = super().relation(relation, seed, *rest, **options)
+        if self.by_rows and seed % 5 and isinstance(relation, lm.FixedRelation) and isinstance(whole, dict):
+            return rows_of(whole, dealt(len(whole["endpoints"]), seed))
+        return whole
 
 
 def partition_for(law, seed):
@@ -26,7 +40,9 @@ def partition_for(law, seed):
     if not spaces or (kind := rng.integers(5)) > 1:
         return {}
     space = max(spaces, key=lambda space: space.size)
-    return {space: rng.integers(COMM.size, size=space.shape) if kind else (1,) * (len(space.shape) - 1) + (COMM.size,)}
+    owners = rng.integers(COMM.size, size=space.shape)
+    owners = rows_of(owners.ravel(), dealt(space.size, seed)) if seed % 2 else owners
+    return {space: owners if kind else (1,) * (len(space.shape) - 1) + (COMM.size,)}
 
 
 def compare(seed, folder, ways):
@@ -40,12 +56,14 @@ def compare(seed, folder, ways):
     tuning = program.tunings[0] | {"depth": rng.choice([0, 2, 3, 5])}
     options = {"threads": 1 + seed % 2, "tuning": tuning, "partition": partition_for(program.law, seed)}
     accesses.SMALL, copies.PAGE = rng.choice([2, 64]), rng.choice([1, 3, 256])  # the programs' spaces are small
+    OwnedInputs.by_rows, multilevel.SMALL_GRAPH, multilevel.ROOM_A_RANK = rng.random() < 0.7, rng.choice([0, 2**18]), 64
     try:
         actual = comparison.observe(program, features := set(), backend=BACKEND, comm=COMM, **options)
     except lm.LocalMathError as error:
         if error.contract == "uninitialized":
             return "invalid"
         raise
+    OwnedInputs.by_rows = False
     ways.update(feature for feature in features if feature.startswith("ranks"))
     if COMM.rank == seed % COMM.size:
         for name, value in comparison.observe(program, set(), backend="reference").items():
@@ -55,6 +73,7 @@ def compare(seed, folder, ways):
 
 
 def ways_of(prepared):
+    yield from ["ranks on tables"] * bool(getattr(prepared, "_replaced", None))
     for stage in prepared.ranks()["stages"] if prepared.ranks() else ():
         yield from (f"ranks {name}" for name in (stage["runs"], "gathers", "pages", "moves") if stage.get(name, True))
 
