@@ -260,10 +260,18 @@ class Prepared(Displayed):
 
     def owned(self, field: object) -> tuple:
         """The index that selects this rank's part from an array of the whole field. One process owns it all."""
-        descriptor = self._storage.find(field).descriptor
+        descriptor = (held := self._storage.find(field)).descriptor
+        if isinstance(descriptor, Collection):
+            with self._lock:
+                self._catch_up(True)
+                return (slice(0, int(self._storage.read(held, "count")[0])),)
         if not isinstance(descriptor, Field):
-            raise refusal("storage", f"{descriptor.label} is not a field", hint="only a field has parts")
+            raise refusal("storage", f"{descriptor.label} is not a field", hint="a relation has no parts")
         return tuple(slice(0, extent) for extent in descriptor.space.shape)
+
+    def split_collection(self, key: object) -> Any:
+        """For `save` and `load`: its contents, if it is a collection that is split over ranks."""
+        return None
 
     def ranks(self) -> dict[str, Any] | None:
         """This rank's parts and transfers, for `lm.inspect`."""
@@ -295,7 +303,8 @@ class Prepared(Displayed):
         with self._lock:
             attributes, loaded = load(self, self._storage, Peers(self._team), path, which)
             while loaded:  # on ranks `set` would be a call of its own
-                Prepared.set(self, *loaded.pop(0), local=True)
+                descriptor, values = loaded.pop(0)
+                Prepared.set(self, descriptor, values, local=isinstance(descriptor, Field))
             return attributes
 
     def _copy(self, descriptor: object, local: bool) -> Any:

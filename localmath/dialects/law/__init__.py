@@ -39,6 +39,7 @@ from localmath.dialects.law.ports import (
 )
 from localmath.dialects.law.printing import PRINTED, PRINTED_RECORD
 from localmath.dialects.law.ranks import (
+    DealOp,
     ExchangeOp,
     FetchOp,
     GatherOp,
@@ -117,7 +118,7 @@ LAW = Dialect(
         *(IdentityOp, AffineOp, BoundaryOp, FixedOp, PackedOp, IndexOp),
         *(MaskedOp, SelectedOp, InverseOp, ProductOp, ComposeOp),
         *(StageOp, RepeatOp, ExchangeOp, RelayOp, MoveOp, GatherOp, FetchOp, VisitOp),
-        *(LodgeOp, MigrateOp, ReturnOp),
+        *(LodgeOp, MigrateOp, ReturnOp, DealOp),
         *(AtOp, SlotOp, ReadOp, ValueOp, LaneOp, LanesOp, CountOp, GroupOp, PositionOp, ArrayOp, GetOp, PutOp),
         *(ExtentOp, LoopOp, NextOp, CheckOp, HaltOp),
         *(UniqueOp, ReduceOp, ResolveOp, CollectOp, StateOp, YieldOp, ScalarOp, PublishOp),

@@ -35,6 +35,7 @@ CHECK_CONTRACTS = (
     "invalid_score",
     "invalid_value",
     "out_of_range",
+    "overflow",
 )
 
 

@@ -113,6 +113,13 @@ class Port(BodyOperation):
     def prints(self) -> bool:
         return isinstance(store := self.destination.owner, CollectionOp) and store.is_printed
 
+    @property
+    def drops(self) -> bool:
+        """Whether records past the capacity are only counted. Only a rank's share of a law may ask for that."""
+        return self.prints or (
+            isinstance(store := self.destination.owner, CollectionOp) and "drops" in store.attributes
+        )
+
     def verify_region(self, region: Region, arguments: list[Attribute]) -> None:
         self.require(len(region.blocks) == 1, "a region has one block")
         self.require(

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import I64, IntegerAttr, UnitAttr, i64
+from xdsl.dialects.builtin import I64, IntegerAttr, StringAttr, UnitAttr, i64
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def, var_operand_def
 
 from localmath.dialects.law.base import HANDLE, flag
-from localmath.dialects.law.declarations import FieldOp
+from localmath.dialects.law.declarations import CollectionOp, FieldOp
 from localmath.dialects.law.structure import Step
 
 Pairs = Sequence[tuple[SSAValue, SSAValue]]
@@ -239,3 +239,41 @@ class ReturnOp(Lodging):
     def __init__(self, number: int, listing: Sequence[SSAValue], pairs: Pairs, last: bool = False) -> None:
         self.numbered(number, *listing, _sources_first(pairs))
         self.last = flag(last)
+
+
+DEALS = ("sort", "shuffle", "count", "spread")
+
+
+@irdl_op_definition
+class DealOp(Transfer):
+    """Takes the records that each rank has in a collection of its own, towards the fields of a split collection.
+
+    "spread" gives them their places, in the order of the ranks. "sort" first orders them across the ranks.
+    "shuffle" brings those with equal keys to one rank's inbox. "count" only adds up how many there are.
+    """
+
+    name = "law.deal"
+    does = prop_def(StringAttr)
+    source = operand_def(HANDLE)
+    carried = var_operand_def(HANDLE)
+    assembly_format = "$number $does `of` $source `with` $carried attr-dict"
+
+    def __init__(self, number: int, does: str, collection: SSAValue, fields: Sequence[SSAValue]) -> None:
+        self.numbered(number, collection, fields)
+        self.does = StringAttr(does)
+
+    @property
+    def collection(self) -> CollectionOp:
+        return self.target(self.source, CollectionOp, "a collection")
+
+    @property
+    def fields(self) -> list[FieldOp]:
+        return self.fields_of(self.carried)
+
+    @property
+    def pairs(self) -> list[tuple[FieldOp, FieldOp]]:
+        return [(field, field) for field in self.fields]
+
+    def verify_(self) -> None:
+        super().verify_()
+        self.require(self.collection and self.does.data in DEALS, "unknown deal", expected=", ".join(DEALS))

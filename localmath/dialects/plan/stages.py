@@ -47,6 +47,8 @@ class Publication:
     """The op for each scalar, in place of `combine`."""
     fails: tuple[Literal["conflict", "overflow", "coverage"], ...] = ()
     keeps: bool = False
+    drops: bool = False
+    """Whether records past the capacity are only counted, as those that are printed always are."""
     prefills: bool = False
     """Whether some destinations that take `blank` are no item's own."""
     covers: bool = False

@@ -129,7 +129,7 @@ def can_conflict(port: law.Port) -> bool:
 
 
 def can_overflow(port: law.Port) -> bool:
-    if port.prints:
+    if port.drops:
         return False
     return isinstance(port, law.CollectionPort) and not at_most(most_records(port), 0 if port.keep else port.store.size)
 

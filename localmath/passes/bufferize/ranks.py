@@ -20,6 +20,8 @@ from localmath.passes.schedule.strategies import cost, is_prefilled
 def call_host(storage: Storage, steps: Steps, kind: str, transfer: law.Transfer) -> None:
     """The memory is that which holds the fields at this point of the plan."""
     arrays = [memory for field in transfer.fields for memory in storage.source(field).memories]
+    if isinstance(transfer, law.DealOp):
+        arrays += [storage.single(transfer.source).memory, *storage.source(transfer.collection).memories]
     steps.add(plan.CallOp(kind, transfer.number.value.data, arrays))
 
 

@@ -208,6 +208,7 @@ def _publication(port: law.Port, schedule: PortSchedule) -> plan.Publication:
         "kinds": tuple((isinstance(port, law.ReduceOp) and writes.fold_kinds(port)) or ()),
         "fails": tuple(contract for contract, can in cans.items() if can(port)),
         "keeps": writes.keeps_records(port),
+        "drops": port.drops and not port.prints,
         "prefills": is_prefilled(port),
         "covers": bool(site and port.law == "unique" and writes.certain_writes(port)),
     }

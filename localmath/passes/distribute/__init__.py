@@ -19,7 +19,9 @@ from localmath.dialects.locations import error_at
 from localmath.float_mode import in_default_float_mode
 from localmath.passes.distribute import accesses, localise
 from localmath.passes.distribute.accesses import Shape, Work
+from localmath.passes.distribute.appends import keep_own_appends
 from localmath.passes.distribute.batches import Batch, batch
+from localmath.passes.distribute.collections import Collections
 from localmath.passes.distribute.copies import Copies
 from localmath.passes.distribute.directory import Alone, Directory, Peers
 from localmath.passes.distribute.distribution import Distribution
@@ -52,7 +54,8 @@ class Partition:
     `givers` has the rank that brought each row of some tables. Like `owners`, it has only this process's run.
     """
 
-    whole: set[Shape] = field(default_factory=set)
+    whole: set[Shape | str] = field(default_factory=set)
+    """With the names of the collections that stay so."""
     slabs: dict[Shape, Sequence[int]] = field(default_factory=dict)
     owners: dict[Shape, np.ndarray] = field(default_factory=dict)
     givers: dict[Shape, np.ndarray] = field(default_factory=dict)
@@ -92,11 +95,12 @@ class LawDistribute(ModulePass):
         verify_law(module)
         annotate(module)
         declarations, distribution = Declarations(module), Distribution()
-        for stage in law.stages_in(module):
+        collections = Collections(module, partition.whole, declarations, distribution)
+        stages = [stage for stage in law.stages_in(module) if stage not in collections.appends.local]
+        for stage in stages:
             simplify(stage, declarations)
             describe(stage)
-        stages = law.stages_in(module)
-        split = _split_shapes(stages, partition)
+        split = _split_shapes(stages, partition, collections.shapes)
         folds = {stage: postpone_folds(stage, split, declarations, self.rank, self.ranks) for stage in stages}
         known = [stage for stage in stages if way_of(stage, split).kind == "split"]
         is_mesh = bool(partition.owners) or any(accesses.needs_tables(stage, split) for stage in known)
@@ -137,6 +141,7 @@ class LawDistribute(ModulePass):
         Freshness(module, works, batches, copies).insert_transfers(scheme, distribution)
         for fold in (fold for each in folds.values() for fold in each):
             fold.link(scheme, distribution, self.rank, self.ranks)
+        collections.find_owners(scheme)
         self._rewrite(module, works, visits, stays, waiting, scheme, copies, distribution)
         for stage, way in ways.items():
             if way.relay:
@@ -168,6 +173,7 @@ class LawDistribute(ModulePass):
             _fix_order(stage, works.get(stage), scheme)
         for each in visits.values():
             each.find_owners(scheme, self.rank)
+        owning = {}
         for stage, work in works.items():
             trees = {port: accesses.tree_of(port) for port in work.combined}
             agreement, stay, row = localise.agreement_of(work, scheme), stays.get(stage), None
@@ -182,12 +188,15 @@ class LawDistribute(ModulePass):
                 set_fact(stage, "agreement", len(distribution.agreements))
                 distribution.agreements.append(agreement)
             copies.fetch_pages(stage, scheme, distribution)
-            if trees:
+            if work.items.shape in scheme.parts:
                 reductions = Reductions(work, scheme, declarations, distribution, self.ranks, row, stay, totals)
+                owning[stage] = reductions.owns_item
                 reductions.combine(trees)
-                if stage not in waiting:
+                if trees and stage not in waiting:
                     totals.place_after(reductions.last, distribution)
                     totals = Totals()
+        for stage in law.stages_in(module):
+            keep_own_appends(stage, owning.get(stage), self.rank, self.ranks)
         for stay in dict.fromkeys(stays.values()):
             stay.close()
         for split in fields:
@@ -200,7 +209,7 @@ class LawDistribute(ModulePass):
             region_dce(stage.body)
         declarations.drop_unused()
         for op in module.walk():
-            for finding in ("footprint", "proofs", "proved", "along"):
+            for finding in ("footprint", "proofs", "proved", "along", "beside", "level"):
                 op.attributes.pop(finding, None)
 
 
@@ -252,8 +261,8 @@ def _fix_order(stage: law.StageOp, work: Work | None, scheme: Scheme) -> None:
             port.ordering = StringAttr("canonical")
 
 
-def _split_shapes(stages: Sequence[law.StageOp], partition: Partition) -> list[Shape]:
-    asked = [*partition.slabs, *partition.owners]
+def _split_shapes(stages: Sequence[law.StageOp], partition: Partition, others: Sequence[Shape]) -> list[Shape]:
+    asked = [*partition.slabs, *partition.owners, *others]
     split = accesses.split_shapes(stages, asked, partition.whole)
     for stage in stages:
         if unroll_windows(stage, split):

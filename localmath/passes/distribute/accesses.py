@@ -83,7 +83,7 @@ class Work:
 
 
 def lies_in(store: law.Store, split: Collection[Shape]) -> bool:
-    """Whether it is split. A collection never is, nor a field that stands for the whole of one."""
+    """Whether it is split. A collection that is split has become fields; a copy stands for the whole of one."""
     return isinstance(store, law.FieldOp) and store.shape in split and not fact(store, "whole")
 
 
@@ -134,6 +134,11 @@ def is_combinable(port: law.Port) -> bool:
     return isinstance(port, law.ReduceOp) and not port.part and (port.order == "tree" or writes.is_order_free(port))
 
 
+def is_outbox(port: law.Port) -> bool:
+    """Whether each rank appends the records of its own items, and leaves the rest to a `law.deal`."""
+    return bool(fact(port.store, "outbox"))
+
+
 class Tree(NamedTuple):
     """Its one site, and whether each item of the space gives it just one leaf."""
 
@@ -148,7 +153,7 @@ def tree_of(port: law.Port) -> Tree | None:
     return Tree(site.offsets, is_dense) if isinstance(port, law.ReduceOp) and port.order == "tree" and site else None
 
 
-def split_shapes(stages: Sequence[law.StageOp], split: Collection[Shape], whole: Collection[Shape]) -> list[Shape]:
+def split_shapes(stages: Sequence[law.StageOp], split: Collection[Shape], whole: Collection[object]) -> list[Shape]:
     """The largest domain, each large one, those asked for, and all that stencils, relations and writes tie to them."""
     ties = nx.DiGraph()
     ties.add_nodes_from(split)

@@ -5,25 +5,22 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 
 import numpy as np
-from xdsl.ir import Block, Operation
+from xdsl.ir import Operation
 
 from localmath.dialects import law
 from localmath.dialects.facts import set_fact
 from localmath.passes.analysis import topology, writes
 from localmath.passes.analysis.sites import items_of
 from localmath.passes.analysis.usage import usage
-from localmath.passes.distribute.accesses import Shape, Work, lies_in, site_op
-from localmath.passes.distribute.distribution import Distribution, Fetch, Paging
+from localmath.passes.distribute.accesses import Shape, Work, lies_in
+from localmath.passes.distribute.distribution import Distribution, Fetch
+from localmath.passes.distribute.pages import Pages
 from localmath.passes.distribute.parts import Route
 from localmath.passes.distribute.scheme import Scheme
-from localmath.passes.distribute.surveys import coordinates_of, deciding, marking, survey_of
-from localmath.passes.distribute.writing import Declarations, Writer, before, place
-from localmath.passes.emit.memory import Site
+from localmath.passes.distribute.writing import Declarations, Writer, place
 from localmath.passes.footprint import describe
 
-PAGE = 256
-"""Consecutive sites that are fetched together."""
-_CHEAP = 2**17
+CHEAP = 2**17
 """Sites up to which a gather costs less than a survey of as many items."""
 
 
@@ -35,6 +32,7 @@ class Copies:
         """The fields whose copies must be complete when a stage begins."""
         self.paged: dict[law.StageOp, list[law.FieldOp]] = {}
         """Those of which it needs only the pages that a survey finds."""
+        self._pages: dict[law.StageOp, Pages] = {}
         self.returns: dict[law.StageOp, list[law.FieldOp]] = {}
         """The stages that give some fields what was written to their copies."""
 
@@ -71,17 +69,13 @@ class Copies:
         return returns
 
     def read_far(self, work: Work) -> None:
-        """A copy is complete if sites depend on it, or loop through something whole as large; or if it is small."""
         stage, relations = work.stage, topology.closure(usage(work.stage).relations)
         self._redirect([*work.far, *relations])
-        needed: list[law.Store] = [field for relation in relations for field in relation.fields]
-        keys = deciding(stage, {read: [read.site] for read in work.far})
-        needed += keys.usage.reads if work.far else ()
-        held = [store.size for store in needed if not lies_in(store, self.split) and not keys.is_flat]
-        small = max([*held, min(items_of(stage) // self.ranks, _CHEAP)])
-        needed += [read.store for read in work.far if read.store.size <= small]
-        self.gathered[stage] = self._fields(needed)
-        self.paged[stage] = self._fields(read.store for read in work.far if read.store not in needed)
+        keys = [field for relation in relations for field in relation.fields]
+        small = min(items_of(stage) // self.ranks, CHEAP)
+        pages = self._pages[stage] = Pages(stage, work.far, keys, small, self.split)
+        pages.prepare(self.declarations)
+        self.gathered[stage], self.paged[stage] = self._fields(pages.complete), self._fields(pages.paged)
 
     def gather(self, field: law.FieldOp, step: law.Step, scheme: Scheme, distribution: Distribution) -> None:
         sites = np.arange(field.size)
@@ -91,36 +85,8 @@ class Copies:
         place(law.MoveOp(distribution.add(fetch), field.handle, self.of[field].handle), step)
 
     def fetch_pages(self, stage: law.StageOp, scheme: Scheme, distribution: Distribution) -> None:
-        """Before a stage that is local already. A survey that fails leaves every page wanted."""
-        if not (fields := self.paged.get(stage)):
-            return
-        wanted = {}
-        for shape in dict.fromkeys(self.of[field].shape for field in fields):
-            pages = self.declarations.space("pages", [-(-int(np.prod(shape)) // PAGE)])
-            wanted[shape] = self.declarations.field(f"{stage.label.data}_pages", pages, np.dtype(bool))
-        place(every := law.StageOp(f"{stage.label.data}.pages", self.declarations.unit.handle, gate=stage.gate), stage)
-        for flags in wanted.values():
-            seed = Writer(Block(), stage.location)
-            seed.insert(law.YieldOp([seed.truth(True)]))
-            Writer(every.body.block, stage.location).insert(law.UniqueOp(flags.handle, fill=seed.block))
-        copies = [self.of[field] for field in fields]
-
-        def mark(survey: law.StageOp) -> list[law.PublishOp]:
-            ports, marks = {shape: marking(survey, flags) for shape, flags in wanted.items()}, []
-            reads = (op for op in survey.body.walk() if isinstance(op, law.ReadOp) and op.store in copies)
-            for _, read in {(read.site, read.parent): read for read in reads}.items():
-                with before(read) as b:
-                    site = site_op(read.site)
-                    page = b.div(Site(site.shape, tuple(coordinates_of(b, site))).flat(b), PAGE)
-                    there = b.at(wanted[site.shape].space, [page])
-                    marks.append(b.publish(ports[site.shape], there, [b.truth(True)]))
-            return marks
-
-        survey_of(stage, mark)
-        for shape, flags in wanted.items():
-            alike = [field for field in fields if self.of[field].shape == shape]
-            number = distribution.add_live(Paging(scheme.parts[shape], scheme.owner_map(shape), PAGE))
-            place(law.FetchOp(number, flags.handle, [(field.handle, self.of[field].handle) for field in alike]), stage)
+        if stage in self._pages:
+            self._pages[stage].fetch({copy: field for field, copy in self.of.items()}, scheme, distribution)
 
 
 def _replaces_all(port: law.Port) -> bool:

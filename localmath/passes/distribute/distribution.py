@@ -44,7 +44,26 @@ class Staying:
     moves: bool = False
 
 
-Live = Paging | Visiting | Staying
+@dataclass
+class Dealt:
+    """A split collection: the names of its fields by their roles, and the owners of those that are split."""
+
+    fields: dict[str, str]
+    page: int
+    owners_of: dict[str, Callable[[np.ndarray], np.ndarray]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Dealing:
+    """Of a `law.deal`: the role of each of its fields. `is_once` if no item appends twice."""
+
+    dealt: Dealt
+    roles: tuple[str, ...]
+    keeps: bool
+    is_once: bool
+
+
+Live = Paging | Visiting | Staying | Dealing
 
 
 @dataclass(frozen=True)
@@ -74,6 +93,7 @@ class Distribution:
     """The transfers whose routes are found as the law runs."""
     copies: dict[str, str] = field(default_factory=dict)
     """The field that each copy stands for."""
+    collections: dict[str, Dealt] = field(default_factory=dict)
     stages: list[dict[str, object]] = field(default_factory=list)
     """How each of the law's stages runs, for `lm.inspect`."""
     agreements: list[Agreement] = field(default_factory=list)

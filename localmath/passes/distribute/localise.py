@@ -52,7 +52,7 @@ def localise(work: Work, scheme: Scheme, declarations: Declarations) -> None:
             body.insert_arg(i64, len(body.args)).name_hint = name
     subset = None if chosen is None else selecting(declarations, f"{stage.label.data}_items", domain, chosen)
     steps = stage.steps if stage.is_stepped and volume(box) else [1] * len(box)  # only an ordered stage has kept any
-    set_controls(stage, domain.handle, None if subset is None else subset.handle)
+    set_controls(stage, domain.handle, subset=subset and subset.handle)
     stage.run_over([Span(low, max(low, high), step) for (low, high), step in zip(box, steps, strict=True)])
     if domain is not work.space:
         _globalise(work, scheme, whole, keep=bool(volume(box)))

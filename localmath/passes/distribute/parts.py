@@ -153,6 +153,13 @@ class Block(Part):
         axes = zip(self.windows, np.unravel_index(places, self.local_shape), strict=True)
         return np.ravel_multi_index([window.coordinates_at(positions) for window, positions in axes], self.shape)
 
+    @property
+    def runs(self) -> list[int] | None:
+        """Where each rank's sites start, and the end, if only the first axis is cut."""
+        return (
+            [cut * math.prod(self.shape[1:]) for cut in self.cuts[0]] if max(self.slabs[1:], default=1) == 1 else None
+        )
+
     def places_of(self, sites: np.ndarray) -> np.ndarray:
         axes = zip(self.windows, np.unravel_index(sites, self.shape), strict=True)
         return np.ravel_multi_index([window.held_at(coordinates) for window, coordinates in axes], self.local_shape)

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from localmath.dialects import law
-from localmath.dialects.facts import set_fact
 from localmath.passes.analysis import writes
 from localmath.passes.distribute.accesses import Shape, fits_an_element, lies_in, site_op
 from localmath.passes.distribute.distribution import Distribution, Fetch
@@ -94,8 +93,8 @@ def _fold(stage: law.StageOp, ports: Sequence[law.Port], run: range | None, decl
         port.detach()
         b.block.add_op(port)
         for field in kept:
-            terms[field] = field if run is None else declarations.field(f"{field.label.data}_run", space, field.dtype)
-            set_fact(terms[field], "whole", None if run is None else True)  # its shape may be that of a split space
+            label = f"{field.label.data}_run"
+            terms[field] = field if run is None else declarations.field(label, space, field.dtype, whole=True)
             present, *values = b.element(terms[field], b.at(space, later.binders))
             flat = b.min(b.max(values.pop(), 0), sites.size - 1) if sites and sites.size > 1 else 0
             scalars = len(port.value_types)

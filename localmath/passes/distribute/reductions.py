@@ -80,9 +80,9 @@ class Reductions:
         self.work, self.scheme, self.declarations, self.distribution = work, scheme, declarations, distribution
         self.stage, self.part, self.ranks = work.stage, scheme.parts[work.items.shape], ranks
         self.last: law.Step = self.stage
-        self.gate = self._lasting_gate()
 
-    def _lasting_gate(self) -> SSAValue | None:
+    @functools.cached_property
+    def gate(self) -> SSAValue | None:
         """The stage may change its own gate."""
         gate, unit = self.stage.gate, self.declarations.unit
         source = gate and gate.owner
@@ -130,6 +130,9 @@ class Reductions:
             elif isinstance(port, law.ReduceOp):
                 self.order_free(port) if tree is None else self.tree(port, tree)
 
+    def owns_item(self, b: Writer) -> SSAValue | None:
+        return self._own(b)[0]
+
     def resolve(self, port: law.ResolveOp) -> None:
         """Each rank's winners go on with their keys and their items, which break the last ties."""
         store, scores, highest = port.store, port.dtypes_of(port.scores), port.highest is not None
@@ -166,7 +169,7 @@ class Reductions:
         b.insert(law.YieldOp(identities(b, fold_kinds(port) or (), law.components(port.store.dtype))))
         local = self._redirect(port, share, b.block, _copy(port.combine))
         for publish in port.publishes:
-            with before(publish) as b, b.when(self._own(b)[0]):
+            with before(publish) as b, b.when(self.owns_item(b)):
                 b.publish(local, publish.site, publish.values)
             erase(publish)
 

@@ -53,7 +53,7 @@ class Roster:
         for argument, value in zip(whole, (item, *binders), strict=True):
             replace(argument, value)
             body.erase_arg(argument)
-        set_controls(stage, self.room.handle, None, self.count.handle)
+        set_controls(stage, self.room.handle, prefix=self.count.handle)
         stage.run_over(())
         for read in work.near:
             read.operands = [self.column(read.store).handle, here, *read.operands[2:]]  # type: ignore[arg-type]

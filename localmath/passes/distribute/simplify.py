@@ -42,7 +42,7 @@ def _spell_out_controls(stage: law.StageOp, domain: law.SpaceOp) -> None:
         return
     if prefix:
         place(law.StageOp(stage.label.data, stage.over, gate=stage.gate, prefix=prefix), stage)
-    set_controls(stage, stage.over, None)
+    set_controls(stage, stage.over)
     body = [op for op in stage.body.ops if not isinstance(op, law.Port)]
     b = Writer(stage.body.block, stage.location)
     own = b.at(domain, stage.binders)

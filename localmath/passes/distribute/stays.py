@@ -110,9 +110,10 @@ def find_stays(
         for shape in shapes if repeat.rounds is None or repeat.rounds >= FEWEST_ROUNDS else ():
             stages = [stage for stage in law.stages_in(repeat) if _uses(stage, shape, terms)]
             leaders = (stage for stage in stages if _follows_its_data(stage, shape, split))
-            if all(_can_lodge(stage, ways[stage], shape, split) for stage in stages) and (
-                leader := next(leaders, None)
-            ):
+            dealt = {field for op in repeat.walk() if isinstance(op, law.DealOp) for field in op.fields}
+            is_stale = any(lies_in(store, [shape]) for each in stages for store in dealt & {*usage(each).reads})
+            can_lodge = not is_stale and all(_can_lodge(stage, ways[stage], shape, split) for stage in stages)
+            if can_lodge and (leader := next(leaders, None)):
                 left.remove(shape)
                 yield repeat, leader, stages
         yield from find_stays(repeat, left, ways, split, terms)

@@ -71,10 +71,10 @@ def marking(survey: law.StageOp, flags: law.FieldOp, kind: type = arith.OrIOp, c
     return port
 
 
-def coordinates_of(b: Writer, site: law.AtOp) -> list[SSAValue]:
-    """One for each axis. They lie in the space even if the site does not."""
-    found = []
-    for axis, (x, offset, extent) in enumerate(zip(site.coordinates, site.offsets, site.extents, strict=True)):
+def coordinates_of(b: Writer, site: law.AtOp, given: Sequence[SSAValue] = ()) -> list[SSAValue]:
+    """One for each axis. They lie in the space even if the site does not. `given` stands in for its operands."""
+    found, given = [], given or site.coordinates
+    for axis, (x, offset, extent) in enumerate(zip(given, site.offsets, site.extents, strict=True)):
         if axis in site.wrapped:
             found.append(b.rem(b.add(b.binary(arith.RemSIOp, x, extent), offset % extent + extent), extent))
         else:

@@ -14,7 +14,7 @@ from xdsl.ir import Block
 
 from localmath.dialects import law
 from localmath.passes.analysis import writes
-from localmath.passes.distribute.accesses import Shape, Work, is_combinable, lies_in, path_of, site_op
+from localmath.passes.distribute.accesses import Shape, Work, is_combinable, is_outbox, lies_in, path_of, site_op
 from localmath.passes.distribute.distribution import Distribution, Visiting
 from localmath.passes.distribute.rosters import WORD, Roster, Row
 from localmath.passes.distribute.scheme import Scheme
@@ -50,7 +50,8 @@ class Visit:
         for publish in publishes:
             store = publish.port.store
             is_split = lies_in(store, self.split)
-            if path_of(site_op(publish.site), False) == self.work.own if is_split else is_combinable(publish.port):
+            stays = is_combinable(publish.port) or is_outbox(publish.port)
+            if path_of(site_op(publish.site), False) == self.work.own if is_split else stays:
                 continue
             with before(publish) as b:
                 everyone = 1 if publish.port.prints else -1

@@ -10,7 +10,15 @@ from localmath.dialects import law
 from localmath.passes.analysis import writes
 from localmath.passes.analysis.dependencies import can_fail
 from localmath.passes.analysis.usage import usage
-from localmath.passes.distribute.accesses import Shape, is_combinable, lies_in, needs_tables, path_of, site_op
+from localmath.passes.distribute.accesses import (
+    Shape,
+    is_combinable,
+    is_outbox,
+    lies_in,
+    needs_tables,
+    path_of,
+    site_op,
+)
 from localmath.passes.distribute.lines import has_own_lines, mark_sites
 from localmath.passes.distribute.parts import Block
 from localmath.passes.distribute.relays import Relay, relay_of
@@ -51,7 +59,7 @@ def needs_visitors(port: law.Port, split: Collection[Shape]) -> bool:
     """From a split domain: whether a rank cannot tell beforehand which items write to what it holds."""
     if not lies_in(port.store, split):
         is_void = isinstance(port.store, law.FieldOp) and not port.store.size
-        return bool(port.publishes) and not is_void and not is_combinable(port)
+        return bool(port.publishes) and not (is_void or is_combinable(port) or is_outbox(port))
     is_elsewhere = _replaces_own_write(port) and port.store.shape != law.stage_of(port).domain.shape
     return is_elsewhere or any(path_of(site_op(publish.site), False) is None for publish in port.publishes)
 

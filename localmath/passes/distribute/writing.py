@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from xdsl.dialects import arith
@@ -80,6 +80,18 @@ class Writer(Builder):
             yield block.args[0]
             self.insert(law.NextOp())
 
+    def folding(
+        self, rounds: int, initial: Sequence[SSAValue], step: Callable[..., Sequence[SSAValue]]
+    ) -> Sequence[SSAValue]:
+        """`step` takes the number of the round and what is carried."""
+        loop = self.insert(law.LoopOp(self.number(0), self.number(rounds), rounds, initial))
+        with self.inside(loop.body.block) as block:
+            self.insert(law.NextOp(step(*block.args)))
+        return loop.final
+
+    def clamped(self, value: Index, extent: int) -> SSAValue:
+        return self.number(self.min(self.max(value, 0), extent - 1))
+
     def inline(self, block: Block, arguments: Sequence[SSAValue]) -> list[SSAValue]:
         """Copies a port's region or a loop's body, and gives what it yields."""
         values: dict[SSAValue, SSAValue] = dict(zip(block.args, arguments, strict=True))
@@ -119,9 +131,9 @@ def replace(old: SSAValue, new: SSAValue, users: Sequence[Operation] | None = No
             use.operation.operands[use.index] = new
 
 
-def set_controls(stage: law.StageOp, over: SSAValue, subset: SSAValue | None, prefix: SSAValue | None = None) -> None:
+def set_controls(stage: law.StageOp, over: SSAValue, **controls: Any) -> None:
     """Only the gate is kept."""
-    model = law.StageOp(stage.label.data, over, gate=stage.gate, prefix=prefix, subset=subset)
+    model = law.StageOp(stage.label.data, over, gate=stage.gate, **controls)
     stage.operands, stage.properties[_SEGMENTS] = list(model.operands), model.properties[_SEGMENTS]
     model.drop_all_references()
 
@@ -163,11 +175,19 @@ class Declarations:
     def space(self, name: str, shape: Sequence[int]) -> law.SpaceOp:
         return self._add(law.SpaceOp(self._name(name), shape))
 
-    def field(self, name: str, space: law.SpaceOp, dtype: np.dtype) -> law.FieldOp:
-        """It starts as zeros."""
+    def field(self, name: str, space: law.SpaceOp, dtype: np.dtype, whole: bool = False) -> law.FieldOp:
+        """It starts as zeros. With `whole` it is not split, even if a space of its shape is."""
         field = self._add(law.FieldOp(self._name(name), space.handle, dtype))
+        set_fact(field, "whole", whole or None)
         set_fact(field, "storage", {"kind": "owned", "initialized": True})
         return field
+
+    def collection(self, name: str, dtype: np.dtype, capacity: int, keyed: bool = False) -> law.CollectionOp:
+        """Each rank has records of its own in it, which only a `law.deal` reads."""
+        collection = self._add(law.CollectionOp(self._name(name), dtype, max(capacity, 1), None, False, keyed))
+        set_fact(collection, "scratch", True)
+        set_fact(collection, "outbox", True)
+        return collection
 
     def copy_of(self, field: law.FieldOp) -> law.FieldOp:
         """It stands next to the field, and so before the relations that read that."""

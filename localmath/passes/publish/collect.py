@@ -39,6 +39,7 @@ class Collection:
         self.columns, self.keys = Elements((*port.into.arrays, *sources)), Elements(tuple(others[len(sources) :]))
         self.groups, self.total = math.prod(shape) if shape else None, stage.judge.word()
         most = port.facts.writes.most_by(stage.size)
+        self.drops = port.facts.drops or port.facts.target == law.PRINTED
         self.capacity = port.into.size if port.facts.keeps else least(port.into.size, most)
 
     def in_order(self) -> SSAValue:
@@ -59,7 +60,7 @@ class Collection:
         facts, room = self.port.facts, self.port.into.size
         with steps.serial("total") as b:
             total = records(b)
-            steps.set(b, self.total, total if facts.target == law.PRINTED else b.min(total, room))
+            steps.set(b, self.total, total if self.drops else b.min(total, room))
             if "overflow" in facts.fails:
                 reason = plan.Reason(
                     "overflow", f"there are more records than {facts.target!r} can hold", "at most"
@@ -87,7 +88,8 @@ class Collection:
 
 def append(stage: Stage, port: Port) -> None:
     """Canonical order is the order of storage, so records go straight to the collection."""
-    collection, drops = Collection(stage, port), port.facts.target == law.PRINTED
+    collection = Collection(stage, port)
+    drops = collection.drops
     compresses = port.facts.strategy == "compress" and not drops
     partition, own = collection.in_order(), Effects()
     for b, _, row in collection.rows(own if compresses else stage.writes):

@@ -105,7 +105,7 @@ def _collect(port: law.CollectOp, options: Options) -> tuple[str, str]:
         return "append", "there is nothing to add"
     if (
         can("compress")
-        and not port.prints
+        and not port.drops
         and not writes.write_counts(port.publishes)[0]
         and _work(law.stage_of(port)) >= options.grain
     ):

@@ -109,7 +109,7 @@ def _verify_each(op: Operation, faulty: set[SSAValue], errors: Collector) -> boo
 def verify_whole(module: ModuleOp) -> None:
     """For IR from outside. One rank's share of a law calls a host that only the runtime for ranks provides."""
     for op in module.walk():
-        if isinstance(op, law.Transfer) or "agreement" in op.attributes or "law.rank" in op.attributes:
+        if isinstance(op, law.Transfer) or op.attributes.keys() & {"agreement", "drops", "law.rank"}:
             hint = "start from the whole law: it is distributed when it is prepared on several ranks"
             raise error_at(op, "pass_order", "this is one rank's share of a law, which cannot run alone", hint=hint)
 

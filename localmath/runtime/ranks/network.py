@@ -12,10 +12,11 @@ from xdsl.dialects.builtin import ModuleOp
 from localmath.diagnostics import LocalMathError
 from localmath.dialects import law
 from localmath.dialects.manifest import FAILURE, OK, Manifest
-from localmath.passes.distribute.distribution import Agreement, Distribution, Paging, Staying, Visiting
+from localmath.passes.distribute.distribution import Agreement, Dealing, Distribution, Paging, Staying, Visiting
 from localmath.passes.distribute.parts import Part
 from localmath.runtime.engine import failure_in
 from localmath.runtime.memory.arrays import Array
+from localmath.runtime.ranks.dealing import Dealer
 from localmath.runtime.ranks.lodgers import Lodgers
 from localmath.runtime.ranks.routing import Pages, Visitors
 from localmath.runtime.ranks.team import Team
@@ -28,7 +29,7 @@ class Network:
 
     def __init__(self, team: Team, wire: Wire, module: ModuleOp, distribution: Distribution) -> None:
         self.team, self.agreements, self.live = team, distribution.agreements, distribution.live
-        self.wire, self.copies = wire, distribution.copies
+        self.wire, self.copies, self.parts = wire, distribution.copies, distribution.parts
         self.ops = {op.number.value.data: op for op in module.walk() if isinstance(op, law.Transfer)}
         self.exchanges: dict[int, Exchange] = {}
         for number, fetches in enumerate(distribution.transfers):
@@ -85,6 +86,8 @@ class Network:
             lodgers = Lodgers(self.team, self.wire, live, arrays)
             self._rosters[number] = lodgers.items
             return [Instruction(HOST, (lodgers.go_home if kind == "return" else getattr(lodgers, kind),))]
+        if isinstance(live, Dealing) and isinstance(op := self.ops[number], law.DealOp):
+            return [Instruction(HOST, (Dealer(self.team, self.wire, op, live, self.parts, arrays),))]
         if isinstance(live, Visiting):
             visitors = Visitors(self.team, self.wire, live, arrays)
             self._rosters[number] = visitors.items
@@ -116,6 +119,8 @@ class Network:
     def reported(self, error: LocalMathError) -> LocalMathError:
         """An execution's failure: the one that was `agreed`, or that of a stage which every rank runs in full."""
         self.agreed = None
+        if error.contract == "overflow":  # that of a split collection is found by a stage of one item
+            error.item = None
         for copy, name in self.copies.items() if error.contract != "assertion" else ():
             error.message = error.message.replace(repr(copy), repr(name))
         return error

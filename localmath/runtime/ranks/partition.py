@@ -10,9 +10,10 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from localmath.dialects.law import SpaceOp
-from localmath.frontend import Law, Space
+from localmath.frontend import Collection, Law, Space
 from localmath.frontend.errors import brief, refusal
 from localmath.passes.distribute import Partition
+from localmath.runtime.binding.bind import name_in
 from localmath.runtime.binding.conversion import host_array
 from localmath.runtime.binding.kinds import Piece, Rows
 from localmath.runtime.binding.rows import listed
@@ -32,6 +33,12 @@ def partition_of(law: Law, module: ModuleOp, given: Any, team: Team) -> Partitio
     shapes = {law.descriptors.get(op.label.data): op.shape for op in module.ops if isinstance(op, SpaceOp)}
     for key, how in (given or {}).items():
         space = law.descriptors.get(key) if isinstance(key, str) else key
+        if isinstance(space, Collection) and space in law.descriptors.values():
+            if not isinstance(how, str) or how != "whole":
+                hint = "to choose how its records are split, partition a space that is as large as its capacity"
+                raise refusal("partition", "a collection can only be kept whole", actual=brief(how), hint=hint)
+            partition.whole.add(name_in(law, space))
+            continue
         if not isinstance(space, Space) or space not in shapes:
             raise refusal("partition", f"{brief(key)} is not a space of this law")
         shape, name = shapes[space], space.label

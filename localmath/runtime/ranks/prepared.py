@@ -22,7 +22,7 @@ from localmath.passes.distribute import LawDistribute
 from localmath.passes.distribute.distribution import Distribution, Fetch
 from localmath.passes.distribute.parts import Part
 from localmath.runtime.binding.bind import Bound, descriptor_for, name_in
-from localmath.runtime.binding.contents import collection_values
+from localmath.runtime.binding.contents import Contents, collection_values
 from localmath.runtime.binding.conversion import member_values
 from localmath.runtime.binding.fields import field_values
 from localmath.runtime.binding.kinds import Binding, Piece, Rows
@@ -34,6 +34,7 @@ from localmath.runtime.memory.arrays import HOST, Array
 from localmath.runtime.options import queue_options
 from localmath.runtime.prepared import Prepared
 from localmath.runtime.printing import without_printing
+from localmath.runtime.ranks.contents import Loaded, Pieces, SplitContents
 from localmath.runtime.ranks.network import Network
 from localmath.runtime.ranks.partition import partition_of
 from localmath.runtime.ranks.program import CpuRankEngine, RankProgram
@@ -122,7 +123,8 @@ def _share_of(
     _forget_rank(module)
     descriptors, declared = descriptors_of(module), ops.declarations(module)
     distribution.replaced |= pieces.keys() & relations
-    split = {bound.law.descriptors.get(name) for name in (*distribution.parts, *distribution.replaced - set(declared))}
+    gone = (*distribution.parts, *distribution.collections, *distribution.replaced - set(declared))
+    split = {bound.law.descriptors.get(name) for name in gone}
     bindings = {key: binding for key, binding in bound.bindings.items() if key not in split and not binding.piece}
     for name in (name for name in pieces if name not in distribution.parts):
         key: Any = bound.law.descriptors[name]
@@ -137,6 +139,8 @@ def _share_of(
             bindings[descriptors[name]] = bind_relation(descriptors[name], distribution.tables.pop(name), name)  # type: ignore[arg-type]
         elif original in bindings:
             descriptors[name] = original
+        elif isinstance(op, ops.CollectionOp) and fact(op, "outbox"):
+            bindings[descriptors[name]] = Binding("owned")
         elif isinstance(op, ops.FieldOp):
             facts = fact(op, "storage", {"kind": "owned"})
             if facts["kind"] == "borrowed":
@@ -166,6 +170,15 @@ def _forget_rank(module: ModuleOp) -> None:
     set_fact(module, "law.rank", True)
     for space in (op for op in module.ops if isinstance(op, ops.SpaceOp)):
         set_fact(space, "part", {name: x for name, x in fact(space, "part", {}).items() if name != "holds"} or None)
+
+
+def _own_part(plan: RankPrepared, name: str) -> np.ndarray:
+    """Of a field of the rank's law."""
+    held, part = plan._storage.find(name), plan._parts.get(name)
+    if part is None:
+        return plan._storage.copy(held)
+    dtype = plan._field(name).dtype
+    return joined(dtype, part.owned_shape, lambda k: plan.on_host(held.arrays[k])[part.local_index].copy())
 
 
 def _collective(method: Callable[..., Any]) -> Any:
@@ -220,6 +233,28 @@ class RankPrepared(Prepared):
                     self._scatter(name, self._own_rows(binding.piece, name), ...)
                 elif binding.initial:
                     self._scatter(name, binding.initial, self._parts[name].index)
+        self._collections = {}
+        for name, dealt in distribution.collections.items():
+            binding = whole.bindings[descriptor := whole.law.descriptors[name]]
+            held = Held(binding.sized or descriptor, name, dataclasses.replace(binding, initial={}), {}, {})
+            read = functools.partial(_own_part, weakref.proxy(self))
+            split = self._collections[name] = SplitContents(
+                held, dealt, self._storage.law.descriptors, self._parts, read
+            )
+            if binding.initial:
+                self._fill(split.pieces_of(binding.initial))
+
+    def split_collection(self, key: object) -> SplitContents | None:
+        descriptor = descriptor_for(self.law, key)
+        name = name_in(self.law, descriptor)
+        return self._collections.get(name) if self.law.descriptors.get(name) is descriptor else None
+
+    def _fill(self, pieces: Pieces) -> None:
+        for name, members in pieces.items():
+            if name in self._parts:
+                self._scatter(name, dict(enumerate(members)), ...)
+            else:
+                self._storage.write(self._storage.find(name), dict(enumerate(members)))
 
     @property
     def traffic(self) -> Traffic:
@@ -231,7 +266,12 @@ class RankPrepared(Prepared):
             {"name": name, "owned": list(part.owned_shape), "held": list(part.local_shape)}
             for name, part in self._parts.items()
         ]
-        plan = {"parts": parts, "stages": self._stages, "transfers": self._network.described}
+        plan = {
+            "parts": parts,
+            "collections": list(self._collections),
+            "stages": self._stages,
+            "transfers": self._network.described,
+        }
         return {"rank": self._team.rank, "size": self._team.size, **plan}
 
     def on_host(self, array: Array) -> np.ndarray:
@@ -260,16 +300,21 @@ class RankPrepared(Prepared):
         return name, self._parts.get(name)
 
     def _field(self, name: str) -> Field:
-        field = self.law.descriptors[name]
+        field = self.law.descriptors.get(name) or self._storage.law.descriptors[name]
         assert isinstance(field, Field)
         return field
 
     def owned(self, field: object) -> tuple:
+        if split := self.split_collection(field):
+            return split.owned()
         part = self._split(field)[1]
         return super().owned(field) if part is None else part.index
 
     def __getitem__(self, descriptor: object) -> Any:
         name, part = self._split(descriptor)
+        if self.split_collection(descriptor):
+            hint = 'use `prepared.numpy(collection)`, or prepare the law with `partition={collection: "whole"}`'
+            raise refusal("storage", f"{name} is split over the ranks, so there is no view of it", hint=hint)
         if part is not None:
             hint = "use `prepared.numpy(field, local=True)` and `prepared.set(field, values, local=True)`"
             raise refusal("storage", f"{name} is split over the ranks, so there is no view of it", hint=hint)
@@ -277,21 +322,41 @@ class RankPrepared(Prepared):
 
     def _copy(self, descriptor: object, local: bool) -> Any:
         name, part = self._split(descriptor)
+        if (split := self.split_collection(descriptor)) and local:
+            return split.own()
+        if split:
+            arrays = {key: self._gathered(name, (size,), index, own) for key, size, index, own in split.arrays()}
+            return Contents(split.count, **arrays)
         if part is None:
             return super()._copy(descriptor, local)
-        held, dtype = self._storage.find(name), self._field(name).dtype
-        own = joined(dtype, part.owned_shape, lambda k: self.on_host(held.arrays[k])[part.local_index].copy())
-        if local:
-            return own
+        own = _own_part(self, name)
+        return own if local else self._gathered(name, part.shape, part.index, own)
+
+    def _gathered(self, name: str, shape: tuple[int, ...], index: tuple, own: np.ndarray) -> np.ndarray:
         self._team.note(name.encode())
-        whole = np.zeros(part.shape, dtype)
-        for index, values in self._team.each((part.index, own), "field to gather"):
-            whole[index] = values
+        axes = len(shape) if all(isinstance(axis, slice) for axis in index) else 1
+        whole = np.zeros(shape + own.shape[axes:], own.dtype)
+        for there, values in self._team.each((index, own), "field to gather"):
+            whole[there] = values
         return whole
+
+    def _write_collection(self, split: SplitContents, value: Any, local: bool) -> None:
+        if not isinstance(value, Loaded):
+            if local or isinstance(value, Rows):
+                hint = "give every rank all of the contents, or have a stage append them from a split field"
+                raise refusal("storage", f"{split.held.name} cannot be set in parts", hint=hint)
+            values = self._whole_values(split.held, value)
+            for array in values.values():
+                self._team.note(array)
+            value = Loaded(split.pieces_of(values))
+        self._team.meet("collection to set, or contents for it")
+        self._fill(value.pieces)
 
     def _write(self, descriptor: object, value: Any, local: bool) -> None:
         name, part = self._split(descriptor)
         self._team.note(name.encode())
+        if split := self.split_collection(descriptor):
+            return self._write_collection(split, value, local)
         if isinstance(value, Rows):
             return self._write_rows(descriptor, value)
         if part is not None:

@@ -36,6 +36,8 @@ class Chosen:
 
     descriptor: Descriptor
     held: Held
+    split: Any = None
+    """Its contents, if it is a split collection."""
 
     @property
     def kind(self) -> str:
@@ -82,7 +84,8 @@ def load(plan: Any, storage: Storage, peers: Peers, path: Any, which: Any) -> tu
             descriptor = each.descriptor
             share = Share(peers, plan.owned(descriptor)) if isinstance(descriptor, Field) else None
             with folder.blaming(f"{INDEX} is damaged"):
-                values = _read(folder, header, name, each, share)
+                parts = each.split and _read_parts(folder, header, peers, name, each)
+                values = parts or _read(folder, header, name, each, share)
             if share and isinstance(descriptor, Field):
                 values = share.owned(plan.owned(descriptor), values, descriptor.dtype)
             loaded.append((descriptor, values))
@@ -129,6 +132,8 @@ def _chosen(plan: Any, storage: Storage, which: Any) -> dict[str, Chosen]:
     def choose(key: object) -> Chosen:
         descriptor = descriptor_for(plan.law, key)
         name = name_in(plan.law, descriptor)
+        if split := plan.split_collection(descriptor):
+            return Chosen(descriptor, split.held, split)
         chosen = Chosen(descriptor, storage.find(name if plan.law.descriptors.get(name) is descriptor else descriptor))
         if chosen.kind == "relation" and "generation" not in chosen.held.arrays:
             raise refusal("storage", f"{name} is immutable, so it is not saved", hint="give its tables to `lm.prepare`")
@@ -155,18 +160,56 @@ def _arrays(
 ) -> Iterator[tuple[str, tuple[int, ...], list[tuple[int, Box]], np.ndarray]]:
     """Each array's key, its shape, who writes which box of it, and this rank's values."""
     descriptor = chosen.descriptor
-    if isinstance(descriptor, Field):
-        index, values = plan.owned(descriptor), plan.numpy(descriptor, local=True)
-        share, inner = Share(peers, index), descriptor.dtype.shape
+
+    def shared(key: str, index: tuple, values: np.ndarray, element: np.dtype) -> Any:
+        share, inner = Share(peers, index), element.shape
         writers = {(*box, *boxes.whole(inner)): rank for rank, box in reversed(list(enumerate(share.boxes)))}
         pieces: list[tuple[int, Box]] = sorted((rank, box) for box, rank in writers.items() if boxes.volume(box))
-        yield "values", share.shape + inner, pieces, share.boxed(index, values, descriptor.dtype)
+        return key, share.shape + inner, pieces, share.boxed(index, values, element)
+
+    if isinstance(descriptor, Field):
+        yield shared("values", plan.owned(descriptor), plan.numpy(descriptor, local=True), descriptor.dtype)
+        return
+    if chosen.split:
+        for key, _, index, values in chosen.split.arrays():
+            yield shared(key, index, values, np.dtype((values.dtype, values.shape[1:])))
         return
     found = plan.numpy(descriptor, local=True)
     columns = vars(found) if isinstance(found, Contents) else found if isinstance(found, dict) else {"endpoints": found}
     for key, values in columns.items():
         if isinstance(values, np.ndarray):
             yield key, values.shape, [(0, boxes.whole(values.shape))] * bool(values.size), values
+
+
+def _read_parts(folder: Folder, header: Mapping[str, Any], peers: Peers, name: str, chosen: Chosen) -> Any:
+    """Of a split collection. None if the save would have to be converted, sorted or refused, which needs all of it."""
+    collection, keys, store = chosen.split.collection, chosen.held.binding.keys, header["stores"].get(name)
+    if store is None or store["kind"] != chosen.kind:
+        return None
+    arrays: dict[str, Saved] = store["arrays"]
+    count, word = arrays["records"]["shape"][0], np.dtype(np.int64)
+    wanted = {
+        "records": (count, collection.dtype),
+        "starts": (1 + (collection.groups.size if collection.groups else 1), word),
+    }
+    wanted |= (
+        {"source_item": (count, word), "source_lane": (count, np.dtype(np.int32))} if collection.provenance else {}
+    )
+    wanted |= {"by": (count, keys.element)} if keys.dtypes else {}
+    found = {key: (tuple(array["shape"]), dtype_of(array)) for key, array in arrays.items()}
+    if count > collection.capacity or any(
+        found.get(key) != ((n, *each.shape), each.base) for key, (n, each) in wanted.items()
+    ):
+        return None
+
+    def read(key: str, index: tuple) -> np.ndarray:
+        share, element = Share(peers, index), wanted[key][1]
+        return share.owned(
+            index, folder.read(header["token"], arrays[key], (*share.box, *boxes.whole(element.shape))), element
+        )
+
+    pieces, is_valid = chosen.split.pieces_from(count, read)
+    return pieces if all(peers.all(is_valid)) else None
 
 
 def _read(folder: Folder, header: Mapping[str, Any], name: str, chosen: Chosen, share: Share | None) -> Any:

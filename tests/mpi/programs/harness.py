@@ -62,6 +62,20 @@ def _outcome(prepared, parameters):
         return error
 
 
+def _bits(values):
+    values = np.asarray(values)
+    return None if values.dtype == object else (values.dtype, values.shape, values.tobytes())
+
+
+def require_same(ranked, alone, bindings):
+    for field, binding in bindings.items():
+        if isinstance(field, lm.Field) and not isinstance(binding, type(lm.temporary())):
+            assert _bits(ranked.numpy(field)) == _bits(alone.numpy(field)), field
+        elif isinstance(field, lm.Collection):
+            actual, expected = ranked.numpy(field), alone.numpy(field)
+            assert [*map(_bits, vars(actual).values())] == [*map(_bits, vars(expected).values())], (actual, expected)
+
+
 def compare(law, given=None, executions=({},), against="reference", rows=None, **options):
     """Checks each execution's fields and failure against one process. Gives the plan on ranks, and the failures.
 
@@ -75,12 +89,7 @@ def compare(law, given=None, executions=({},), against="reference", rows=None, *
         actual, expected = _outcome(ranked, parameters), _outcome(alone, parameters)
         assert str(actual) == str(expected), f"{actual}\n{expected}"
         failures.append(actual)
-        for field, binding in bindings.items():
-            if isinstance(field, lm.Field) and not isinstance(binding, type(lm.temporary())):
-                assert ranked.numpy(field).tobytes() == alone.numpy(field).tobytes(), field
-            elif isinstance(field, lm.Collection):
-                columns = zip(vars(ranked.numpy(field)).values(), vars(alone.numpy(field)).values(), strict=True)
-                assert all(np.array_equal(*pair) for pair in columns), field
+        require_same(ranked, alone, bindings)
     return ranked, failures
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from harness import BACKEND, COMM, dealt, rows_of
 
 import localmath as lm
-from localmath.passes.distribute import accesses, copies, multilevel
+from localmath.passes.distribute import accesses, collections, multilevel, pages
 from tools.fuzz import comparison, inputs, programs
 
 
@@ -55,7 +55,8 @@ def compare(seed, folder, ways):
     rng = random.Random(seed)
     tuning = program.tunings[0] | {"depth": rng.choice([0, 2, 3, 5])}
     options = {"threads": 1 + seed % 2, "tuning": tuning, "partition": partition_for(program.law, seed)}
-    accesses.SMALL, copies.PAGE = rng.choice([2, 64]), rng.choice([1, 3, 256])  # the programs' spaces are small
+    accesses.SMALL, pages.PAGE = rng.choice([2, 64]), rng.choice([1, 3, 256])  # the programs' spaces are small
+    collections.FEWEST = rng.choice([1, 1, 1, 2**16])
     OwnedInputs.by_rows, multilevel.SMALL_GRAPH, multilevel.ROOM_A_RANK = rng.random() < 0.7, rng.choice([0, 2**18]), 64
     try:
         actual = comparison.observe(program, features := set(), backend=BACKEND, comm=COMM, **options)
@@ -74,6 +75,7 @@ def compare(seed, folder, ways):
 
 def ways_of(prepared):
     yield from ["ranks on tables"] * bool(getattr(prepared, "_replaced", None))
+    yield from ["ranks collections"] if prepared.ranks() and prepared.ranks()["collections"] else ()
     for stage in prepared.ranks()["stages"] if prepared.ranks() else ():
         yield from (f"ranks {name}" for name in (stage["runs"], "gathers", "pages", "moves") if stage.get(name, True))
 

@@ -9,7 +9,7 @@ from harness import BACKEND, COMM, RANK, RANKS, bindings_of, dealt, rows_of
 from random_sites import Stage, outcomes
 
 import localmath as lm
-from localmath.passes.distribute import accesses, copies, multilevel, owners
+from localmath.passes.distribute import accesses, multilevel, owners
 
 PAIRS = [(a, b) for a in range(4) for b in range(4)]
 
@@ -66,7 +66,7 @@ def observed(law, bindings, **options):
 
 def ways_taken(seed):
     rng, numbers = random.Random(seed), np.random.default_rng(seed)
-    accesses.SMALL, copies.PAGE, owners.LANES_TO_CUT = rng.choice([2, 64]), rng.choice([1, 3, 256]), rng.choice([2, 64])
+    accesses.SMALL, pages.PAGE, owners.LANES_TO_CUT = rng.choice([2, 64]), rng.choice([1, 3, 256]), rng.choice([2, 64])
     multilevel.SMALL_GRAPH, multilevel.ROOM_A_RANK = rng.choice([0, 2**18]), 64
     shapes = [[rng.randint(2, 120)], [rng.randint(2, 60)], [rng.randint(2, 8), rng.randint(2, 8)], [rng.randint(2, 9)]]
     try:

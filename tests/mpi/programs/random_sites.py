@@ -8,7 +8,7 @@ import numpy as np
 from harness import BACKEND, COMM, RANK, RANKS, bindings_of
 
 import localmath as lm
-from localmath.passes.distribute import accesses, copies, relays
+from localmath.passes.distribute import accesses, collections, pages, relays
 from localmath.runtime.ranks import lodgers
 
 FOLD = """combine {
@@ -150,7 +150,8 @@ def ways_taken(seed):
     """None if the law is not valid."""
     rng = random.Random(seed)
     lodgers.MOST_SHARES = rng.choice([1, 2, 2])
-    accesses.SMALL, copies.PAGE = rng.choice([2, 2, 64]), rng.choice([1, 3, 256])
+    accesses.SMALL, pages.PAGE = rng.choice([2, 2, 64]), rng.choice([1, 3, 256])
+    collections.FEWEST = 1 if seed % 3 else 2**16
     relays.LEG_ITEMS = rng.choice([2, 8, 2**14])
     try:
         law = lm.parse(text_of(rng, particles := rng.random() < 0.4))
