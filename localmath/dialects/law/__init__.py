@@ -48,6 +48,7 @@ from localmath.dialects.law.ranks import (
     MoveOp,
     RelayOp,
     ReturnOp,
+    ShiftOp,
     Transfer,
     VisitOp,
 )
@@ -118,7 +119,7 @@ LAW = Dialect(
         *(IdentityOp, AffineOp, BoundaryOp, FixedOp, PackedOp, IndexOp),
         *(MaskedOp, SelectedOp, InverseOp, ProductOp, ComposeOp),
         *(StageOp, RepeatOp, ExchangeOp, RelayOp, MoveOp, GatherOp, FetchOp, VisitOp),
-        *(LodgeOp, MigrateOp, ReturnOp, DealOp),
+        *(LodgeOp, MigrateOp, ShiftOp, ReturnOp, DealOp),
         *(AtOp, SlotOp, ReadOp, ValueOp, LaneOp, LanesOp, CountOp, GroupOp, PositionOp, ArrayOp, GetOp, PutOp),
         *(ExtentOp, LoopOp, NextOp, CheckOp, HaltOp),
         *(UniqueOp, ReduceOp, ResolveOp, CollectOp, StateOp, YieldOp, ScalarOp, PublishOp),

@@ -143,6 +143,26 @@ class FetchOp(Routed):
 
 
 @irdl_op_definition
+class ShiftOp(Routed):
+    """Copies fields between a grid's own blocks and those in which the ranks fold its writes, or back.
+
+    The guide has how far the cuts of those have moved. It changes only after the way back.
+    """
+
+    name = "law.shift"
+    guide = operand_def(HANDLE)
+    carried = var_operand_def(HANDLE)
+    assembly_format = "$number `by` $guide `of` $carried attr-dict"
+
+    def __init__(self, number: int, guide: SSAValue, pairs: Pairs) -> None:
+        self.numbered(number, guide, _sources_first(pairs))
+
+    @property
+    def destinations(self) -> list[FieldOp]:
+        return [self.fields[0], *super().destinations]
+
+
+@irdl_op_definition
 class VisitOp(Routed):
     """Lists a rank's own items and those that others send it, in global order, with their elements of some fields.
 
@@ -204,7 +224,7 @@ class LodgeOp(Lodging):
 class MigrateOp(Lodging):
     """Drops the guests. Each resident then goes to the ranks of its `guide`, as in a `law.visit`, with all its columns.
 
-    It moves to the rank before its `seat`, if there is one and that has room. Both of those fields are cleared.
+    It moves to the rank that its `seat` names, if that has room. Both of those fields are cleared.
     """
 
     name = "law.migrate"

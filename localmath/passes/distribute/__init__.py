@@ -17,6 +17,7 @@ from localmath.dialects.facts import fact, set_fact
 from localmath.dialects.levels import require_level
 from localmath.dialects.locations import error_at
 from localmath.float_mode import in_default_float_mode
+from localmath.passes.analysis.dependencies import can_fail
 from localmath.passes.distribute import accesses, localise
 from localmath.passes.distribute.accesses import Shape, Work
 from localmath.passes.distribute.appends import keep_own_appends
@@ -30,12 +31,13 @@ from localmath.passes.distribute.grids import Grids, blocks_of
 from localmath.passes.distribute.lines import wishes
 from localmath.passes.distribute.meshes import Meshes
 from localmath.passes.distribute.postponing import postpone_folds
-from localmath.passes.distribute.reductions import Reductions, Totals, sharing_gathers
+from localmath.passes.distribute.reductions import Reductions
 from localmath.passes.distribute.relays import relay_wishes
 from localmath.passes.distribute.scheme import Scheme
 from localmath.passes.distribute.simplify import simplify, spell_out_steps
 from localmath.passes.distribute.stays import Stay, find_stays
 from localmath.passes.distribute.tables import Bound, Tables
+from localmath.passes.distribute.totals import Totals, only_totals, sharing_gathers
 from localmath.passes.distribute.visits import Visit
 from localmath.passes.distribute.ways import Way, way_of
 from localmath.passes.distribute.windows import unroll_windows
@@ -114,7 +116,7 @@ class LawDistribute(ModulePass):
         lines = [shape for shape in blocks if len(shape) == 1 and self.ranks > 1]
         stays: dict[law.StageOp, Stay] = {}
         for repeat, leader, lodged in [*find_stays(module, lines, ways, split, terms)]:
-            stay = Stay(repeat, leader, blocks[leader.domain.shape], terms, declarations, distribution)
+            stay = Stay(repeat, leader, lodged, blocks, terms, declarations, distribution)
             stays |= dict.fromkeys(lodged, stay)
         copies = Copies(declarations, split, self.ranks)
         works, visits = _works(ways, split, is_mesh, copies, stays)
@@ -177,17 +179,21 @@ class LawDistribute(ModulePass):
         for stage, work in works.items():
             trees = {port: accesses.tree_of(port) for port in work.combined}
             agreement, stay, row = localise.agreement_of(work, scheme), stays.get(stage), None
+            costs_a_collective = agreement is not None and not agreement.once
+            is_shared_failure = only_totals(work) and can_fail(stage) and (costs_a_collective or bool(totals.pairs))
             if work.visits:
                 number, row = (stay.number, stay.host(work)) if stay else visits[stage].host(scheme, distribution)
                 agreement = agreement and replace(agreement, domain=number)
                 if stage in visits:
-                    visits[stage].keep_own_writes(scheme)
+                    visits[stage].keep_own_writes(scheme, distribution)
             else:
                 localise.localise(work, scheme, declarations)
             if agreement is not None:
                 set_fact(stage, "agreement", len(distribution.agreements))
                 distribution.agreements.append(agreement)
             copies.fetch_pages(stage, scheme, distribution)
+            if is_shared_failure:
+                totals.carry_failure(stage, declarations, self.ranks)
             if work.items.shape in scheme.parts:
                 reductions = Reductions(work, scheme, declarations, distribution, self.ranks, row, stay, totals)
                 owning[stage] = reductions.owns_item

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from xdsl.dialects.builtin import i64
 from xdsl.ir import Block, SSAValue
-from xdsl.transforms.dead_code_elimination import region_dce
 
 from localmath.dialects import law, limits
 from localmath.dialects.facts import set_fact
@@ -19,7 +18,7 @@ from localmath.passes.distribute.parts import even_cuts
 from localmath.passes.distribute.records import POSITION, Records
 from localmath.passes.distribute.rosters import WORD
 from localmath.passes.distribute.surveys import coordinates_of
-from localmath.passes.distribute.writing import Declarations, Writer, before, erase, place
+from localmath.passes.distribute.writing import Declarations, Writer, before, erase, place, remove_ports
 from localmath.passes.emit.memory import Site
 
 Fields = Mapping[str, law.FieldOp]
@@ -43,8 +42,8 @@ class Appends:
         gate, first = self._lasting_gate(stage), stage
         if any(map(writes.can_overflow, ports)) and len(ports) < len(law.ports_of(stage)):
             place(first := stage.clone(), stage)
-            _remove([port for port in law.ports_of(first) if port.store not in self.split])
-            _remove(ports)
+            remove_ports([port for port in law.ports_of(first) if port.store not in self.split])
+            remove_ports(ports)
         steps = [_Port(self, port, gate) for port in self._ports(first)]
         for each in reversed(steps):
             place(each.last, stage, after=True)
@@ -152,19 +151,6 @@ class _Port:
 
 def _copy(block: Block | None) -> Block | None:
     return None if block is None or block.parent is None else block.parent.clone().detach_block(0)
-
-
-def _remove(ports: Sequence[law.Port]) -> None:
-    """The stage keeps all its checks."""
-    stage = law.stage_of(ports[0])
-    for port in ports:
-        for publish in port.publishes:
-            if isinstance(port, law.ResolveOp):
-                with before(publish) as b:
-                    b.check_scores(port, publish.keys)
-            erase(publish)
-        erase(port)
-    region_dce(stage.body)
 
 
 def keep_own_appends(

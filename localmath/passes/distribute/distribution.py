@@ -36,12 +36,33 @@ class Visiting:
     items: np.ndarray
 
 
+@dataclass(frozen=True, eq=False)
+class Shifting:
+    """A grid whose writes the ranks fold in other blocks than they own. None may be larger than the `room`."""
+
+    grid: Block
+    room: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Shift:
+    """Of a `law.shift`."""
+
+    shifting: Shifting
+    back: bool
+
+
+SPOT_BITS = 43
+"""A *seat* has a rank, above as many bits of a site that the item writes there. Both count from one; 0 is none."""
+
+
 @dataclass(frozen=True)
 class Staying:
-    """Of the transfers of a stay. `moves` if residents may move at this one."""
+    """Of the transfers of a stay. `moves` if residents may move at this one, which then weighs the ranks' loads."""
 
     home: Block
     moves: bool = False
+    shifting: Shifting | None = None
 
 
 @dataclass
@@ -63,7 +84,7 @@ class Dealing:
     is_once: bool
 
 
-Live = Paging | Visiting | Staying | Dealing
+Live = Paging | Visiting | Staying | Shift | Dealing
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from xdsl.dialects.builtin import StringAttr
@@ -15,7 +13,6 @@ from xdsl.ir import Block, Region, SSAValue
 from localmath.dialects import law
 from localmath.dialects.plan import TREE_BLOCK as BLOCK
 from localmath.dialects.scalars import value_type
-from localmath.passes.analysis.dependencies import can_fail, touched
 from localmath.passes.analysis.writes import fold_kinds
 from localmath.passes.distribute import parts
 from localmath.passes.distribute.accesses import Tree, Work
@@ -24,6 +21,7 @@ from localmath.passes.distribute.localise import selecting
 from localmath.passes.distribute.rosters import Row
 from localmath.passes.distribute.scheme import Scheme
 from localmath.passes.distribute.stays import Stay
+from localmath.passes.distribute.totals import Totals
 from localmath.passes.distribute.writing import Declarations, Writer, before, erase, place, record_of, zeros
 from localmath.passes.emit.builder import Index
 from localmath.passes.emit.folds import identities
@@ -32,34 +30,6 @@ from localmath.passes.emit.memory import Site
 _HALF = BLOCK // 2
 MOST_GATHERED = 4 * BLOCK
 """Nodes of a tree that every rank may receive. Above this the ranks share another level."""
-
-
-@dataclass
-class Totals:
-    """What some stages have left for one gather, and the stages that then finish their reductions."""
-
-    pairs: list[tuple[SSAValue, SSAValue]] = dataclasses.field(default_factory=list)
-    stages: list[law.StageOp] = dataclasses.field(default_factory=list)
-
-    def place_after(self, step: law.Step, distribution: Distribution) -> None:
-        for stage in reversed(self.stages):
-            location = stage.location
-            place(stage, step, after=True)
-            stage.location = location
-        place(law.GatherOp(distribution.add(), self.pairs), step, after=True)
-
-
-def sharing_gathers(works: Mapping[law.StageOp, Work]) -> set[law.StageOp]:
-    """The stages whose totals can wait for those of the next, which neither looks at them nor can fail."""
-    found: set[law.StageOp] = set()
-    waiting: set[str] = set()
-    for stage, work in works.items():
-        waiting = waiting if stage.prev_op in found else set()
-        waiting |= {port.store.label.data for port in work.combined}
-        following = works.get(stage.next_op) if isinstance(stage.next_op, law.StageOp) else None
-        if work.combined and following and following.combined and not (stage.gate or can_fail(following.stage)):
-            found |= set() if waiting & set().union(*touched(following.stage)) else {stage}
-    return found
 
 
 class Reductions:

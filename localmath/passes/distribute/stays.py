@@ -19,6 +19,7 @@ from localmath.passes.distribute.accesses import Shape, Work, accesses, lies_in,
 from localmath.passes.distribute.distribution import Distribution, Staying
 from localmath.passes.distribute.parts import Block
 from localmath.passes.distribute.rosters import WORD, Roster, Row
+from localmath.passes.distribute.shifts import Shifts, is_worth_shifting
 from localmath.passes.distribute.ways import Way
 from localmath.passes.distribute.writing import Declarations, before, erase, place, replace
 
@@ -33,18 +34,22 @@ class Stay:
         self,
         repeat: law.RepeatOp,
         leader: law.StageOp,
-        home: Block,
+        stages: Sequence[law.StageOp],
+        blocks: Mapping[Shape, Block],
         terms: Collection[law.Store],
         declarations: Declarations,
         distribution: Distribution,
     ) -> None:
         space, name = leader.domain, leader.label.data
         assert isinstance(space, law.SpaceOp)
+        home = blocks[space.shape]
         self.repeat, self.leader, self.home, self.terms, self.distribution = repeat, leader, home, terms, distribution
         self.roster, self.number = Roster(name, space.size, declarations), distribution.add_live(Staying(home))
         self.residents = declarations.field(f"{name}_residents", self.roster.room, np.dtype(bool))
         self.goes = declarations.field(f"{name}_goes", space, WORD)
-        self.seat = declarations.field(f"{name}_seat", space, np.dtype(np.int32))
+        self.seat = declarations.field(f"{name}_seat", space, WORD)
+        grid = blocks[next(_far_writes(leader, space.shape, blocks)).shape]
+        self.shifts = Shifts(name, grid, declarations) if is_worth_shifting(stages, grid) else None
         self.written: dict[law.FieldOp, None] = {}
         self.passing: set[law.Store] = {self.goes, self.seat, *terms}
         """Those whose columns need not last from one stage to the next."""
@@ -78,7 +83,7 @@ class Stay:
         place(law.LodgeOp(self.number, self._listing, pairs), self.repeat)
         leading = [*self._listing, *(self.roster.column(field).handle for field in (self.goes, self.seat))]
         for survey, moves in self.surveys.items():
-            number = self.distribution.add_live(Staying(self.home, moves))
+            number = self.distribution.add_live(Staying(self.home, moves, self.shifts and self.shifts.shifting))
             place(law.MigrateOp(number, leading, [column for _, column in pairs]), survey, after=True)
         place(self.returning([field for field in self.written if field in columns], last=True), self.repeat, after=True)
 
@@ -124,9 +129,12 @@ def _uses(stage: law.StageOp, shape: Shape, terms: Collection[law.Store]) -> boo
     return any(lies_in(store, [shape]) for store in (*reads, *(port.store for port in law.ports_of(stage))))
 
 
+def _far_writes(stage: law.StageOp, shape: Shape, split: Collection[Shape]) -> Iterator[law.Store]:
+    return (port.store for port in law.ports_of(stage) if port.publishes and lies_in(port.store, {*split} - {shape}))
+
+
 def _follows_its_data(stage: law.StageOp, shape: Shape, split: Collection[Shape]) -> bool:
-    goes_far = any(port.publishes and lies_in(port.store, {*split} - {shape}) for port in law.ports_of(stage))
-    return goes_far and any(lies_in(store, [shape]) for store in usage(stage).reads)
+    return any(_far_writes(stage, shape, split)) and any(lies_in(store, [shape]) for store in usage(stage).reads)
 
 
 def _can_lodge(stage: law.StageOp, way: Way, shape: Shape, split: Collection[Shape]) -> bool:

@@ -9,20 +9,22 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import UnitAttr, i32
+from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block
 
 from localmath.dialects import law
 from localmath.passes.analysis import writes
 from localmath.passes.distribute.accesses import Shape, Work, is_combinable, is_outbox, lies_in, path_of, site_op
-from localmath.passes.distribute.distribution import Distribution, Visiting
+from localmath.passes.distribute.distribution import SPOT_BITS, Distribution, Visiting
 from localmath.passes.distribute.rosters import WORD, Roster, Row
 from localmath.passes.distribute.scheme import Scheme
+from localmath.passes.distribute.shifts import Shifts
 from localmath.passes.distribute.stays import Stay
 from localmath.passes.distribute.surveys import coordinates_of, marking, survey_of
 from localmath.passes.distribute.writing import Declarations, Writer, before, erase, place, replace
+from localmath.passes.emit.memory import Site
 
-_HERE = 2**31 - 1
+_HERE = 2 ** (63 - SPOT_BITS) - 1
 """The seat of an item that writes to something on its own rank. It is no rank's, and above them all."""
 
 
@@ -60,18 +62,26 @@ class Visit:
             self.marks[mark] = store.space if is_split else None  # type: ignore[attr-defined]
         return list(self.marks)
 
+    def _shifts(self, space: law.SpaceOp) -> Shifts | None:
+        shifts = self.stay and self.stay.shifts
+        return shifts if shifts and shifts.grid.shape == space.shape else None
+
     def find_owners(self, scheme: Scheme, rank: int) -> None:
         """Before the survey is made local."""
         for mark, space in self.marks.items():
             with before(mark) as b:
-                bits, seat = mark.values[0], b.number(_HERE)
+                bits, seat, spot = mark.values[0], b.number(_HERE), b.number(0)
                 if space is not None:
-                    is_here = b.compare("eq", owner := scheme.owner(b, space, mark.values), rank)
+                    if shifts := self._shifts(space):
+                        spot = b.number(b.add(Site(space.shape, tuple(mark.values)).flat(b), 1))
+                    is_here = b.compare("eq", owner := (shifts or scheme).owner(b, space, mark.values), rank)
                     bit = b.binary(arith.ShLIOp, 1, b.binary(arith.AndIOp, owner, 63))
                     bits, seat = b.select(is_here, b.number(0), bit), b.select(is_here, seat, b.add(owner, 1))
                 b.publish(mark.port, mark.site, [bits])
                 if self.seats:
-                    b.publish(self.seats, mark.site, [b.convert(seat, i32)])
+                    b.publish(
+                        self.seats, mark.site, [b.binary(arith.OrIOp, b.binary(arith.ShLIOp, seat, SPOT_BITS), spot)]
+                    )
             erase(mark)
 
     def host(self, scheme: Scheme, distribution: Distribution) -> tuple[int, Row]:
@@ -85,20 +95,21 @@ class Visit:
         place(visit, self.survey, after=True)
         return number, row
 
-    def keep_own_writes(self, scheme: Scheme) -> None:
+    def keep_own_writes(self, scheme: Scheme, distribution: Distribution) -> None:
         for port in self.ports:
             for publish in port.publishes if lies_in(port.store, self.split) else ():
                 self._keep_if_owned(publish, port.store.space, scheme)  # type: ignore[attr-defined]
             if isinstance(port, law.UniqueOp):
                 self._keep_meaning(port)
+        if self.stay and self.stay.shifts:
+            self.stay.shifts.fold_in_blocks(self.work.stage, distribution)
 
-    @staticmethod
-    def _keep_if_owned(publish: law.PublishOp, space: law.SpaceOp, scheme: Scheme) -> None:
+    def _keep_if_owned(self, publish: law.PublishOp, space: law.SpaceOp, scheme: Scheme) -> None:
         """A score is checked by the write itself, which the item's owner may now skip."""
         with before(publish) as b:
             if isinstance(port := publish.port, law.ResolveOp):
                 b.check_scores(port, publish.keys)
-            is_owned, site = scheme.place(b, space, coordinates_of(b, site_op(publish.site)))
+            is_owned, site = (self._shifts(space) or scheme).place(b, space, coordinates_of(b, site_op(publish.site)))
             with b.when(is_owned):
                 if (scalar := publish.scalar) is not None:
                     site = b.insert(law.ScalarOp(site, scalar.component, scalar.slot)).site

@@ -10,6 +10,7 @@ import numpy as np
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import ModuleOp, UnitAttr, i64
 from xdsl.ir import Block, Operation, SSAValue
+from xdsl.transforms.dead_code_elimination import region_dce
 
 from localmath.dialects import law
 from localmath.dialects.facts import set_fact
@@ -133,7 +134,7 @@ def replace(old: SSAValue, new: SSAValue, users: Sequence[Operation] | None = No
 
 def set_controls(stage: law.StageOp, over: SSAValue, **controls: Any) -> None:
     """Only the gate is kept."""
-    model = law.StageOp(stage.label.data, over, gate=stage.gate, **controls)
+    model = law.StageOp(stage.label.data, over, **{"gate": stage.gate} | controls)
     stage.operands, stage.properties[_SEGMENTS] = list(model.operands), model.properties[_SEGMENTS]
     model.drop_all_references()
 
@@ -141,6 +142,19 @@ def set_controls(stage: law.StageOp, over: SSAValue, **controls: Any) -> None:
 def erase(op: Operation) -> None:
     op.detach()
     op.erase()
+
+
+def remove_ports(ports: Sequence[law.Port]) -> None:
+    """The stage keeps all its checks."""
+    stage = law.stage_of(ports[0])
+    for port in ports:
+        for publish in port.publishes:
+            if isinstance(port, law.ResolveOp):
+                with before(publish) as b:
+                    b.check_scores(port, publish.keys)
+            erase(publish)
+        erase(port)
+    region_dce(stage.body)
 
 
 class Declarations:

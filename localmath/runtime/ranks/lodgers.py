@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from localmath.dialects.manifest import FAILURE, INTERRUPTED, OK
-from localmath.passes.distribute.distribution import Staying
+from localmath.passes.distribute.distribution import SPOT_BITS, Staying
 from localmath.runtime.memory.arrays import Array
+from localmath.runtime.ranks.balance import Balance
 from localmath.runtime.ranks.routing import addressed, send_rows, spliced
 from localmath.runtime.ranks.team import Team
 from localmath.runtime.ranks.wire import Wire, copy_rows
@@ -20,7 +21,10 @@ MOST_SHARES = 2
 class Lodgers:
     """One call. All that lasts between calls is in the arrays."""
 
-    def __init__(self, team: Team, wire: Wire, staying: Staying, arrays: Sequence[Array]) -> None:
+    def __init__(
+        self, team: Team, wire: Wire, staying: Staying, balance: Balance | None, arrays: Sequence[Array]
+    ) -> None:
+        self.balance = balance
         self.team, self.wire, self.home, self.moves = team, wire, staying.home, staying.moves
         self.count, self.items, self.residents, *self.carried = arrays
         half = len(self.carried) // 2
@@ -46,9 +50,13 @@ class Lodgers:
         team, (guide, seat, *columns) = self.team, self.carried
         items, residents, goes, seats, *values = self._rows(self.items, self.residents, *self.carried)
         leaving = np.flatnonzero((goes != 0) & residents)
-        wishes = seats[leaving] - 1
+        wishes = (seats[leaving] >> SPOT_BITS) - 1
         wishes[(wishes < 0) | (wishes >= team.size)] = team.rank
-        seats[leaving] = self._granted(wishes, int(np.count_nonzero(residents))) if self.moves else wishes
+        if self.moves:
+            loads = self._grant(wishes, int(np.count_nonzero(residents)))
+            if self.balance:
+                self.balance.weigh(loads, lambda: _spots(seats[residents]))
+        seats[leaving] = wishes
         numbers, hosts, *arrived = send_rows(
             team, self.wire, [items, seats, *values], addressed(team, leaving, goes[leaving])
         )
@@ -69,18 +77,19 @@ class Lodgers:
         self._fill(seat, len(items), 0)
         self._fill(self.count, 1, total)
 
-    def _granted(self, wishes: np.ndarray, residents: int) -> np.ndarray:
-        """Each rank's room is shared out among those that wish to send it items."""
-        team = self.team
+    def _grant(self, wishes: np.ndarray, residents: int) -> np.ndarray:
+        """Each rank's room is shared out among those that wish to send it items. Gives how many would be on each."""
+        team, totals = self.team, np.zeros((3, self.team.size), np.int64)
         asked = np.bincount(wishes, minlength=team.size)
         asked[team.rank] = 0
-        totals = np.stack([asked, residents * (np.arange(team.size) == team.rank)])
+        totals[0], totals[1:, team.rank] = asked, (residents, residents - asked.sum())
         team.comm.Allreduce(team.mpi.IN_PLACE, totals)
         self.wire.count(collectives=1)
-        room = np.maximum(MOST_SHARES * self.home.shape[0] // team.size - totals[1], 0)
-        for peer in np.flatnonzero((totals[0] > room) & (asked > 0)):
-            wishes[np.flatnonzero(wishes == peer)[asked[peer] * room[peer] // totals[0, peer] :]] = team.rank
-        return wishes
+        coming, present, content = totals
+        room = np.maximum(MOST_SHARES * self.home.shape[0] // team.size - present, 0)
+        for peer in np.flatnonzero((coming > room) & (asked > 0)):
+            wishes[np.flatnonzero(wishes == peer)[asked[peer] * room[peer] // coming[peer] :]] = team.rank
+        return coming + content
 
     def go_home(self) -> None:
         items, residents, *values = self._rows(self.items, self.residents, *self.sources)
@@ -103,3 +112,8 @@ class Lodgers:
         if self.wire.status[OK] or self.wire.status[FAILURE] != INTERRUPTED:  # else the job is about to be aborted
             self.go_home()
             self._fill(self.count, 1, 0)
+
+
+def _spots(seats: np.ndarray) -> np.ndarray:
+    spots = seats & 2**SPOT_BITS - 1
+    return spots[spots > 0] - 1

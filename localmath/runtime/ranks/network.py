@@ -12,10 +12,11 @@ from xdsl.dialects.builtin import ModuleOp
 from localmath.diagnostics import LocalMathError
 from localmath.dialects import law
 from localmath.dialects.manifest import FAILURE, OK, Manifest
-from localmath.passes.distribute.distribution import Agreement, Dealing, Distribution, Paging, Staying, Visiting
+from localmath.passes.distribute.distribution import Agreement, Dealing, Distribution, Paging, Shift, Staying, Visiting
 from localmath.passes.distribute.parts import Part
 from localmath.runtime.engine import failure_in
 from localmath.runtime.memory.arrays import Array
+from localmath.runtime.ranks.balance import Balance
 from localmath.runtime.ranks.dealing import Dealer
 from localmath.runtime.ranks.lodgers import Lodgers
 from localmath.runtime.ranks.routing import Pages, Visitors
@@ -49,6 +50,8 @@ class Network:
             for number, op in self.ops.items()
             if isinstance(op, law.FetchOp) and isinstance(live := self.live[number], Paging)
         }
+        shifts = (live.shifting for live in self.live.values() if isinstance(live, Shift))
+        self.balances = {shifting: Balance(team, wire, shifting) for shifting in shifts}
         self.agreed: LocalMathError | None = None
 
     def _described(self, number: int, op: law.Transfer) -> dict[str, object]:
@@ -72,6 +75,7 @@ class Network:
         self.wire.connect([])
         self._rosters.clear()
         self._pages.clear()
+        self.balances.clear()
 
     def _call(self, call: Mapping[str, Any], arrays: Sequence[Array]) -> list[Instruction]:
         kind, number, halves = call["kind"], call["number"], (arrays[: len(arrays) // 2], arrays[len(arrays) // 2 :])
@@ -83,9 +87,12 @@ class Network:
         if number in self._pages:
             return [Instruction(HOST, (partial(self._pages[number].fetch, arrays),))]
         if isinstance(live := self.live.get(number), Staying):
-            lodgers = Lodgers(self.team, self.wire, live, arrays)
+            lodgers = Lodgers(self.team, self.wire, live, live.shifting and self.balances[live.shifting], arrays)
             self._rosters[number] = lodgers.items
             return [Instruction(HOST, (lodgers.go_home if kind == "return" else getattr(lodgers, kind),))]
+        if isinstance(live, Shift):
+            shift = partial(self.balances[live.shifting].shift, self.ops[number], live.back, arrays)
+            return [Instruction(HOST, (shift,))]
         if isinstance(live, Dealing) and isinstance(op := self.ops[number], law.DealOp):
             return [Instruction(HOST, (Dealer(self.team, self.wire, op, live, self.parts, arrays),))]
         if isinstance(live, Visiting):

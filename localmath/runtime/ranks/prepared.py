@@ -271,6 +271,7 @@ class RankPrepared(Prepared):
             "collections": list(self._collections),
             "stages": self._stages,
             "transfers": self._network.described,
+            "balance": [balance.described() for balance in self._network.balances.values()],
         }
         return {"rank": self._team.rank, "size": self._team.size, **plan}
 

@@ -17,38 +17,49 @@ from localmath.runtime.ranks.wire import Action, Wire, copy_rows
 _SPARE_PAGES = 64
 
 
+class Rerouted:
+    """One route for all the fields of a transfer. Making it is collective."""
+
+    def __init__(self, team: Team, wire: Wire, fetch: Fetch, op: law.Transfer) -> None:
+        dtypes = [source.dtype for source, _ in op.pairs]
+        self.wire, self.exchange = wire, Exchange(team, wire, [fetch] * len(dtypes), dtypes)
+        self.moves: dict[int, Action] = {}
+        """For each call, since they may find the fields in different memory."""
+        wire.count(collectives=2)
+
+    def move(self, arrays: Sequence[Array]) -> None:
+        """The first is the guide."""
+        if id(arrays) not in self.moves:
+            half = 1 + len(arrays) // 2
+            self.moves[id(arrays)] = self.wire.player(self.exchange.move(arrays[1:half], arrays[half:]))
+        self.moves[id(arrays)]()
+
+
 class Pages:
     """A route serves for as long as no rank wants a page that it lacks, or has four times as many as it wants."""
 
     def __init__(self, team: Team, wire: Wire, paging: Paging, op: law.FetchOp) -> None:
-        self.team, self.wire, self.paging = team, wire, paging
-        self.dtypes, self.held = [source.dtype for source, _ in op.pairs], np.zeros(op.fields[0].shape, bool)
-        self.exchange: Exchange | None = None
-        self.moves: dict[int, Action] = {}
-        """For each call, since they may find the fields in different memory."""
+        self.team, self.wire, self.paging, self.op = team, wire, paging, op
+        self.held = np.zeros(op.fields[0].shape, bool)
+        self.route: Rerouted | None = None
 
     def fetch(self, arrays: Sequence[Array]) -> None:
-        (guide, *carried), half = arrays, len(arrays) // 2
         self.wire.count(collectives=1)
-        wanted = self.wire.read(guide)
+        wanted = self.wire.read(arrays[0])
         is_wasteful = np.count_nonzero(self.held) > 4 * np.count_nonzero(wanted) + _SPARE_PAGES
         if self.team.any(bool(is_wasteful or (wanted > self.held).any())):
-            self._route(wanted)
-        if self.exchange is not None:
-            if id(arrays) not in self.moves:
-                self.moves[id(arrays)] = self.wire.player(self.exchange.move(carried[:half], carried[half:]))
-            self.moves[id(arrays)]()
+            self._reroute(wanted)
+        if self.route is not None:
+            self.route.move(arrays)
 
-    def _route(self, wanted: np.ndarray) -> None:
+    def _reroute(self, wanted: np.ndarray) -> None:
         """Pages that are no longer wanted stay while they are few, since what moves about often comes back."""
         either, page, source = wanted | self.held, self.paging.page, self.paging.source
         self.held = either if np.count_nonzero(either) <= 2 * np.count_nonzero(wanted) else wanted.copy()
         sites = np.add.outer(np.flatnonzero(self.held) * page, np.arange(page)).ravel()
         sites = sites[sites < np.prod(source.shape)]
         fetch = Fetch("", source, Route(sites, self.paging.owners_of(sites), sites))
-        self.exchange = Exchange(self.team, self.wire, [fetch] * len(self.dtypes), self.dtypes)
-        self.moves.clear()
-        self.wire.count(collectives=2)
+        self.route = Rerouted(self.team, self.wire, fetch, self.op)
 
 
 def send_rows(team: Team, wire: Wire, columns: Sequence[np.ndarray], chosen: Sequence[np.ndarray]) -> list[np.ndarray]:

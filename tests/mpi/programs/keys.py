@@ -63,6 +63,23 @@ def particles_move_to_the_rank_that_they_write_to():
 
 
 @case
+def the_cuts_follow_a_crowd_of_particles():
+    crowd, field = lm.Space(6000), lm.Space((64, 9))
+    place, density = lm.Field(crowd, np.float64), lm.Field(field, np.float32)
+
+    @lm.law(crowd)
+    def walk(p):
+        density[int(place[p]), p % 9] += np.float32(place[p])
+        density[int(place[p]) + 1, p % 9] += np.float32(0.1)
+        place[p] += 1
+
+    start = {place: np.random.default_rng(0).uniform(0, 12, crowd.size)}
+    prepared, failures = compare(lm.repeat(walk, 20), start, [{}] * 2, against="cpu", partition={field: (RANKS, 1)})
+    (balance,) = prepared.ranks()["balance"] if RANKS > 1 else [{"items": [crowd.size]}]
+    assert failures == [None] * 2 and max(balance["items"]) < 1.6 * crowd.size / RANKS, balance
+
+
+@case
 def the_first_failure_is_that_of_one_process():
     @lm.law(items)
     def scatter(p, *, bad: np.int64, far: np.int64, twice: np.int64):

@@ -9,7 +9,7 @@ from harness import BACKEND, COMM, RANK, RANKS, bindings_of, dealt, rows_of
 from random_sites import Stage, outcomes
 
 import localmath as lm
-from localmath.passes.distribute import accesses, multilevel, owners
+from localmath.passes.distribute import accesses, multilevel, owners, pages
 
 PAIRS = [(a, b) for a in range(4) for b in range(4)]
 

@@ -8,8 +8,8 @@ import numpy as np
 from harness import BACKEND, COMM, RANK, RANKS, bindings_of
 
 import localmath as lm
-from localmath.passes.distribute import accesses, collections, pages, relays
-from localmath.runtime.ranks import lodgers
+from localmath.passes.distribute import accesses, collections, pages, relays, shifts
+from localmath.runtime.ranks import balance, lodgers
 
 FOLD = """combine {
 ^bb0(%so_far: i64, %x: i64):
@@ -152,6 +152,11 @@ def ways_taken(seed):
     lodgers.MOST_SHARES = rng.choice([1, 2, 2])
     accesses.SMALL, pages.PAGE = rng.choice([2, 2, 64]), rng.choice([1, 3, 256])
     collections.FEWEST = 1 if seed % 3 else 2**16
+    shifts.WRITES_A_SITE, balance.LEEWAY, balance.FEWEST = (
+        0 if seed % 4 else 4,
+        0.5,
+        -100,
+    )  # cuts always move
     relays.LEG_ITEMS = rng.choice([2, 8, 2**14])
     try:
         law = lm.parse(text_of(rng, particles := rng.random() < 0.4))
@@ -169,9 +174,9 @@ def ways_taken(seed):
         expected = outcomes(lm.prepare(law, bindings_of(law), backend="reference"), law)
         assert actual == expected, f"seed {seed}: {actual[0]}, {expected[0]}"
     stages = prepared.ranks()["stages"]
-    return {"fails" if actual[0] else "runs", *(stage["runs"] for stage in stages)} | {
-        name for stage in stages for name in ("gathers", "pages", "moves") if stage[name]
-    }
+    found = {name for stage in stages for name in ("gathers", "pages", "moves") if stage[name]}
+    found |= {"shifts" for _ in prepared.ranks()["balance"]}
+    return {"fails" if actual[0] else "runs", *(stage["runs"] for stage in stages), *found}
 
 
 if __name__ == "__main__":

@@ -70,3 +70,31 @@ def a_stage_closes_its_own_gate_and_ends_a_repeat():
     law = lm.repeat(lm.sequence(decay, judge), 100, until=done)
     prepared, _ = compare(law, {going: True, rounds: 0}, [{}, {}])
     assert 3 < prepared.numpy(rounds)[0] < 50
+
+
+@case
+def failures_travel_with_the_totals():
+    cells = lm.Space(3000)
+    u, norm, peak = lm.Field(cells, np.float64), lm.Field(one, np.float64), lm.Field(one, np.float64)
+
+    @lm.law(cells)
+    def measure(i, *, first: np.int64):
+        assert i != first, "in the norm"
+        norm[0] = lm.reduce(u[i] * u[i], order="tree")
+
+    @lm.law(cells)
+    def watch(i, *, second: np.int64):
+        assert i < second, "in the peak"
+        peak[0] = lm.reduce(u[i] + i, op=np.maximum, seed=0)
+
+    @lm.law(cells)
+    def scale(i):
+        u[i] = u[i] / peak[0] + 1
+
+    law = lm.repeat(lm.sequence(measure, watch, scale), 5)
+    runs = [{"first": first, "second": second} for first, second in ((-1, 3000), (2999, 7), (-1, 1200), (-1, 3000))]
+    prepared, failures = compare(law, None, runs, against="cpu")
+    assert [failure and failure.item for failure in failures] == [None, 2999, 1200, None]
+    before = prepared.traffic.collectives
+    prepared.run(**runs[0])
+    assert prepared.traffic.collectives - before == 5

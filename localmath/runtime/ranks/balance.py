@@ -1,0 +1,94 @@
+"""`law.shift`, and the choice of the cuts that give each rank as many particles."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from localmath.dialects import law
+from localmath.passes.distribute.distribution import Fetch, Shifting
+from localmath.passes.distribute.parts import Block, Route, Window
+from localmath.runtime.memory.arrays import Array
+from localmath.runtime.ranks.routing import Rerouted
+from localmath.runtime.ranks.team import Team
+from localmath.runtime.ranks.wire import Wire
+
+LEEWAY, FEWEST = 1.05, 512
+"""New cuts must relieve the busiest rank by this factor, and of this many particles."""
+_BINS = 4096
+_LONGEST_PAUSE = 256
+
+
+class Balance:
+    """Every rank comes to the same cuts. They last from one execution to the next."""
+
+    def __init__(self, team: Team, wire: Wire, shifting: Shifting) -> None:
+        self.team, self.wire, self.grid, self.room = team, wire, shifting.grid, shifting.room
+        self.block = self.chosen = self._block(self.grid.cuts)
+        self.loads = np.zeros(team.size, np.int64)
+        self._pause, self._waited = 0, 0
+        self._routes: dict[law.Transfer, Rerouted] = {}
+
+    def _block(self, cuts: Sequence[Sequence[int]]) -> Block:
+        block = Block(self.team.rank, cuts)
+        firsts = [min(low, n - room) for (low, _), n, room in zip(block.owned, block.shape, self.room, strict=True)]
+        block.windows = [Window(x, x + room, n) for x, n, room in zip(firsts, block.shape, self.room, strict=True)]
+        block.local_shape = self.room
+        return block
+
+    def _summed(self, counts: np.ndarray) -> np.ndarray:
+        self.team.comm.Allreduce(self.team.mpi.IN_PLACE, counts)
+        self.wire.count(collectives=1)
+        return counts
+
+    def _is_relief(self, load: float) -> bool:
+        return bool(self.loads.max() > max(LEEWAY * load, load + FEWEST))
+
+    def weigh(self, loads: np.ndarray, spots: Callable[[], np.ndarray]) -> None:
+        """`spots` gives a site that each resident writes. Attempts that gain nothing come ever more seldom."""
+        self.loads, self._waited = loads, self._waited + 1
+        if self._waited <= self._pause or not self._is_relief(LEEWAY * loads.mean()):
+            return
+        sites, grid = spots(), self.grid
+        cuts = map(self._cuts_along, np.unravel_index(sites, grid.shape), grid.shape, grid.slabs, self.room)
+        block = self._block([*cuts])
+        gains = self._is_relief(self._summed(np.bincount(block.owners_of(sites), minlength=self.team.size)).max())
+        self.chosen = block if gains else self.chosen
+        self._pause, self._waited = 2 if gains else min(2 * self._pause + 2, _LONGEST_PAUSE), 0
+
+    def _cuts_along(self, coordinates: np.ndarray, extent: int, slabs: int, room: int) -> list[int]:
+        """The fullest slab is as light as it can be, and none is wider than the room."""
+        if slabs == 1:
+            return [0, extent]
+        width = max(extent // max(_BINS, 64 * slabs), 1)
+        counts = np.bincount(coordinates // width, minlength=-(-extent // width))
+        before = np.append(0, self._summed(counts).cumsum())
+
+        def filled(load: int) -> list[int]:
+            bins = [0]
+            for _ in range(slabs):
+                furthest = int(before.searchsorted(before[bins[-1]] + load, "right")) - 1
+                bins.append(min(furthest, len(counts) if room == extent else bins[-1] + room // width))
+            return [min(width * each, extent) for each in bins]
+
+        return filled(bisect.bisect_left(range(before[-1]), True, key=lambda load: filled(load)[-1] == extent))
+
+    def shift(self, op: law.Transfer, back: bool, arrays: Sequence[Array]) -> None:
+        """The chosen cuts take over once the blocks are back, and so before the next survey."""
+        if op not in self._routes:
+            source, taker = (self.block, self.grid) if back else (self.grid, self.block)
+            _, sites = taker.within(tuple((0, n) for n in taker.shape))
+            route = Route(sites, source.owners_of(sites), taker.places_of(sites))
+            self._routes[op] = Rerouted(self.team, self.wire, Fetch("", source, route), op)
+        self._routes[op].move(arrays)
+        if back and self.chosen is not self.block:
+            self.block = self.chosen
+            self._routes.clear()
+            with self.wire.writing(arrays[0]) as distances:
+                for row, cuts, even in zip(distances, self.block.cuts, self.grid.cuts, strict=True):
+                    row[: len(cuts)] = np.subtract(cuts, even)
+
+    def described(self) -> dict[str, object]:
+        return {"cuts": [[*cuts] for cuts in self.block.cuts], "items": self.loads.tolist()}
