@@ -83,7 +83,9 @@ class Stay:
         place(law.LodgeOp(self.number, self._listing, pairs), self.repeat)
         leading = [*self._listing, *(self.roster.column(field).handle for field in (self.goes, self.seat))]
         for survey, moves in self.surveys.items():
-            number = self.distribution.add_live(Staying(self.home, moves, self.shifts and self.shifts.shifting))
+            number = self.distribution.add_live(
+                Staying(self.home, moves, self.shifts.shifting if self.shifts else None)
+            )
             place(law.MigrateOp(number, leading, [column for _, column in pairs]), survey, after=True)
         place(self.returning([field for field in self.written if field in columns], last=True), self.repeat, after=True)
 

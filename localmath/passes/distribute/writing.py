@@ -134,7 +134,8 @@ def replace(old: SSAValue, new: SSAValue, users: Sequence[Operation] | None = No
 
 def set_controls(stage: law.StageOp, over: SSAValue, **controls: Any) -> None:
     """Only the gate is kept."""
-    model = law.StageOp(stage.label.data, over, **{"gate": stage.gate} | controls)
+    controls.setdefault("gate", stage.gate)
+    model = law.StageOp(stage.label.data, over, **controls)
     stage.operands, stage.properties[_SEGMENTS] = list(model.operands), model.properties[_SEGMENTS]
     model.drop_all_references()
 

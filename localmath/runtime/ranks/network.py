@@ -87,7 +87,9 @@ class Network:
         if number in self._pages:
             return [Instruction(HOST, (partial(self._pages[number].fetch, arrays),))]
         if isinstance(live := self.live.get(number), Staying):
-            lodgers = Lodgers(self.team, self.wire, live, live.shifting and self.balances[live.shifting], arrays)
+            lodgers = Lodgers(
+                self.team, self.wire, live, self.balances[live.shifting] if live.shifting else None, arrays
+            )
             self._rosters[number] = lodgers.items
             return [Instruction(HOST, (lodgers.go_home if kind == "return" else getattr(lodgers, kind),))]
         if isinstance(live, Shift):
