@@ -20,7 +20,10 @@ LM_INLINE i64 lm_compress(const u32 *flags, i64 count, const void *from, void *t
   for (; size >= 4 && k + 16 <= count; k += 16) {
     lm_words set;
     __builtin_memcpy(&set, flags + k, 64);
-    const unsigned mask = __builtin_ia32_cmpd512_mask(set, (lm_words){0}, 4 /* not equal */, 0xffff);
+    u16 chosen = __builtin_ia32_cmpd512_mask(set, (lm_words){0}, 4 /* not equal */, 0xffff);
+    /* If GCC 12 may widen a comparison's mask as it makes it, it can spill 16 bits and read back 32. */
+    __asm__("" : "+r"(chosen));
+    const unsigned mask = chosen;
     for (i64 lane = 0; lane < 16; lane += 64 / size) {
       const unsigned part = size == 4 ? mask : mask >> lane & 0xff;
       lm_words entries;

@@ -397,6 +397,19 @@ class Access:
         return same(*(greatest(math.prod(each), 1) for each in (space, shape))) and _is_flat(self.site[0], item, shape)
 
 
+def load_within(b: Builder, load: Operation, operands: Sequence[SSAValue]) -> SSAValue:
+    """A copy of a load that may be out of range, and then takes index 0."""
+    if access := Access.of(load):
+        array = Array.of(access.memory.arrays[access.member])
+        space = array.shape[: array.rank]
+        extents = (*(space if len(access.site) == array.rank else [math.prod(space)]), *array.shape[array.rank :])
+    else:
+        assert isinstance(type_ := load.operands[0].type, MemRefType)
+        extents = type_.get_shape()
+    indices = zip(operands[1:], extents, strict=True)
+    return b.load(operands[0], *(b.select(b.below(index, extent), index, 0) for index, extent in indices))
+
+
 def _is_flat(index: SSAValue, coordinates: Sequence[SSAValue], shape: Sequence[int]) -> bool:
     """As `Site.flat` builds it."""
     if len(coordinates) == 1:

@@ -15,6 +15,7 @@ from localmath.passes.emit.items import NONE
 from localmath.passes.emit.memory import Site
 from localmath.passes.emit.steps import Steps
 from localmath.passes.folds.family import Feed, FoldPass
+from localmath.passes.folds.padding import pad
 from localmath.passes.folds.queues import route_items, route_writes
 from localmath.passes.folds.segments import by_segments
 from localmath.sizes import (
@@ -32,6 +33,8 @@ class FoldByPartition(FoldPass):
         ways = {"buckets": by_buckets, "route-items": route_items, "route-writes": route_writes}
         is_sorted = fold.facts.method == "sorted"
         feed = Feed(opening.plan, fold, (plan.NoticeOp,) if is_sorted else ())
+        if is_sorted and pad(feed, fold):
+            feed = Feed(opening.plan, Fold(fold.op), (plan.NoticeOp,))
         with opening.plan.before(feed.op) as steps:
             if is_sorted:
                 by_segments(feed, steps, closing)

@@ -43,6 +43,7 @@ class Events:
         self.items, self.order, self.steps, self.foresight = items, order, steps, Foresight(items, effects)
         inputs: dict[Operation, Sequence[SSAValue]] = {op: [op.holds] for op in effects if isinstance(op, plan.CheckOp)}
         inputs |= {op: () for op in items.body.walk() if isinstance(op, plan.PollOp)}
+        inputs |= {op: count.inputs for op, count in self.foresight.counts.items()}
         self.part = Slice(items.body, effects, inputs)
 
     def lower(self, count: int, item_at: Callable[[Builder, Index], Index]) -> None:
@@ -140,7 +141,10 @@ class Events:
                 b.insert(plan.FenceOp())
                 with b.when(self._may_start(b)), self._item(b, position) as (item, poll):
 
-                    def visit(op: Operation, inputs: list[SSAValue]) -> Sequence[SSAValue]:
+                    def visit(op: Operation, inputs: list[SSAValue]) -> Sequence[SSAValue] | None:
+                        if count := self.foresight.counts.get(op):
+                            count.add(b, *inputs)
+                            return None
                         return [poll()] if isinstance(op, plan.PollOp) else [self._doubt_unless(b, inputs[0])]
 
                     self.part.copy(b, item.coordinates(b), visit)

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 
 from xdsl.dialects import memref, scf
-from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Operation, SSAValue
 
 from localmath.dialects import plan
 from localmath.passes.emit.builder import Builder, Index, as_index
 from localmath.passes.emit.items import Items
-from localmath.passes.emit.memory import Access, Array, Site
+from localmath.passes.emit.memory import Access, Site, load_within
 from localmath.passes.emit.slices import Slice
+from localmath.passes.publish.counters import Count, counts_in
 
 
 class Foresight:
@@ -25,6 +24,11 @@ class Foresight:
         state = {accesses[op].memory for op in effects if op in accesses}
         self.reads = {op for op, access in accesses.items() if access.memory in state and op.results}
         shared = {access.memory for access in accesses.values() if not access.is_at(body.args, items.shape)} & state
+        self.counts: dict[Operation, Count] = {}
+        for memory in list(shared):
+            counts = counts_in([op for op, access in accesses.items() if access.memory is memory])
+            self.counts |= {count.store: count for count in counts}
+            shared -= {memory} if counts else set()
         self.touches = {op: access for op, access in accesses.items() if access.memory in shared}
         self.firsts, self.elements = dict[plan.MemoryOp, int](), 0
         for access in self.touches.values():
@@ -75,17 +79,6 @@ class Foresight:
                     b.assign(recent, [element, held[0]])
                     touch(element)
                 return []
-            # The arm that is not taken may read out of range.
-            indices = zip(inputs[1:], _extents(op), strict=True)
-            return [b.load(inputs[0], *(b.select(b.below(index, extent), index, 0) for index, extent in indices))]
+            return [load_within(b, op, inputs)]  # the arm that is not taken may read out of range
 
         self.part.copy(b, item.coordinates(b), visit)
-
-
-def _extents(load: Operation) -> Sequence[int]:
-    if access := Access.of(load):
-        array = Array.of(access.memory.arrays[access.member])
-        space = array.shape[: array.rank]
-        return (*(space if len(access.site) == array.rank else [math.prod(space)]), *array.shape[array.rank :])
-    assert isinstance(type_ := load.operands[0].type, MemRefType)
-    return type_.get_shape()

@@ -72,6 +72,25 @@ def test_compression_keeps_the_order(tuned, threads, cache):
     assert_same(results, by_numpy(case))
 
 
+@pytest.mark.parametrize("member", ["u1", "i2"])
+def test_compression_of_members_of_unlike_widths(member):
+    """With AVX-512 their masks no longer fit in registers."""
+    items, record = lm.Space(20_000), np.dtype([("number", "i8"), ("kind", member)])
+    given, kept = lm.Field(items, record), lm.Collection(record, capacity=items.size)
+
+    @lm.law(items)
+    def keep(i):
+        if given[i].number % 3:
+            kept.append(given[i])
+
+    values = np.rec.fromarrays([np.arange(items.size), np.arange(items.size) % 101], dtype=record)
+    prepared = lm.prepare(
+        keep, {given: lm.allocate(values), kept: lm.allocate()}, schedule={"keep": {"strategy": "compress"}}
+    )
+    prepared.run()
+    assert_array_equal(prepared.numpy(kept).records, values[values.number % 3 > 0])
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="these flags are x86's")
 @pytest.mark.parametrize("flags", ["", "-mno-avx512f", "-mno-avx"])
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])

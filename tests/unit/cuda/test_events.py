@@ -42,9 +42,29 @@ def chase(e):
     partner[partner[tail[e]] % 40] += e
 
 
+@lm.ordered(items, state=(partner, rank))
+def adsorb(e):
+    if partner[tail[e]] < 3:
+        partner[tail[e]] += 1 + partner[head[e]]
+        rank[0] += 1
+    else:
+        rank[head[e]] -= e
+
+
+@lm.ordered(items, state=rank)
+def tally(e):
+    rank[tail[e]] += e
+
+
+@lm.ordered(items, state=(partner, rank))
+def draw_numbers(e):
+    rank[0] += 1
+    partner[tail[e]] = rank[0]
+
+
 def outcome(law, backend, changes=()):
     values = VALUES | dict(changes)
-    fields = {swap: (tail, head, rank, taken, partner), relax: (starts, columns, u), chase: (tail, partner)}[law]
+    fields = [field for field in values if field in law.descriptors.values()]
     bindings = {field: lm.allocate(values[field]) for field in fields}
     prepared = lm.prepare(law, bindings, backend=backend, tuning={"grain": 1, "chunk": 2})
     try:
@@ -60,7 +80,10 @@ def device(backend):
     return lm.CUDA(driver="emulated", reverse=True) if backend == "cuda-emulated" else backend
 
 
-@pytest.mark.parametrize(("law", "as_events"), [(swap, True), (relax, True), (chase, False)])
+@pytest.mark.parametrize(
+    ("law", "as_events"),
+    [(swap, True), (relax, True), (adsorb, True), (tally, True), (chase, False), (draw_numbers, False)],
+)
 def test_items_give_the_serial_loops_bits(device, law, as_events):
     assert outcome(law, device) == (outcome(law, "reference")[0], as_events)
 

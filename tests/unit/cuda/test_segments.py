@@ -84,6 +84,28 @@ def test_a_table_with_gaps(prepare, sites, chunk, checks):
         assert prepared.numpy(total).tobytes() == in_order(table[table >= 0], values[table >= 0], sites)
 
 
+def test_writes_that_the_data_may_skip_keep_their_lists(prepare):
+    items, nodes = lm.Space(1001), lm.Space(300)
+    ends, value, total = lm.FixedRelation(items, nodes, 2), lm.Field(items, np.float32), lm.Field(nodes, np.float32)
+
+    @lm.law(items)
+    def fold(i):
+        if value[i] > 0:
+            total[ends(i)] += (value[i], -value[i])
+        elif value[i] < -1 and i < 300:
+            total[i] += value[i]
+
+    table, values = skewed(2002, 200).reshape(-1, 2), rough(1001, np.float32)
+    prepared = prepare(fold, {ends: table, value: values, total: -0.0})
+    prepared.run()
+    expected = np.full(300, -0.0, np.float32)
+    for i, x in enumerate(values):
+        np.add.at(expected, *((table[i], [x, -x]) if x > 0 else ([i], x) if x < -1 and i < 300 else ([0], -0.0)))
+    assert prepared.numpy(total).tobytes() == expected.tobytes()
+    _, kernels = lowered(fold, {ends: lm.allocate(table), value: lm.allocate(0), total: lm.allocate(0)})
+    assert "lm_fold" in kernels and "sort" not in kernels
+
+
 def test_sites_out_of_range_fail_the_execution_and_not_the_setup(prepare):
     items = lm.Space(100)
     value, total = lm.Field(items, np.float32), lm.Field(lm.Space(50), np.float32)
