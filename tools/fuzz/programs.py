@@ -10,6 +10,7 @@ from tools.fuzz.neighbours import neighbour_steps
 from tools.fuzz.parts import parts_steps
 from tools.fuzz.reads import Domain, domain_on
 from tools.fuzz.rotations import rotating_steps
+from tools.fuzz.scatters import scatter_steps
 from tools.fuzz.stages import OrderedStage, Stage
 from tools.fuzz.textbook import textbook_steps
 from tools.fuzz.world import COMMON, FLOATS, Element, Field, Space, World
@@ -36,6 +37,8 @@ def generate(seed: int, scale: str | None = None, has_extents: bool = False) -> 
         law = f"lm.sequence({textbook_steps(world)}, {law})"
     if seed % 32 in (3, 13):
         law = f"lm.sequence({neighbour_steps(world)}, {law})"
+    if seed % 32 in (20, 22):
+        law = f"lm.sequence({scatter_steps(world)}, {law})"
     if world.chance(0.3):
         law = f"lm.sequence({idiom_stage(world)}, {law})"
     if seed % 16 == 11:

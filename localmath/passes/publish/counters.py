@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import arith, memref
-from xdsl.dialects.builtin import i32, i64
+from xdsl.dialects.builtin import MemRefType, NoneAttr, i32, i64
 from xdsl.ir import Operation, SSAValue
 
 from localmath.passes.emit.builder import Builder
@@ -41,7 +41,8 @@ def _count(load: Operation, store: Operation) -> Count | None:
     total = load.res.get_user_of_unique_use()
     if not isinstance(total, arith.AddiOp | arith.SubiOp) or total.result.get_user_of_unique_use() is not store:
         return None
+    is_aligned = isinstance(type_ := load.memref.type, MemRefType) and isinstance(type_.memory_space, NoneAttr)
     is_negated = isinstance(total, arith.SubiOp)
-    is_sum = load.res.type in (i32, i64) and (total.lhs is load.res or not is_negated)
+    is_sum = is_aligned and load.res.type in (i32, i64) and (total.lhs is load.res or not is_negated)
     addend = total.rhs if total.lhs is load.res else total.lhs
     return Count(store, addend, is_negated) if is_sum and Access.of(load) == Access.of(store) else None
