@@ -1,10 +1,14 @@
 /* Makes a rank's calls. Each is a list of instructions, which runtime/ranks/wire.py writes as 64-bit words. */
 
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
 typedef int64_t i64;
 typedef uintptr_t handle; /* an int in some MPI libraries and a pointer in others, which travel alike in a register */
+
+enum { BLOCKS = 10 };
+typedef struct { i64 *at, words; } lm_block;
 
 typedef struct {
   int (*send)(const void *, int, handle, int, int, handle, void *);
@@ -12,15 +16,19 @@ typedef struct {
   int (*wait)(void *, void *);
   int (*allgather)(const void *, int, handle, void *, int, handle, handle);
   int (*allreduce)(const void *, void *, int, handle, handle, handle);
+  int (*alltoall)(const void *, int, handle, void *, int, handle, handle);
   handle comm, word, maximum;
   void (*host)(int); /* runs one of Python's actions; with -1, ends the job */
   const i64 *status;
   i64 **calls;
   i64 messages, bytes, collectives;
+  lm_block blocks[BLOCKS];
 } lm_network;
 
-enum { END, COPY, SEND, RECEIVE, WAIT, GATHER, AGREE, HOST };
+enum { END, COPY, SEND, RECEIVE, WAIT, GATHER, AGREE, HOST, REGROUP };
 enum { OK, FAILURE, INTERRUPTED = -1 }; /* as in dialects/manifest.py */
+
+#include "rosters.h"
 
 #define AT(word) ((void *)(uintptr_t)(word))
 
@@ -78,6 +86,7 @@ void lm_play(lm_network *net, const i64 *op) {
         net->bytes += 8 * op[2] * op[4];
         break;
       case AGREE: error = agree(net, op); break;
+      case REGROUP: error = regroup(net, AT(op[1]), op[2]); break;
       case HOST: net->host((int)op[1]); break;
     }
     if (error) {
@@ -88,13 +97,3 @@ void lm_play(lm_network *net, const i64 *op) {
 }
 
 void lm_call(void *network, int number) { lm_play(network, ((lm_network *)network)->calls[number]); }
-
-/* Each run has a row of `to`, one of `from`, and a number of rows. Rows that lie together may overlap. */
-void lm_rows(char *to, i64 to_step, const char *from, i64 from_step, i64 width, const i64 *run, i64 runs) {
-  for (; runs--; run += 3) {
-    const i64 rows = to_step == width && from_step == width ? run[2] : 1;
-    for (i64 k = 0; k < run[2]; k += rows) {
-      memmove(to + (run[0] + k) * to_step, from + (run[1] + k) * from_step, rows * width);
-    }
-  }
-}

@@ -49,6 +49,7 @@ from localmath.dialects.law.ranks import (
     RelayOp,
     ReturnOp,
     ShiftOp,
+    TourOp,
     Transfer,
     VisitOp,
 )
@@ -119,7 +120,7 @@ LAW = Dialect(
         *(IdentityOp, AffineOp, BoundaryOp, FixedOp, PackedOp, IndexOp),
         *(MaskedOp, SelectedOp, InverseOp, ProductOp, ComposeOp),
         *(StageOp, RepeatOp, ExchangeOp, RelayOp, MoveOp, GatherOp, FetchOp, VisitOp),
-        *(LodgeOp, MigrateOp, ShiftOp, ReturnOp, DealOp),
+        *(LodgeOp, MigrateOp, ShiftOp, TourOp, ReturnOp, DealOp),
         *(AtOp, SlotOp, ReadOp, ValueOp, LaneOp, LanesOp, CountOp, GroupOp, PositionOp, ArrayOp, GetOp, PutOp),
         *(ExtentOp, LoopOp, NextOp, CheckOp, HaltOp),
         *(UniqueOp, ReduceOp, ResolveOp, CollectOp, StateOp, YieldOp, ScalarOp, PublishOp),

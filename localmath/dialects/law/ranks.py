@@ -245,6 +245,31 @@ class MigrateOp(Lodging):
 
 
 @irdl_op_definition
+class TourOp(Lodging):
+    """Lists the items that the rank's live records name, in their order, and then its own that no record names.
+
+    An item that several records name is listed once. The fields are followed by those that take their elements: first
+    one for each record, and then the columns. If the ranks agree on a failure, they sort these by item.
+    """
+
+    name = "law.tour"
+    records = operand_def(HANDLE)
+    live = operand_def(HANDLE)
+    count = operand_def(HANDLE)
+    items = operand_def(HANDLE)
+    residents = operand_def(HANDLE)
+    carried = var_operand_def(HANDLE)
+    assembly_format = f"$number `by` $records `live` $live {_LIST}"
+
+    def __init__(self, number: int, leading: Sequence[SSAValue], pairs: Pairs) -> None:
+        self.numbered(number, *leading, _sources_first(pairs))
+
+    @property
+    def destinations(self) -> list[FieldOp]:
+        return [*self.fields_of([self.count, self.items, self.residents]), *(column for _, column in self.pairs)]
+
+
+@irdl_op_definition
 class ReturnOp(Lodging):
     """Copies the residents' rows to their owners' fields, which follow. The `last` ends the stay, even a failed one."""
 

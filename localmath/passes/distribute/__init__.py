@@ -33,11 +33,13 @@ from localmath.passes.distribute.meshes import Meshes
 from localmath.passes.distribute.postponing import postpone_folds
 from localmath.passes.distribute.reductions import Reductions
 from localmath.passes.distribute.relays import relay_wishes
+from localmath.passes.distribute.rosters import Away
 from localmath.passes.distribute.scheme import Scheme
 from localmath.passes.distribute.simplify import simplify, spell_out_steps
 from localmath.passes.distribute.stays import Stay, find_stays
 from localmath.passes.distribute.tables import Bound, Tables
 from localmath.passes.distribute.totals import Totals, only_totals, sharing_gathers
+from localmath.passes.distribute.tours import Tour, find_tours
 from localmath.passes.distribute.visits import Visit
 from localmath.passes.distribute.ways import Way, way_of
 from localmath.passes.distribute.windows import unroll_windows
@@ -114,10 +116,13 @@ class LawDistribute(ModulePass):
             ways |= {fold.stage: _PUBLISHES if fold.run is None else _CHAINS for fold in folds[stage]}
         terms = {terms for each in folds.values() for fold in each for terms in fold.terms}
         lines = [shape for shape in blocks if len(shape) == 1 and self.ranks > 1]
-        stays: dict[law.StageOp, Stay] = {}
+        stays: dict[law.StageOp, Away] = {}
         for repeat, leader, lodged in [*find_stays(module, lines, ways, split, terms)]:
             stay = Stay(repeat, leader, lodged, blocks, terms, declarations, distribution)
             stays |= dict.fromkeys(lodged, stay)
+        at_home = [stage for stage, way in ways.items() if way.kind == "split" and stage not in stays and lines]
+        for stage, records, joins in [*find_tours(at_home, [*collections.split.values()], blocks)]:
+            stays[stage] = Tour(stage, records, joins, blocks, declarations, distribution)
         copies = Copies(declarations, split, self.ranks)
         works, visits = _works(ways, split, is_mesh, copies, stays)
         distribution.stages = [
@@ -157,7 +162,7 @@ class LawDistribute(ModulePass):
         module: ModuleOp,
         works: Mapping[law.StageOp, Work],
         visits: Mapping[law.StageOp, Visit],
-        stays: Mapping[law.StageOp, Stay],
+        stays: Mapping[law.StageOp, Away],
         waiting: Collection[law.StageOp],
         scheme: Scheme,
         copies: Copies,
@@ -224,7 +229,7 @@ def _works(
     split: Sequence[Shape],
     is_mesh: bool,
     copies: Copies,
-    stays: dict[law.StageOp, Stay],
+    stays: dict[law.StageOp, Away],
 ) -> tuple[dict[law.StageOp, Work], dict[law.StageOp, Visit]]:
     """Those of the law's stages, and of the surveys and returns that they need."""
     works: dict[law.StageOp, Work] = {}
@@ -239,7 +244,9 @@ def _works(
                 spell_out_steps(stage)
             is_visited, stay = way.kind == "visited", stays.get(stage)
             work = works[stage] = accesses.work_of(stage, split, is_mesh, is_visited or stay is not None)
-            visits |= {stage: Visit(work, split, copies.declarations, stay)} if is_visited else {}
+            if is_visited:
+                assert stay is None or isinstance(stay, Stay)
+                visits[stage] = Visit(work, split, copies.declarations, stay)
             added = [visits[stage].survey] if is_visited else []
             stays |= dict.fromkeys(added, stay) if stay else {}
             copies.read_far(work)

@@ -30,9 +30,9 @@ class Paging:
 
 @dataclass(frozen=True)
 class Visiting:
-    """Of a `law.visit`: what selects the rank's own items from its part, and their global numbers."""
+    """Of a `law.visit`: the places of the rank's own items in its part, and their global numbers."""
 
-    index: tuple
+    places: np.ndarray
     items: np.ndarray
 
 
@@ -65,6 +65,16 @@ class Staying:
     shifting: Shifting | None = None
 
 
+@dataclass(frozen=True)
+class Touring:
+    """Of a `law.tour`. A record's `component` names an item. The first `joins` pairs are for the records."""
+
+    home: Block
+    listing: Block
+    component: int
+    joins: int
+
+
 @dataclass
 class Dealt:
     """A split collection: the names of its fields by their roles, and the owners of those that are split."""
@@ -84,14 +94,14 @@ class Dealing:
     is_once: bool
 
 
-Live = Paging | Visiting | Staying | Shift | Dealing
+Live = Paging | Visiting | Staying | Shift | Touring | Dealing
 
 
 @dataclass(frozen=True)
 class Agreement:
     """A stage that can fail on some ranks only. `once` if its checks depend on nothing that changes.
 
-    Its items are those of a part, or of the `law.visit` or `law.lodge` with some number, or else global.
+    Its items are those of a part, or of the `law.visit`, `law.lodge` or `law.tour` with some number, or else global.
     """
 
     domain: Part | int | None

@@ -80,7 +80,7 @@ class Freshness:
 
 
 def _written(step: ModuleOp | law.Step) -> set[law.Store]:
-    deals = (op for op in step.walk() if isinstance(op, law.DealOp))
+    transfers = (op for op in step.walk() if isinstance(op, law.Transfer))
     stages = [step] if isinstance(step, law.StageOp) else law.stages_in(step) if step.regions else []  # type: ignore[arg-type]
     ports = (port for stage in stages for port in law.ports_of(stage))
-    return {port.store for port in ports} | {field for deal in deals for field in deal.fields}
+    return {port.store for port in ports} | {field for transfer in transfers for field in transfer.destinations}

@@ -18,9 +18,8 @@ from localmath.passes.distribute import parts
 from localmath.passes.distribute.accesses import Tree, Work
 from localmath.passes.distribute.distribution import Distribution, Fetch
 from localmath.passes.distribute.localise import selecting
-from localmath.passes.distribute.rosters import Row
+from localmath.passes.distribute.rosters import Away, Row
 from localmath.passes.distribute.scheme import Scheme
-from localmath.passes.distribute.stays import Stay
 from localmath.passes.distribute.totals import Totals
 from localmath.passes.distribute.writing import Declarations, Writer, before, erase, place, record_of, zeros
 from localmath.passes.emit.builder import Index
@@ -43,7 +42,7 @@ class Reductions:
         distribution: Distribution,
         ranks: int,
         row: Row | None,
-        stay: Stay | None,
+        stay: Away | None,
         totals: Totals,
     ) -> None:
         self.row, self.stay, self.totals = row, stay, totals

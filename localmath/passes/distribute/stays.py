@@ -7,27 +7,24 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-import numpy as np
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
 
 from localmath.dialects import law
-from localmath.passes.analysis import writes
 from localmath.passes.analysis.sites import is_whole, own_site
 from localmath.passes.analysis.usage import usage
-from localmath.passes.distribute.accesses import Shape, Work, accesses, lies_in, path_of, site_op, tree_of
+from localmath.passes.distribute.accesses import Shape, Work, accesses, lies_in, path_of, site_op
 from localmath.passes.distribute.distribution import Distribution, Staying
 from localmath.passes.distribute.parts import Block
-from localmath.passes.distribute.rosters import WORD, Roster, Row
+from localmath.passes.distribute.rosters import WORD, Away, Row, can_write_away
 from localmath.passes.distribute.shifts import Shifts, is_worth_shifting
 from localmath.passes.distribute.ways import Way
-from localmath.passes.distribute.writing import Declarations, before, erase, place, replace
+from localmath.passes.distribute.writing import Declarations, place
 
 FEWEST_ROUNDS = 3
 """Moving out and back costs as much as two visits."""
 
 
-class Stay:
+class Stay(Away):
     """The items move before the `leader`. `terms` are fields that others read, straight after they are written."""
 
     def __init__(
@@ -43,65 +40,40 @@ class Stay:
         space, name = leader.domain, leader.label.data
         assert isinstance(space, law.SpaceOp)
         home = blocks[space.shape]
-        self.repeat, self.leader, self.home, self.terms, self.distribution = repeat, leader, home, terms, distribution
-        self.roster, self.number = Roster(name, space.size, declarations), distribution.add_live(Staying(home))
-        self.residents = declarations.field(f"{name}_residents", self.roster.room, np.dtype(bool))
+        super().__init__(name, space.size, home, declarations, distribution)
+        self.repeat, self.leader, self.terms, self.number = repeat, leader, terms, distribution.add_live(Staying(home))
         self.goes = declarations.field(f"{name}_goes", space, WORD)
         self.seat = declarations.field(f"{name}_seat", space, WORD)
         grid = blocks[next(_far_writes(leader, space.shape, blocks)).shape]
         self.shifts = Shifts(name, grid, declarations) if is_worth_shifting(stages, grid) else None
-        self.written: dict[law.FieldOp, None] = {}
         self.passing: set[law.Store] = {self.goes, self.seat, *terms}
         """Those whose columns need not last from one stage to the next."""
         self.surveys: dict[law.StageOp, bool] = {}
         """Whether items move after each."""
 
-    @property
-    def _listing(self) -> list[SSAValue]:
-        return [self.roster.count.handle, self.roster.items.handle, self.residents.handle]
-
     def host(self, work: Work) -> Row:
-        ports = [port for port in law.ports_of(work.stage) if lies_in(port.store, [self.home.shape])]
-        row, fields = self.roster.call(work), [port.store for port in ports]
-        for port in ports:
-            assert isinstance(port.store, law.FieldOp)
-            self.written[port.store] = None
-            _write_column(port, self.roster.column(port.store), row.site)
-        if terms := [field for field in fields if field in self.terms]:
+        terms = [port.store for port in law.ports_of(work.stage) if port.store in self.terms]
+        row = super().host(work)
+        if terms:
             place(self.returning(terms), work.stage, after=True)
         return row
 
     def returning(self, fields: Sequence[law.Store], last: bool = False) -> law.ReturnOp:
         self.passing.update(() if last else fields)
-        pairs = [(self.roster.columns[field].handle, field.handle) for field in fields]  # type: ignore[index]
-        return law.ReturnOp(self.distribution.add_live(Staying(self.home)), self._listing, pairs, last)
+        return super().returning(fields, last)
 
     def close(self) -> None:
         """Once all its stages are local, and so all the columns are known."""
         columns = {field: column for field, column in self.roster.columns.items() if field not in self.passing}
         pairs = [(field.handle, column.handle) for field, column in columns.items()]
-        place(law.LodgeOp(self.number, self._listing, pairs), self.repeat)
-        leading = [*self._listing, *(self.roster.column(field).handle for field in (self.goes, self.seat))]
+        place(law.LodgeOp(self.number, self.listing, pairs), self.repeat)
+        leading = [*self.listing, *(self.roster.column(field).handle for field in (self.goes, self.seat))]
         for survey, moves in self.surveys.items():
             number = self.distribution.add_live(
                 Staying(self.home, moves, self.shifts.shifting if self.shifts else None)
             )
             place(law.MigrateOp(number, leading, [column for _, column in pairs]), survey, after=True)
         place(self.returning([field for field in self.written if field in columns], last=True), self.repeat, after=True)
-
-
-def _write_column(port: law.Port, column: law.FieldOp, site: SSAValue) -> None:
-    """A fill would go through all the room, so each item writes it first."""
-    for publish in port.publishes:
-        publish.operands[1] = site
-    port.operands[0] = column.handle
-    port.properties.pop("total", None)
-    if port.blank is not None:
-        with before(port) as b:
-            plain = b.insert(law.UniqueOp(column.handle))
-            b.publish(plain, site, b.inline(port.blank, []))
-        replace(port.port, plain.port)
-        erase(port)
 
 
 def find_stays(
@@ -155,9 +127,6 @@ def _can_lodge(stage: law.StageOp, way: Way, shape: Shape, split: Collection[Sha
     def suits(port: law.Port) -> bool:
         if lies_in(port.store, others):
             return way.kind == "visited"
-        if not lies_in(port.store, [shape]):
-            return (tree := tree_of(port)) is None or tree.is_dense
-        is_own = writes.private_site(port) == own and all(map(writes.is_own_write, port.publishes))
-        return is_own and (port.blank is None or (isinstance(port, law.UniqueOp) and not port.part))
+        return can_write_away(port, shape)
 
     return all(map(suits, law.ports_of(stage)))

@@ -13,7 +13,7 @@ from localmath.passes.analysis.dependencies import can_fail, touched
 from localmath.passes.distribute.accesses import Work
 from localmath.passes.distribute.distribution import Distribution
 from localmath.passes.distribute.surveys import marking
-from localmath.passes.distribute.writing import Declarations, Writer, place, remove_ports, set_controls, zeros
+from localmath.passes.distribute.writing import Declarations, Writer, flag_success, place, remove_ports, set_controls
 
 
 def only_totals(work: Work) -> bool:
@@ -46,9 +46,9 @@ class Totals:
         self.stages: list[law.StageOp] = []
 
     def carry_failure(self, stage: law.StageOp, declarations: Declarations, ranks: int) -> None:
-        """The stage is forgiven, and leaves a flag. If any rank's is up, all make its checks again, and agree."""
+        """The stage is forgiven, and flags its success. If any rank has none, all make its checks again, and agree."""
         name, unit, flag = stage.label.data, declarations.unit, np.dtype(bool)
-        failed, doubt = (declarations.field(f"{name}_{suffix}", unit, flag) for suffix in ("failed", "doubt"))
+        passed, doubt = (declarations.field(f"{name}_{suffix}", unit, flag) for suffix in ("passed", "doubt"))
         flags = declarations.field(f"{name}_flags", declarations.space("ranks", [ranks]), flag, whole=True)
 
         place(again := stage.clone(), stage)
@@ -58,17 +58,13 @@ class Totals:
         set_fact(stage, "agreement", None)
         set_fact(stage, "forgiven", True)
 
-        place(raising := law.StageOp(f"{name}.flag", unit.handle), stage)
-        b = Writer(raising.body.block, stage.location)
-        b.overwrite(failed, b.at(unit, raising.binders), [b.truth(True)])
-        assert stage.body.block.first_op is not None
-        place(law.UniqueOp(failed.handle, fill=zeros(flag, stage)), stage.body.block.first_op)
+        flag_success(stage, passed, declarations)
 
         joining = law.StageOp(f"{name}.flags", flags.on)
         joining.location, b = stage.location, Writer(joining.body.block, stage.location)
         port = marking(joining, doubt)
-        b.publish(port, b.at(unit, [0]), [b.read(flags, b.at(flags.space, joining.binders))])
-        self.pairs.append((failed.handle, flags.handle))
+        b.publish(port, b.at(unit, [0]), [b.negate(b.read(flags, b.at(flags.space, joining.binders)))])
+        self.pairs.append((passed.handle, flags.handle))
         self.stages += [joining, again]
 
     def place_after(self, step: law.Step, distribution: Distribution) -> None:

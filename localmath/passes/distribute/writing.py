@@ -158,6 +158,16 @@ def remove_ports(ports: Sequence[law.Port]) -> None:
     region_dce(stage.body)
 
 
+def flag_success(stage: law.StageOp, flag: law.FieldOp, declarations: Declarations) -> None:
+    """A field of one bool is cleared before the stage, which sets it."""
+    place(clearing := law.StageOp(f"{stage.label.data}.flag", declarations.unit.handle), stage)
+    b, fill = Writer(clearing.body.block, stage.location), Writer(Block(), stage.location)
+    b.overwrite(flag, b.at(declarations.unit, clearing.binders), [b.truth(False)])
+    fill.insert(law.YieldOp([fill.truth(True)]))
+    assert stage.body.block.first_op is not None
+    place(law.UniqueOp(flag.handle, fill=fill.block), stage.body.block.first_op)
+
+
 class Declarations:
     """New declarations get names of their own. Spaces stand first, so that any field can move to one."""
 

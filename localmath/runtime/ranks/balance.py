@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -27,8 +27,9 @@ class Balance:
     def __init__(self, team: Team, wire: Wire, shifting: Shifting) -> None:
         self.team, self.wire, self.grid, self.room = team, wire, shifting.grid, shifting.room
         self.block = self.chosen = self._block(self.grid.cuts)
-        self.loads = np.zeros(team.size, np.int64)
-        self._pause, self._waited = 0, 0
+        self.loads = np.zeros(0, np.int64)
+        """Of the ranks, when they were last weighed."""
+        self._pause = 0
         self._routes: dict[law.Transfer, Rerouted] = {}
 
     def _block(self, cuts: Sequence[Sequence[int]]) -> Block:
@@ -43,20 +44,22 @@ class Balance:
         self.wire.count(collectives=1)
         return counts
 
-    def _is_relief(self, load: float) -> bool:
-        return bool(self.loads.max() > max(LEEWAY * load, load + FEWEST))
+    @staticmethod
+    def margins() -> tuple[int, int]:
+        """By how many percent and items the busiest rank must pass the mean, for `weigh` to be called."""
+        return round(100 * LEEWAY**2), FEWEST
 
-    def weigh(self, loads: np.ndarray, spots: Callable[[], np.ndarray]) -> None:
-        """`spots` gives a site that each resident writes. Attempts that gain nothing come ever more seldom."""
-        self.loads, self._waited = loads, self._waited + 1
-        if self._waited <= self._pause or not self._is_relief(LEEWAY * loads.mean()):
-            return
-        sites, grid = spots(), self.grid
-        cuts = map(self._cuts_along, np.unravel_index(sites, grid.shape), grid.shape, grid.slabs, self.room)
-        block = self._block([*cuts])
-        gains = self._is_relief(self._summed(np.bincount(block.owners_of(sites), minlength=self.team.size)).max())
-        self.chosen = block if gains else self.chosen
-        self._pause, self._waited = 2 if gains else min(2 * self._pause + 2, _LONGEST_PAUSE), 0
+    def weigh(self, spots: np.ndarray) -> int:
+        """From a site that each resident writes. Gives the rounds until the next attempt, more after each vain one."""
+        grid = self.grid
+        cuts = map(self._cuts_along, np.unravel_index(spots, grid.shape), grid.shape, grid.slabs, self.room)
+        blocks = self.block, self._block([*cuts])
+        loads = np.stack([np.bincount(block.owners_of(spots), minlength=self.team.size) for block in blocks])
+        now, then = self._summed(loads).max(axis=1)
+        gains = bool(now > max(LEEWAY * then, then + FEWEST))
+        self.chosen, self.loads = blocks[gains], loads[int(gains)]
+        self._pause = 2 if gains else min(2 * self._pause + 2, _LONGEST_PAUSE)
+        return self._pause
 
     def _cuts_along(self, coordinates: np.ndarray, extent: int, slabs: int, room: int) -> list[int]:
         """The fullest slab is as light as it can be, and none is wider than the room."""

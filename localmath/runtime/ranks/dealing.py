@@ -61,11 +61,7 @@ class Dealer:
         rows, tags = self._outbox(), self.fields["tags"].dtype if "tags" in self.fields else np.dtype([])
         items = rows["item"]
         if "source_item" in (tags.names or ()):
-            lanes = (
-                np.zeros(len(items), np.int32)
-                if self.dealing.is_once
-                else np.arange(len(items)) - items.searchsorted(items)
-            )
+            lanes = np.zeros(len(items), np.int32) if self.dealing.is_once else _places_in_runs(items)
             rows |= {"source_item": items, "source_lane": lanes}
         for name in tags.names or ():  # keys are compared in the type that is stored; a stage with no append has none
             rows[name] = rows.get(name, items[:0]).astype(tags[name], copy=False)
@@ -200,6 +196,11 @@ class Dealer:
         (arrived,) = self._to_owners("bounds", {0: bounds}, first).values()
         arrived = arrived.reshape(*(part.owned_shape if part else shape), 2)
         self._write(self.arrays["bounds"], {0: arrived}, part.local_index if part else (...,))
+
+
+def _places_in_runs(items: np.ndarray) -> np.ndarray:
+    heads = np.flatnonzero(np.diff(items, prepend=-1))
+    return np.arange(len(items)) - np.repeat(heads, np.diff(heads, append=len(items)))
 
 
 def _mapped(rows: Rows, change: Callable[[np.ndarray], np.ndarray]) -> Rows:

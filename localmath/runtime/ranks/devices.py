@@ -33,8 +33,8 @@ from localmath.runtime.ranks.wire import (
     SEND,
     WAIT,
     Action,
+    HostWire,
     Instruction,
-    Traffic,
     Wire,
     function_in,
 )
@@ -67,7 +67,9 @@ class DeviceWire(Wire):
 
     def __init__(self, team: Team, backend: Backend, driver: Driver, status: int) -> None:
         self.team, self.backend, self.driver, self._device_status = team, backend, driver, status
-        self.status, self.counts = np.zeros(GUARDED_COUNT + 1, _WORD), Traffic()
+        self.status = np.zeros(GUARDED_COUNT + 1, _WORD)
+        self._host = HostWire(team, self.status, [])
+        self.counts = self._host.counts
         self._is_direct = _takes_device_buffers(team.mpi)
         self._pending: dict[int, tuple[Any, Action]] = {}
         self._calls: list[Action] = []
@@ -95,7 +97,7 @@ class DeviceWire(Wire):
             HOST: lambda action: action,
         }
         with self.driver:
-            steps = [kinds[kind](*words) for kind, words in instructions]
+            steps = [kinds[kind](*words) for kind, words, _ in instructions]
 
         def play(kept: object = (instructions, tables)) -> None:
             with self.driver:
@@ -103,6 +105,23 @@ class DeviceWire(Wire):
                     step()
 
         return play
+
+    def hosted(self, roster: Sequence[Array], make: Callable[..., Instruction]) -> Instruction:
+        mirrors = [np.zeros(array.shape, array.dtype) for array in roster]
+        play = self._host.player([make(*mirrors)])
+
+        def heads(count: int) -> list[tuple[Array, np.ndarray]]:
+            return [(array.head(len(rows[:count])), rows[:count]) for array, rows in zip(roster, mirrors, strict=True)]
+
+        def there_and_back() -> None:
+            count = max(int(self.read(roster[0])[0]), 1)
+            for array, rows in heads(count):
+                rows[:] = self.read(array)
+            play()
+            for array, rows in heads(max(count, mirrors[0][0])):
+                self.backend.upload(array, rows)
+
+        return Instruction(HOST, (there_and_back,))
 
     def connect(self, calls: Sequence[Sequence[Instruction]]) -> None:
         self._calls = [*map(self.player, calls)]

@@ -12,15 +12,26 @@ from xdsl.dialects.builtin import ModuleOp
 from localmath.diagnostics import LocalMathError
 from localmath.dialects import law
 from localmath.dialects.manifest import FAILURE, OK, Manifest
-from localmath.passes.distribute.distribution import Agreement, Dealing, Distribution, Paging, Shift, Staying, Visiting
+from localmath.passes.distribute.distribution import (
+    Agreement,
+    Dealing,
+    Distribution,
+    Paging,
+    Shift,
+    Staying,
+    Touring,
+    Visiting,
+)
 from localmath.passes.distribute.parts import Part
 from localmath.runtime.engine import failure_in
 from localmath.runtime.memory.arrays import Array
 from localmath.runtime.ranks.balance import Balance
 from localmath.runtime.ranks.dealing import Dealer
 from localmath.runtime.ranks.lodgers import Lodgers
-from localmath.runtime.ranks.routing import Pages, Visitors
+from localmath.runtime.ranks.rosters import migrate, new_habits, visit
+from localmath.runtime.ranks.routing import Pages
 from localmath.runtime.ranks.team import Team
+from localmath.runtime.ranks.tours import Tourists
 from localmath.runtime.ranks.transfers import Exchange, gather
 from localmath.runtime.ranks.wire import AGREE, HOST, Instruction, Wire
 
@@ -45,6 +56,8 @@ class Network:
         """The global numbers of the items that each visit or stay lists."""
         # A step has several calls if its repeat is unrolled, and the ranks differ in that. So no call has a state.
         self._passed = np.zeros(len(self.agreements), np.int64)
+        self._tours: dict[int, Tourists] = {}
+        self._habits: dict[int, np.ndarray] = {}
         self._pages = {
             number: Pages(team, wire, live, op)
             for number, op in self.ops.items()
@@ -75,6 +88,7 @@ class Network:
         self.wire.connect([])
         self._rosters.clear()
         self._pages.clear()
+        self._tours.clear()
         self.balances.clear()
 
     def _call(self, call: Mapping[str, Any], arrays: Sequence[Array]) -> list[Instruction]:
@@ -86,21 +100,27 @@ class Network:
             return gather(self.team, self.wire, self.ops[number].sources, *halves)
         if number in self._pages:
             return [Instruction(HOST, (partial(self._pages[number].fetch, arrays),))]
-        if isinstance(live := self.live.get(number), Staying):
-            lodgers = Lodgers(
-                self.team, self.wire, live, self.balances[live.shifting] if live.shifting else None, arrays
+        if isinstance(live := self.live.get(number), Staying) and kind == "migrate":
+            habits = self._habits.setdefault(number, new_habits(self.team))
+            return migrate(
+                self.team, self.wire, live, habits, self.balances[live.shifting] if live.shifting else None, arrays
             )
+        if isinstance(live, Staying):
+            lodgers = Lodgers(self.team, self.wire, live, arrays)
             self._rosters[number] = lodgers.items
             return [Instruction(HOST, (lodgers.go_home if kind == "return" else getattr(lodgers, kind),))]
+        if isinstance(live, Touring):
+            tourists = Tourists(self.team, self.wire, live, self.ops[number], arrays)
+            self._rosters[number], self._tours[number] = tourists.items, tourists
+            return [Instruction(HOST, (tourists.set_out,))]
         if isinstance(live, Shift):
             shift = partial(self.balances[live.shifting].shift, self.ops[number], live.back, arrays)
             return [Instruction(HOST, (shift,))]
         if isinstance(live, Dealing) and isinstance(op := self.ops[number], law.DealOp):
             return [Instruction(HOST, (Dealer(self.team, self.wire, op, live, self.parts, arrays),))]
         if isinstance(live, Visiting):
-            visitors = Visitors(self.team, self.wire, live, arrays)
-            self._rosters[number] = visitors.items
-            return [Instruction(HOST, (visitors,))]
+            self._rosters[number] = arrays[2]
+            return visit(self.team, self.wire, live, self.ops[number], arrays)
         exchange = self.exchanges[number]
         return exchange.move(*halves) if kind == "move" else getattr(exchange, kind)(arrays)
 
@@ -109,6 +129,8 @@ class Network:
         status = self.wire.status
         own = None if status[OK] else self._in_whole_law(failure_in(self._manifest, status), agreement)
         self.agreed = min(filter(None, self.team.comm.allgather(own)), key=_precedence)
+        if isinstance(agreement.domain, int) and agreement.domain in self._tours:
+            self._tours[agreement.domain].sort()
         status[OK] = status[FAILURE] = 0
 
     def _in_whole_law(self, error: LocalMathError, agreement: Agreement) -> LocalMathError:

@@ -1,4 +1,4 @@
-"""The transfers whose routes are found as the law runs: `law.fetch` and `law.visit`."""
+"""Routes that are found as the law runs, and `law.fetch`."""
 
 from __future__ import annotations
 
@@ -7,14 +7,62 @@ from collections.abc import Sequence
 import numpy as np
 
 from localmath.dialects import law
-from localmath.passes.distribute.distribution import Fetch, Paging, Visiting
-from localmath.passes.distribute.parts import Route, distinct
+from localmath.passes.distribute.directory import slab_of
+from localmath.passes.distribute.distribution import Fetch, Paging
+from localmath.passes.distribute.parts import Block, Route
 from localmath.runtime.memory.arrays import Array
 from localmath.runtime.ranks.team import Team
 from localmath.runtime.ranks.transfers import Exchange
-from localmath.runtime.ranks.wire import Action, Wire, copy_rows
+from localmath.runtime.ranks.wire import Action, Wire, pick
 
 _SPARE_PAGES = 64
+
+
+class Passage:
+    """Between some rows of each rank's columns, and their `items` in the owners' parts of a space with one axis.
+
+    It is all collective. `places` has those of the rank's part that the ranks name, one rank after another.
+    """
+
+    def __init__(self, team: Team, wire: Wire, home: Block, items: np.ndarray, rows: np.ndarray) -> None:
+        self.team, self.wire, cuts = team, wire, home.cuts[0]
+        if (items[1:] < items[:-1]).any():
+            owners = slab_of(items, home.shape[0], team.size)
+            order = np.argsort(owners.astype(np.min_scalar_type(team.size)), kind="stable")
+            items, rows, self.counts = items[order], rows[order], np.bincount(owners, minlength=team.size)
+        else:
+            self.counts = np.diff(items.searchsorted(cuts))
+        asked, self.theirs = team.deal(items.astype(np.int64, copy=False), self.counts)
+        self._count(self.counts, 8, collectives=1)
+        self.rows, self.places = rows, asked + (home.local_box[0][0] - home.owned[0][0])
+
+    def _count(self, counts: np.ndarray, width: int, collectives: int = 0) -> None:
+        others = np.delete(counts, self.team.rank)
+        self.wire.count(int(np.count_nonzero(others)), width * int(others.sum()), collectives)
+
+    def _carry(self, source: np.ndarray, to: np.ndarray, ends: Sequence[tuple[np.ndarray, np.ndarray]]) -> None:
+        """Each end has its indices, and how many of them are each rank's. The rank's own rows take no message."""
+        rank, split = self.team.rank, []
+        for indices, counts in ends:
+            first, end = counts[:rank].sum(), counts[: rank + 1].sum()
+            others = counts * (np.arange(len(counts)) != rank)
+            split.append((indices[first:end], np.concatenate([indices[:first], indices[end:]]), others))
+        (own_rows, rows, sent), (own_places, places, taken) = split
+        out = np.empty((len(rows), *source.shape[1:]), source.dtype)
+        pick(out, None, source, rows)
+        pick(to, own_places, source, own_rows)
+        pick(to, places, self.team.deal(out, sent, taken)[0], None)
+        self._count(sent, out[:1].nbytes)
+
+    def pull(self, field: np.ndarray, column: np.ndarray) -> None:
+        self._carry(field, column, [(self.places, self.theirs), (self.rows, self.counts)])
+
+    def answer(self, answers: np.ndarray, column: np.ndarray) -> None:
+        """One for each of the `places`."""
+        self._carry(answers, column, [(np.arange(len(answers)), self.theirs), (self.rows, self.counts)])
+
+    def push(self, column: np.ndarray, field: np.ndarray) -> None:
+        self._carry(column, field, [(self.rows, self.counts), (self.places, self.theirs)])
 
 
 class Rerouted:
@@ -60,61 +108,3 @@ class Pages:
         sites = sites[sites < np.prod(source.shape)]
         fetch = Fetch("", source, Route(sites, self.paging.owners_of(sites), sites))
         self.route = Rerouted(self.team, self.wire, fetch, self.op)
-
-
-def send_rows(team: Team, wire: Wire, columns: Sequence[np.ndarray], chosen: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """Sends some rows to each rank. Gives the columns that arrive, in the order of the first: the items' numbers."""
-    record = np.dtype([(f"m{k}", column.dtype, column.shape[1:]) for k, column in enumerate(columns)], align=True)
-    names, outgoing = record.names or (), []
-    for rows in chosen:
-        records = np.zeros(len(rows), record)
-        for name, values in zip(names, columns, strict=True) if len(rows) else ():
-            records[name] = values[rows]
-        outgoing.append(records.view(np.int64))
-    wire.count(sum(len(rows) > 0 for rows in chosen), sum(words.nbytes for words in outgoing), 2)
-    words = np.concatenate(team.swap(outgoing)).reshape(-1, record.itemsize // 8)
-    arrived = words.take(np.argsort(words[:, 0], kind="stable"), axis=0).ravel().view(record)
-    return [arrived[name] for name in names]
-
-
-def addressed(team: Team, rows: np.ndarray, bits: np.ndarray) -> list[np.ndarray]:
-    """For each other rank, the rows that have its bit."""
-    anywhere = int(np.bitwise_or.reduce(bits))
-    return [
-        rows[bits >> peer % 64 & 1 != 0] if peer != team.rank and anywhere >> peer % 64 & 1 else rows[:0]
-        for peer in range(team.size)
-    ]
-
-
-class Visitors:
-    """Each time it lists the rank's own items, and those that others send."""
-
-    def __init__(self, team: Team, wire: Wire, visiting: Visiting, arrays: Sequence[Array]) -> None:
-        self.team, self.wire, self.index, self.own = team, wire, visiting.index, visiting.items
-        self.goes, self.count, self.items, *carried = arrays
-        self.sources, self.columns = carried[: len(carried) // 2], carried[len(carried) // 2 :]
-
-    def __call__(self) -> None:
-        own, goes = [self.own], self.wire.read(self.goes)[self.index].ravel()
-        for source, column in zip(self.sources, self.columns, strict=True):
-            own.append(self.wire.read(source)[self.index].reshape(len(self.own), *column.shape[1:]))
-        leaving = np.flatnonzero(goes != 0)
-        arrived = send_rows(self.team, self.wire, own, addressed(self.team, leaving, goes[leaving]))
-        before = np.searchsorted(self.own, arrived[0])
-        positions, total = before + np.arange(len(before)), len(self.own) + len(before)
-        runs = spliced(np.ones(len(self.own), bool), before)
-        for column, values, new in zip((self.items, *self.columns), own, arrived, strict=True):
-            with self.wire.writing(column.head(total)) as rows:
-                copy_rows(rows, values, runs)
-                rows[positions] = new
-        with self.wire.writing(self.count) as count:
-            count[0] = total
-
-
-def spliced(kept: np.ndarray, before: np.ndarray) -> np.ndarray:
-    """The runs that take the rows that are kept to their places, when a new one comes before each of some."""
-    gone = np.flatnonzero(~kept)
-    ends = distinct(np.concatenate([[0, len(kept)], gone, gone + 1, before]))
-    starts = ends[:-1]
-    places = starts - np.searchsorted(gone, starts) + np.searchsorted(before, starts, "right")
-    return np.column_stack([places, starts, np.diff(ends)])[kept[starts]]

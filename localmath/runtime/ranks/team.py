@@ -30,6 +30,8 @@ from localmath.runtime.ranks.errors import Report
 from localmath.runtime.ranks.roll_call import RollCall
 
 _WORD = np.dtype(np.int64)  # MPI counts in an int, so not in bytes
+_DEALT = 2
+"""A tag of its own, since ghosts may be on their way."""
 
 
 def team_of(comm: Any) -> Team:
@@ -172,16 +174,28 @@ class Team:
         """Around one collective, which needs a meeting unless the ranks are talking already."""
         return nullcontext() if self._is_talking else self.talking()
 
-    def deal(self, rows: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Sends so many rows to each rank in turn. Gives those that arrive, and how many are from each."""
-        rows, counts, theirs = np.ascontiguousarray(rows), np.asarray(counts, _WORD), np.zeros(self.size, _WORD)
-        with self._step():
-            self.comm.Alltoall(counts, theirs)
+    def deal(
+        self, rows: np.ndarray, counts: np.ndarray, theirs: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Sends so many rows to each rank in turn. Gives those that arrive, and how many are from each.
+
+        That takes a collective, unless every rank knows it already.
+        """
+        rows, counts = np.ascontiguousarray(rows), np.asarray(counts, _WORD)
+        if theirs is None:
+            with self._step():
+                self.comm.Alltoall(counts, theirs := np.zeros(self.size, _WORD))
         if self.size == 1:
             return rows, counts
-        arrived = np.zeros((theirs.sum(), *rows.shape[1:]), rows.dtype)
+        arrived = np.empty((theirs.sum(), *rows.shape[1:]), rows.dtype)
         with self._row_of(rows) as row, self._step():
-            self.comm.Alltoallv([_bytes_of(rows), counts.tolist(), row], [_bytes_of(arrived), theirs.tolist(), row])
+            requests = []
+            for post, array, each in ((self.comm.Irecv, arrived, theirs), (self.comm.Isend, rows, counts)):
+                ends = np.cumsum(each)
+                for peer in np.flatnonzero(each).tolist():
+                    piece = array[ends[peer] - each[peer] : ends[peer]]
+                    requests.append(post([_bytes_of(piece), len(piece), row], peer, _DEALT))
+            self.mpi.Request.Waitall(requests)
         return arrived, theirs
 
     def joined(self, rows: np.ndarray) -> np.ndarray:

@@ -43,6 +43,12 @@ def _copies(to: _Spots, source: _Spots, member: law.Member) -> Iterator[Instruct
             yield Instruction(COPY, (*addresses, runs, len(runs), *steps.tolist(), member.dtype.itemsize))
 
 
+def copy_elements(
+    to: Array, places: np.ndarray, source: Array, rows: np.ndarray, member: law.Member
+) -> list[Instruction]:
+    return [*_copies(_spots(to, member, places), _spots(source, member, rows), member)]
+
+
 class _Message:
     """One segment for each member of each field. In it the components lie apart, or else `together`."""
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -17,13 +18,14 @@ from localmath.dialects.manifest import FAILURE, INTERRUPTED, OK
 from localmath.frontend.errors import refusal
 from localmath.runtime import cache
 from localmath.runtime.memory.arrays import Array
+from localmath.runtime.ranks.planes import lies_together, planes_of
 from localmath.runtime.ranks.team import Team
 
 Action = Callable[[], object]
 Word = int | np.ndarray | Array | Action
-END, COPY, SEND, RECEIVE, WAIT, GATHER, AGREE, HOST = range(8)
+END, COPY, SEND, RECEIVE, WAIT, GATHER, AGREE, HOST, REGROUP = range(9)
 _WORDS = 8
-_FUNCTIONS = ("MPI_Isend", "MPI_Irecv", "MPI_Wait", "MPI_Allgather", "MPI_Allreduce")
+_FUNCTIONS = ("MPI_Isend", "MPI_Irecv", "MPI_Wait", "MPI_Allgather", "MPI_Allreduce", "MPI_Alltoall")
 
 
 class Instruction(NamedTuple):
@@ -31,6 +33,8 @@ class Instruction(NamedTuple):
 
     kind: int
     words: tuple[Word, ...]
+    kept: object = None
+    """Other memory that it has addresses of."""
 
 
 @dataclass
@@ -49,6 +53,7 @@ class _Network(ctypes.Structure):
         ("status", ctypes.c_void_p),
         ("calls", ctypes.c_void_p),
         *((name, ctypes.c_int64) for name in ("messages", "bytes", "collectives")),
+        ("blocks", ctypes.c_int64 * 20),
     )
 
 
@@ -59,13 +64,16 @@ def _library() -> ctypes.CDLL:
     return cache.cached(["wire", toolchain.identity], toolchain.build_wire, load).value
 
 
-def copy_rows(to: np.ndarray, source: np.ndarray, runs: np.ndarray) -> None:
-    """Each run has a row of `to`, one of `source` and a number of rows. They are copied in turn, so may overlap."""
-    runs, copy = np.ascontiguousarray(runs, np.int64), _library().lm_rows
-    copy.argtypes, table = [ctypes.c_int64] * 7, runs.ctypes.data
-    for index in [()] if to.flags.c_contiguous and source.flags.c_contiguous else np.ndindex(to.shape[1:]):
-        a, b = to[:, *index], source[:, *index]
-        copy(a.ctypes.data, a.strides[0], b.ctypes.data, b.strides[0], a[:1].nbytes, table, len(runs))
+def pick(to: np.ndarray, places: np.ndarray | None, source: np.ndarray, rows: np.ndarray | None) -> None:
+    """As `to[places] = source[rows]`, in one pass. Either list of 64-bit indices may be None, for the first rows."""
+    count = len(places if places is not None else rows if rows is not None else source)
+    if places is None and rows is None:
+        to[:count] = source
+    elif count:
+        apart = [not (lies_together(to) and lies_together(source))]
+        ends = planes_of([to], apart), places, planes_of([source], apart), rows
+        addresses = (ctypes.c_void_p(None if each is None else each.ctypes.data) for each in ends)
+        _library().lm_pick(*addresses, ctypes.c_int64(len(ends[0])), ctypes.c_int64(count))
 
 
 def function_in(mpi: Any, name: str) -> Any:
@@ -104,6 +112,10 @@ class Wire(ABC):
     def player(self, instructions: Sequence[Instruction]) -> Action: ...
 
     @abstractmethod
+    def hosted(self, roster: Sequence[Array], make: Callable[..., Instruction]) -> Instruction:
+        """For one that needs a count and some columns in the host's memory. `make` is given them there."""
+
+    @abstractmethod
     def connect(self, calls: Sequence[Sequence[Instruction]]) -> None:
         """Takes the instructions for each of the manifest's calls."""
 
@@ -127,6 +139,7 @@ class HostWire(Wire):
         next(host)
         handles = map(mpi._handleof, (team.comm, mpi.INT64_T, mpi.MAX))
         self.network = self.counts = _Network(*_addresses(mpi), *handles, Call(host.send), status.ctypes.data)
+        weakref.finalize(self, self._library.lm_release, ctypes.byref(self.network))
         self.call = ctypes.cast(self._library.lm_call, ctypes.c_void_p)
 
     def allocate(self, words: int) -> Array:
@@ -138,9 +151,12 @@ class HostWire(Wire):
     def writing(self, array: Array) -> AbstractContextManager[np.ndarray]:
         return nullcontext(array.on_host())
 
+    def hosted(self, roster: Sequence[Array], make: Callable[..., Instruction]) -> Instruction:
+        return make(*(array.on_host() for array in roster))
+
     def _encoded(self, instructions: Sequence[Instruction]) -> np.ndarray:
         table = np.zeros((len(instructions) + 1, _WORDS), np.int64)
-        for row, (kind, words) in zip(table, instructions, strict=False):
+        for row, (kind, words, _) in zip(table, instructions, strict=False):
             row[: 1 + len(words)] = kind, *map(self._word, words)
         return table
 
@@ -171,7 +187,7 @@ def _host(
         try:
             while (number := (yield)) >= 0:
                 actions[number]()
-            raise refusal("mpi", "the MPI library has reported an error in a transfer")
+            raise refusal("mpi", "a transfer has failed: the MPI library reported an error, or memory ran out")
         except GeneratorExit:
             return
         except BaseException as interruption:

@@ -9,7 +9,7 @@ from harness import BACKEND, COMM, RANK, RANKS, bindings_of
 
 import localmath as lm
 from localmath.passes.distribute import accesses, collections, pages, relays, shifts
-from localmath.runtime.ranks import balance, lodgers
+from localmath.runtime.ranks import balance, rosters
 
 FOLD = """combine {
 ^bb0(%so_far: i64, %x: i64):
@@ -149,7 +149,7 @@ def outcomes(prepared, law):
 def ways_taken(seed):
     """None if the law is not valid."""
     rng = random.Random(seed)
-    lodgers.MOST_SHARES = rng.choice([1, 2, 2])
+    rosters.MOST_SHARES = rng.choice([1, 2, 2])
     accesses.SMALL, pages.PAGE = rng.choice([2, 2, 64]), rng.choice([1, 3, 256])
     collections.FEWEST = 1 if seed % 3 else 2**16
     shifts.WRITES_A_SITE, balance.LEEWAY, balance.FEWEST = (
