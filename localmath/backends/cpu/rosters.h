@@ -23,7 +23,7 @@ typedef struct {
 static inline __attribute__((always_inline)) void pick_each(lm_plane to, const i64 *places, lm_plane from,
                                                             const i64 *rows, i64 count, i64 width) {
   for (i64 k = 0; k < count; k++) {
-    memmove(to.at + (places ? places[k] : k) * to.step, from.at + (rows ? rows[k] : k) * from.step, width);
+    memcpy(to.at + (places ? places[k] : k) * to.step, from.at + (rows ? rows[k] : k) * from.step, width);
   }
 }
 
@@ -42,6 +42,29 @@ static void pick(lm_plane to, const i64 *places, lm_plane from, const i64 *rows,
 
 void lm_pick(const lm_plane *to, const i64 *places, const lm_plane *from, const i64 *rows, i64 planes, i64 count) {
   for (i64 k = 0; k < planes; k++) pick(to[k], places, from[k], rows, count);
+}
+
+/* Sorts rows stably by the owners of their items, and gives each item's place in its owner's run. It leaves out those
+   that have no owner or are not `chosen`. `counts` starts as zeros, and has room for twice the ranks. */
+void lm_by_owner(const i64 *items, const unsigned char *chosen, const i64 *cuts, i64 *rows, i64 *places, i64 *counts,
+                 i64 count, i64 ranks) {
+  const i64 size = cuts[ranks];
+  const double scale = (double)ranks / (double)size;
+  i64 *const ends = counts + ranks;
+  for (int placing = 0; placing < 2; placing++) {
+    for (i64 k = 0; k < count; k++) {
+      if ((uint64_t)items[k] >= (uint64_t)size || (chosen && !chosen[k])) continue;
+      i64 owner = (i64)(scale * (double)items[k]);
+      while (items[k] < cuts[owner]) owner--;
+      while (items[k] >= cuts[owner + 1]) owner++;
+      if (placing) {
+        rows[ends[owner]] = k, places[ends[owner]++] = items[k] - cuts[owner];
+      } else {
+        counts[owner]++;
+      }
+    }
+    for (i64 rank = 0, before = 0; rank < ranks; before += counts[rank++]) ends[rank] = before;
+  }
 }
 
 /* A call takes the network's blocks in turn. They are kept unless they are far too large, since new pages are slow. */

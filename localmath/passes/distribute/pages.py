@@ -5,6 +5,7 @@ A field whose keys depend on another such field has a higher *level*, and is fet
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -17,6 +18,7 @@ from localmath.dialects.facts import fact, set_fact
 from localmath.passes.distribute.accesses import Shape, lies_in, site_op
 from localmath.passes.distribute.distribution import Distribution, Paging
 from localmath.passes.distribute.scheme import Scheme
+from localmath.passes.distribute.stamps import stamps_of
 from localmath.passes.distribute.surveys import coordinates_of, deciding, marking, survey_of
 from localmath.passes.distribute.writing import Declarations, Writer, before, place
 from localmath.passes.emit.builder import Index
@@ -216,9 +218,16 @@ class Pages:
             seed.insert(law.YieldOp([seed.truth(is_surveyed)]))
             Writer(every.body.block, stage.location).insert(law.UniqueOp(field.handle, fill=seed.block))
 
+        steps: dict[law.FieldOp, set[int]] = {}
+
         def mark(survey: law.StageOp) -> list[law.PublishOp]:
             ports, marks = {shape: marking(survey, field) for shape, field in flags.items()}, []
-            reads = (op for op in survey.body.walk() if isinstance(op, law.ReadOp) and fact(op, "level") == level)
+            reads = [op for op in survey.body.walk() if isinstance(op, law.ReadOp) and fact(op, "level") == level]
+            for stamp in stamps_of(dict.fromkeys(site_op(read.site) for read in reads)):
+                with before(stamp.anchor) as b:
+                    marks.append(_mark(b, ports[stamp.sites[0].shape], b.div(stamp.corner(b), PAGE)))
+                steps.setdefault(flags[stamp.sites[0].shape], set()).update(stamp.steps(PAGE))
+                reads = [read for read in reads if site_op(read.site) not in stamp.sites]
             for read in {(read.site, read.parent): read for read in reads}.values():
                 with before(read) as b:
                     marks.append(_mark(b, ports[read.store.shape], _page_of(b, site_op(read.site))))
@@ -226,6 +235,15 @@ class Pages:
 
         if is_surveyed:
             survey_of(stage, mark)
+        for field, reach in steps.items():
+            self._widen(field, reach)
+
+    def _widen(self, flags: law.FieldOp, steps: Collection[int]) -> None:
+        """From the pages of the stamps' corners to all that they reach."""
+        place(stage := law.StageOp(f"{self.stage.label.data}.widen", flags.on, gate=self.stage.gate), self.stage)
+        b, (page,) = Writer(stage.body.block, stage.location), stage.binders
+        corners = [b.read(flags, b.at(flags.space, [b.max(b.sub(page, step), 0)])) for step in sorted(steps)]
+        b.overwrite(flags, b.at(flags.space, [page]), [functools.reduce(b.either, corners)])
 
 
 def _page_of(b: Writer, site: law.AtOp, given: Sequence[SSAValue] = ()) -> Index:

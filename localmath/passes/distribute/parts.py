@@ -64,8 +64,12 @@ class Part(ABC):
     def ghosts(self) -> Route: ...
 
     @abstractmethod
-    def within(self, box: Box) -> tuple[tuple, np.ndarray]:
-        """What the rank owns of a box: an index into its part, and the sites in the order that this gives them."""
+    def index_within(self, box: Box) -> tuple:
+        """Selects from an array on the part what the rank owns of a box."""
+
+    @abstractmethod
+    def sites_within(self, box: Box | None = None) -> np.ndarray:
+        """Of the same, in the same order. None is the whole space."""
 
     def route(self, sites: np.ndarray) -> Route:
         """For those of the sites that other ranks own."""
@@ -177,11 +181,16 @@ class Block(Part):
     def ghosts(self) -> Route:
         return self.route(self.outside(tuple((window.low, window.high) for window in self.windows)))
 
-    def within(self, box: Box) -> tuple[tuple, np.ndarray]:
-        spans = [(max(a, c), max(a, c, min(b, d))) for (a, b), (c, d) in zip(self.owned, box, strict=True)]
-        shifts = [start - low for (start, _), (low, _) in zip(self.local_box, self.owned, strict=True)]
-        index = tuple(slice(low + shift, high + shift) for (low, high), shift in zip(spans, shifts, strict=True))
-        return index, np.ravel_multi_index(np.ix_(*(np.arange(*span) for span in spans)), self.shape).ravel()
+    def _owned_of(self, box: Box) -> Box:
+        return tuple((max(a, c), max(a, c, min(b, d))) for (a, b), (c, d) in zip(self.owned, box, strict=True))
+
+    def index_within(self, box: Box) -> tuple:
+        axes = zip(self._owned_of(box), self.local_box, self.owned, strict=True)
+        return tuple(slice(low + start - first, high + start - first) for (low, high), (start, _), (first, _) in axes)
+
+    def sites_within(self, box: Box | None = None) -> np.ndarray:
+        spans = self._owned_of(box or self.owned)
+        return np.ravel_multi_index(np.ix_(*(np.arange(*span) for span in spans)), self.shape).ravel()
 
 
 @dataclass
@@ -220,10 +229,12 @@ class Listing(Part):
     def ghosts(self) -> Route:
         return self.route(self.sites)
 
-    def within(self, box: Box) -> tuple[tuple, np.ndarray]:
+    def index_within(self, box: Box) -> tuple:
         inside = [(low <= x) & (x < high) for x, (low, high) in zip(self.index, box, strict=True)]
-        places = self.local_index[0][np.logical_and.reduce(inside)]
-        return (places,), self.sites[places]
+        return (self.local_index[0][np.logical_and.reduce(inside)],)
+
+    def sites_within(self, box: Box | None = None) -> np.ndarray:
+        return self.sites[self.index_within(box) if box else self.local_index]
 
 
 def even_cuts(extent: int, slabs: int) -> list[int]:

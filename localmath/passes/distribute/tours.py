@@ -20,7 +20,7 @@ from localmath.passes.distribute.distribution import Distribution, Touring
 from localmath.passes.distribute.parts import Block
 from localmath.passes.distribute.records import Records
 from localmath.passes.distribute.rosters import Away, Row, can_write_away
-from localmath.passes.distribute.writing import Declarations, Writer, erase, flag_success, place
+from localmath.passes.distribute.writing import Declarations, Writer, before, erase, flag_success, place
 from localmath.passes.footprint import describe
 
 MOST_ROOM = 1.5
@@ -71,8 +71,8 @@ def _can_tour(stage: law.StageOp, blocks: Mapping[Shape, Block]) -> bool:
     return all(map(suits, law.ports_of(stage)))
 
 
-def _writes_all(port: law.Port) -> bool:
-    return port.blank is not None or writes.writes_every_item(port)
+def _always_writes(port: law.Port) -> bool:
+    return port.blank is not None or writes.write_counts(port.publishes)[0] > 0
 
 
 class Tour(Away):
@@ -107,15 +107,31 @@ class Tour(Away):
         return law.TourOp(self.number, [*self.keys, *self.listing], [(a.handle, b.handle) for a, b in pairs])
 
     def host(self, work: Work) -> Row:
-        ports = [port for port in law.ports_of(work.stage) if lies_in(port.store, [self.home.shape])]
-        blind = {port.store for port in ports if not work.stage.gate and _writes_all(port)}
-        needed = [read.store for read in work.near] + [port.store for port in ports if port.store not in blind]
+        """A field that the stage only assigns need not set out: the items that have written it take it home."""
+        stage, read = work.stage, [each.store for each in work.near]
+        ports = [port for port in law.ports_of(stage) if lies_in(port.store, [self.home.shape])]
+        assigned = (port for port in ports if isinstance(port, law.UniqueOp) and not (port.part or stage.gate))
+        blind = {port.store: port for port in assigned if port.store not in read}
+        partly = {field: port for field, port in blind.items() if not _always_writes(port)}
         row = super().host(work)
+        needed = [*read, *(field for field in self.written if field not in blind)]
         place(self._setting_out([*dict.fromkeys(needed)]), self.opening)  # type: ignore[list-item]
         erase(self.opening)
-        if self.written:
-            place(self.returning([*self.written]), work.stage, after=True)
+        if fields := [field for field in self.written if field not in partly]:
+            place(self.returning(fields), stage, after=True)
+        for field, port in partly.items():
+            place(returning := self.returning([field]), stage, after=True)
+            returning.operands[2] = self._flag_writers(port, row).handle
         return row
+
+    def _flag_writers(self, port: law.UniqueOp, row: Row) -> law.FieldOp:
+        flags = self.roster.declarations.field(f"{port.store.label.data}_written", self.roster.room, np.dtype(bool))
+        with before(port) as b:
+            b.publish(flagging := b.insert(law.UniqueOp(flags.handle)), row.site, [b.truth(False)])
+        for publish in port.publishes:
+            with before(publish) as b:
+                b.publish(flagging, row.site, [b.truth(True)])
+        return flags
 
     def close(self) -> None:
         """If the stage fails, the ranks put their items in order and run it again, to find the first failure."""

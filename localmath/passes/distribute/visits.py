@@ -89,7 +89,7 @@ class Visit:
         work = self.work
         roster = Roster(work.stage.label.data, work.space.size, self.declarations)
         row = roster.call(work)
-        _, items = (part := scheme.parts[work.items.shape]).within(work.items.box)
+        items = (part := scheme.parts[work.items.shape]).sites_within(work.items.box)
         number = distribution.add_live(Visiting(part.places_of(items), items))
         pairs = [(field.handle, column.handle) for field, column in roster.columns.items()]
         visit = law.VisitOp(number, self.goes.handle, roster.count.handle, roster.items.handle, pairs)

@@ -73,6 +73,8 @@ def _is_streamed(store: law.Store) -> bool:
     for use in store.handle.uses:
         op = use.operation
         accesses += op.publishes if isinstance(op, law.Port) else [op] if isinstance(op, law.ReadOp) else []
+    if any(isinstance(use.operation, law.TourOp) for use in store.handle.uses):  # it takes them in any order
+        return False
     if any(isinstance(op, law.ReadOp) and op.slot for op in accesses) or len(law.components(store.dtype)) > 32:
         return False
     return all(site_of(op) is not None or _is_in_a_layer(op) for op in accesses)

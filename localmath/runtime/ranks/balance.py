@@ -82,7 +82,7 @@ class Balance:
         """The chosen cuts take over once the blocks are back, and so before the next survey."""
         if op not in self._routes:
             source, taker = (self.block, self.grid) if back else (self.grid, self.block)
-            _, sites = taker.within(tuple((0, n) for n in taker.shape))
+            sites = taker.sites_within()
             route = Route(sites, source.owners_of(sites), taker.places_of(sites))
             self._routes[op] = Rerouted(self.team, self.wire, Fetch("", source, route), op)
         self._routes[op].move(arrays)

@@ -53,8 +53,7 @@ class SplitContents:
         return (slice(min(index.start, count), min(index.stop, count)) if is_run else index[index < count],)
 
     def _groups(self) -> np.ndarray:
-        part = self.parts["bounds"]
-        return part.within(tuple((0, n) for n in part.shape))[1]
+        return self.parts["bounds"].sites_within()
 
     def own(self) -> Contents:
         """The rank's records. The starts of groups are not among them."""

@@ -111,7 +111,7 @@ class Dealer:
             return rows
         count = self._kept
         if part := self.parts.get("records"):
-            index, positions = part.within(((0, count),))
+            index, positions = part.index_within(((0, count),)), part.sites_within(((0, count),))
         else:
             first, end = even_cuts(count, self.team.size)[self.team.rank : self.team.rank + 2]
             index, positions = (slice(first, end),), np.arange(first, end)
@@ -138,13 +138,14 @@ class Dealer:
 
     def _sent(self, rows: Rows, cuts: Sequence[int] | np.ndarray | None) -> Rows:
         """Each rank gets the rows between two cuts, or for None all of them. They arrive in the order of the ranks."""
-        team = self.team
+        team, length = self.team, len(next(iter(rows.values())))
+        counts = np.full(team.size, length) if cuts is None else np.diff(cuts)
+        others, theirs = np.delete(counts, team.rank), team.swap_counts(counts)
+        self.wire.count(collectives=1)
 
         def send(column: np.ndarray) -> np.ndarray:
-            counts = np.full(team.size, len(column)) if cuts is None else np.diff(cuts)
-            others = np.delete(counts, team.rank)
-            self.wire.count(int(np.count_nonzero(others)), column[:1].nbytes * int(others.sum()), 2)
-            return team.joined(column) if cuts is None else team.deal(column, counts)[0]
+            self.wire.count(int(np.count_nonzero(others)), column[:1].nbytes * int(others.sum()))
+            return team.joined(column) if cuts is None else team.deal(column, counts, theirs)[0]
 
         return _mapped(rows, send)
 
@@ -170,7 +171,7 @@ class Dealer:
             keys = self._sent({k: rows[k][-first % page :: page] for k in range(len(arrays))}, None)
             self._write(arrays, keys, (slice(len(keys[0])),))
         arrived = self._to_owners("records", {name: rows[name] for name in stored}, first)
-        index = part.within(((start, ends[-1]),))[0] if part else (slice(start, ends[-1]),)
+        index = part.index_within(((start, ends[-1]),)) if part else (slice(start, ends[-1]),)
         self._write([*stored.values()], arrived, index)
         self._set("count", ends[-1])
 
@@ -185,7 +186,7 @@ class Dealer:
         shape = part.shape if part else self.fields["bounds"].shape
         runs = (isinstance(part, Block) and part.runs) or even_cuts(math.prod(shape), team.size)
         first, end = runs[team.rank : team.rank + 2]
-        heads = np.flatnonzero(np.diff(groups, prepend=-1))
+        heads = _heads(groups)
         found = {"group": groups[heads], "size": np.diff(heads, append=len(groups))}
         found = self._sent(found, found["group"].searchsorted(runs))
         ends = np.zeros(end - first + 1, np.int64)
@@ -198,8 +199,13 @@ class Dealer:
         self._write(self.arrays["bounds"], {0: arrived}, part.local_index if part else (...,))
 
 
+def _heads(numbers: np.ndarray) -> np.ndarray:
+    """Where each run of equal ones begins."""
+    return np.flatnonzero(np.append(len(numbers) > 0, numbers[1:] != numbers[:-1]))
+
+
 def _places_in_runs(items: np.ndarray) -> np.ndarray:
-    heads = np.flatnonzero(np.diff(items, prepend=-1))
+    heads = _heads(items)
     return np.arange(len(items)) - np.repeat(heads, np.diff(heads, append=len(items)))
 
 

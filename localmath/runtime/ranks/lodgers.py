@@ -39,8 +39,7 @@ class Lodgers:
         items, residents, *columns = (
             self.wire.read(x.head(count)) for x in (self.items, self.residents, *self.sources)
         )
-        rows = np.flatnonzero(residents)
-        passage = Passage(self.team, self.wire, self.home, items[rows], rows)
+        passage = Passage(self.team, self.wire, self.home, items, residents)
         for field, column in zip(self.destinations, columns, strict=True):
             with self.wire.writing(field) as elements:
                 passage.push(column, elements)

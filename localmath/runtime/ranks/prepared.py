@@ -387,8 +387,7 @@ class RankPrepared(Prepared):
 
     def _own_rows(self, piece: Piece, name: str) -> dict[Any, np.ndarray]:
         part = self._parts[name]
-        _, sites = part.within(tuple((0, extent) for extent in part.shape))
-        found = Spread(self._team, piece, name).at(sites)
+        found = Spread(self._team, piece, name).at(part.sites_within())
         return {member: rows.reshape(part.owned_shape + rows.shape[1:]) for member, rows in found.items()}
 
     @staticmethod

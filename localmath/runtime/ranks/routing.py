@@ -7,13 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from localmath.dialects import law
-from localmath.passes.distribute.directory import slab_of
 from localmath.passes.distribute.distribution import Fetch, Paging
 from localmath.passes.distribute.parts import Block, Route
 from localmath.runtime.memory.arrays import Array
 from localmath.runtime.ranks.team import Team
 from localmath.runtime.ranks.transfers import Exchange
-from localmath.runtime.ranks.wire import Action, Wire, pick
+from localmath.runtime.ranks.wire import Action, Wire, by_owner, pick
 
 _SPARE_PAGES = 64
 
@@ -24,17 +23,15 @@ class Passage:
     It is all collective. `places` has those of the rank's part that the ranks name, one rank after another.
     """
 
-    def __init__(self, team: Team, wire: Wire, home: Block, items: np.ndarray, rows: np.ndarray) -> None:
-        self.team, self.wire, cuts = team, wire, home.cuts[0]
-        if (items[1:] < items[:-1]).any():
-            owners = slab_of(items, home.shape[0], team.size)
-            order = np.argsort(owners.astype(np.min_scalar_type(team.size)), kind="stable")
-            items, rows, self.counts = items[order], rows[order], np.bincount(owners, minlength=team.size)
-        else:
-            self.counts = np.diff(items.searchsorted(cuts))
-        asked, self.theirs = team.deal(items.astype(np.int64, copy=False), self.counts)
+    def __init__(
+        self, team: Team, wire: Wire, home: Block, items: np.ndarray, chosen: np.ndarray | None = None
+    ) -> None:
+        """Rows whose items lie outside the space are left out."""
+        self.team, self.wire = team, wire
+        self.rows, places, self.counts = by_owner(np.ascontiguousarray(items, np.int64), chosen, home.cuts[0])
+        self.places, self.theirs = team.deal(places, self.counts)
+        self.places += home.local_box[0][0]
         self._count(self.counts, 8, collectives=1)
-        self.rows, self.places = rows, asked + (home.local_box[0][0] - home.owned[0][0])
 
     def _count(self, counts: np.ndarray, width: int, collectives: int = 0) -> None:
         others = np.delete(counts, self.team.rank)

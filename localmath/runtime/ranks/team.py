@@ -174,6 +174,11 @@ class Team:
         """Around one collective, which needs a meeting unless the ranks are talking already."""
         return nullcontext() if self._is_talking else self.talking()
 
+    def swap_counts(self, counts: np.ndarray) -> np.ndarray:
+        with self._step():
+            self.comm.Alltoall(np.ascontiguousarray(counts, _WORD), theirs := np.zeros(self.size, _WORD))
+        return theirs
+
     def deal(
         self, rows: np.ndarray, counts: np.ndarray, theirs: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -182,9 +187,7 @@ class Team:
         That takes a collective, unless every rank knows it already.
         """
         rows, counts = np.ascontiguousarray(rows), np.asarray(counts, _WORD)
-        if theirs is None:
-            with self._step():
-                self.comm.Alltoall(counts, theirs := np.zeros(self.size, _WORD))
+        theirs = self.swap_counts(counts) if theirs is None else theirs
         if self.size == 1:
             return rows, counts
         arrived = np.empty((theirs.sum(), *rows.shape[1:]), rows.dtype)

@@ -36,10 +36,9 @@ class Tourists:
 
     def set_out(self) -> None:
         wire, home = self.wire, self.home
-        (run,), _ = self.listing.within(((0, int(wire.read(self.live)[0])),))
+        (run,) = self.listing.index_within(((0, int(wire.read(self.live)[0])),))
         keys = wire.read(self.keys)[run, *self.slot].astype(np.int64)
-        rows = np.flatnonzero(keys.view(np.uint64) < home.shape[0])  # the stage fails if it reads through another
-        passage = Passage(self.team, wire, home, keys if len(rows) == len(keys) else keys[rows], rows)
+        passage = Passage(self.team, wire, home, keys)  # the stage fails if it reads through a key that is left out
 
         takers = np.full(home.local_shape, -1, np.int32)
         takers[passage.places] = numbers = np.arange(len(passage.places), dtype=np.int32)

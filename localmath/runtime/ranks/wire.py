@@ -71,9 +71,21 @@ def pick(to: np.ndarray, places: np.ndarray | None, source: np.ndarray, rows: np
         to[:count] = source
     elif count:
         apart = [not (lies_together(to) and lies_together(source))]
-        ends = planes_of([to], apart), places, planes_of([source], apart), rows
-        addresses = (ctypes.c_void_p(None if each is None else each.ctypes.data) for each in ends)
-        _library().lm_pick(*addresses, ctypes.c_int64(len(ends[0])), ctypes.c_int64(count))
+        planes = planes_of([to], apart)
+        _call("lm_pick", planes, places, planes_of([source], apart), rows, len(planes), count)
+
+
+def by_owner(items: np.ndarray, chosen: np.ndarray | None, cuts: Sequence[int]) -> tuple[np.ndarray, ...]:
+    """The rows of some 64-bit items in the order of their owners, the items' places there, and each owner's number."""
+    ranks, (rows, places) = len(cuts) - 1, np.empty((2, len(items)), np.int64)
+    counts = np.zeros(2 * ranks, np.int64)
+    _call("lm_by_owner", items, chosen, np.array(cuts, np.int64), rows, places, counts, len(items), ranks)
+    return rows[: (total := counts[:ranks].sum())], places[:total], counts[:ranks]
+
+
+def _call(name: str, *arguments: np.ndarray | int | None) -> None:
+    words = (each.ctypes.data if isinstance(each, np.ndarray) else each or 0 for each in arguments)
+    getattr(_library(), name)(*map(ctypes.c_int64, words))
 
 
 def function_in(mpi: Any, name: str) -> Any:
