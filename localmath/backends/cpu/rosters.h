@@ -2,6 +2,10 @@
 
 enum { SPOT_BITS = 43 }; /* as in passes/distribute/distribution.py */
 
+enum { AT_ONCE = 128 }; /* rows that stay in the cache while each plane has its turn */
+
+static i64 at_once(i64 left) { return left < AT_ONCE ? left : AT_ONCE; }
+
 /* Some bytes of each row. */
 typedef struct { char *at; i64 step, width; } lm_plane;
 
@@ -11,7 +15,7 @@ typedef struct { i64 rows, quota, load; } lm_notice;
 /* It lasts between calls. The busiest rank is to be relieved once its load passes the mean by both margins. */
 typedef struct { i64 senders, pause, percent, items; } lm_habits;
 
-/* runtime/ranks/rosters.py fills it in. A visit has no seats or residents, and nobody moves unless `most` is positive. */
+/* runtime/ranks/rosters.py fills it in. A visit has no seats or residents. Nobody moves unless `most` is positive. */
 typedef struct {
   i64 *count, *items, *goes, *seats;
   unsigned char *residents;
@@ -84,8 +88,8 @@ void lm_release(lm_network *net) {
   for (int k = 0; k < BLOCKS; k++) free(net->blocks[k].at), net->blocks[k].at = 0;
 }
 
-#define FOR_EACH_PEER(peer, bits, roster)                               \
-  for (uint64_t left = (uint64_t)(bits); left; left &= left - 1)        \
+#define FOR_EACH_PEER(peer, bits, roster)                                      \
+  for (uint64_t left = (uint64_t)(bits); left; left &= left - 1)               \
     for (i64 peer = __builtin_ctzll(left); peer < (roster)->ranks; peer += 64) \
       if (peer != (roster)->rank)
 
@@ -112,7 +116,8 @@ static int is_uneven(const lm_roster *roster, const lm_notice *heard) {
     most = heard[peer].load > most ? heard[peer].load : most;
   }
   const i64 mean = total / roster->ranks;
-  return --roster->habits->pause < 0 && 100 * most > roster->habits->percent * mean && most > mean + roster->habits->items;
+  lm_habits *habits = roster->habits;
+  return --habits->pause < 0 && 100 * most > habits->percent * mean && most > mean + habits->items;
 }
 
 /* Each sender's rows are in the order of their items. Gives all the rows in that order, in `order` or in `spare`. */
@@ -141,30 +146,36 @@ static i64 first_at_least(const i64 *items, i64 low, i64 end, i64 item) {
   return low;
 }
 
-static inline __attribute__((always_inline)) void slide_each(lm_plane plane, const i64 *runs, i64 count, i64 width) {
-  for (int backwards = 0; backwards < 2; backwards++) { /* so that no row is overwritten before it has moved */
-    for (i64 r = 0; r < count; r++) {
-      const i64 *run = runs + 3 * (backwards ? count - 1 - r : r), rows = run[2];
-      if ((run[0] > run[1]) != backwards) continue;
-      char *to = plane.at + run[0] * plane.step, *from = plane.at + run[1] * plane.step;
-      if (rows > 8 && plane.step == width) {
-        memmove(to, from, rows * width);
-      } else {
-        for (i64 k = 0; k < rows; k++) {
-          const i64 offset = (backwards ? rows - 1 - k : k) * plane.step;
-          memmove(to + offset, from + offset, width);
-        }
+static inline __attribute__((always_inline)) void slide_each(lm_plane plane, const i64 *runs, i64 count, i64 width,
+                                                             int backwards) {
+  for (i64 r = 0; r < count; r++) {
+    const i64 *run = runs + 3 * (backwards ? -r : r), rows = run[2];
+    if ((run[0] > run[1]) != backwards) continue;
+    char *to = plane.at + run[0] * plane.step, *from = plane.at + run[1] * plane.step;
+    if (rows > 8 && plane.step == width) {
+      memmove(to, from, rows * width);
+    } else {
+      for (i64 k = 0; k < rows; k++) {
+        const i64 offset = (backwards ? rows - 1 - k : k) * plane.step;
+        memcpy(to + offset, from + offset, width);
       }
     }
   }
 }
 
-/* Each run has a new row, an old one and a number of rows. */
-static void slide(lm_plane plane, const i64 *runs, i64 count) {
-  switch (plane.width) {
-    case 4: slide_each(plane, runs, count, 4); break;
-    case 8: slide_each(plane, runs, count, 8); break;
-    default: slide_each(plane, runs, count, plane.width);
+/* Each run has a new row, an old one and a number of rows. No row is overwritten before it has moved. */
+static void slide(const lm_roster *roster, const i64 *runs, i64 count) {
+  for (int backwards = 0; backwards < 2; backwards++) {
+    for (i64 done = 0; done < count; done += AT_ONCE) {
+      const i64 *first = runs + 3 * (backwards ? count - 1 - done : done), some = at_once(count - done);
+      for (const lm_plane *plane = roster->planes; plane < roster->planes + roster->plane_count; plane++) {
+        switch (plane->width) {
+          case 4: slide_each(*plane, first, some, 4, backwards); break;
+          case 8: slide_each(*plane, first, some, 8, backwards); break;
+          default: slide_each(*plane, first, some, plane->width, backwards);
+        }
+      }
+    }
   }
 }
 
@@ -186,11 +197,20 @@ static i64 make_way(const lm_roster *roster, const i64 *gone, i64 gone_count, i6
   return count;
 }
 
-/* A row of a message has the item, the rank whose resident it will be, and the other planes. */
-static lm_plane in_message(const lm_roster *roster, i64 *rows, i64 width, i64 number) {
-  i64 offset = number ? 8 : 0;
-  for (i64 k = 0; k < number; k++) offset += roster->planes[k].width;
-  return (lm_plane){(char *)rows + offset, 8 * width, roster->planes[number].width};
+/* Fills a message from some places of a roster; or with `rows`, fills those from it. A message's row has the rank
+   whose resident the item will be, and then the planes. */
+static void carry(const lm_roster *roster, const i64 *places, i64 *message, const i64 *rows, i64 width, i64 count) {
+  for (i64 done = 0; done < count; done += AT_ONCE) {
+    lm_plane carried = {(char *)(message + 1 + (rows ? 0 : done * width)), 8 * width, 0};
+    for (const lm_plane *plane = roster->planes; plane < roster->planes + roster->plane_count; plane++) {
+      carried.at += carried.width, carried.width = plane->width;
+      if (rows) {
+        pick(*plane, places + done, carried, rows + done, at_once(count - done));
+      } else {
+        pick(carried, 0, *plane, places + done, at_once(count - done));
+      }
+    }
+  }
 }
 
 static int swap_rows(lm_network *net, i64 ranks, i64 width, i64 *out, const lm_notice *told, i64 *in,
@@ -245,12 +265,12 @@ static int regroup(lm_network *net, const lm_roster *roster, i64 weigh) {
     const int is_guest = roster->residents && !roster->residents[row];
     const int moves = !is_guest && wish >= 0 && wish < ranks && wish != rank && heard[wish].quota-- > 0;
     FOR_EACH_PEER(peer, roster->goes[row], roster) {
-      out[starts[peer] * width + 1] = moves ? wish : rank;
+      out[starts[peer] * width] = moves ? wish : rank;
       chosen[starts[peer]++] = row;
     }
     restless[gone] = row, gone += is_guest || moves;
   }
-  for (i64 k = 0; k < roster->plane_count; k++) pick(in_message(roster, out, width, k), 0, roster->planes[k], chosen, leaving);
+  carry(roster, chosen, out, 0, width, leaving);
   if (swap_rows(net, ranks, width, out, told, in, heard, requests)) return 1;
 
   starts[0] = 0;
@@ -258,17 +278,14 @@ static int regroup(lm_network *net, const lm_roster *roster, i64 weigh) {
     if (heard[peer].rows) starts[senders + 1] = starts[senders] + heard[peer].rows, senders++;
   }
   if (senders && roster->most > 0) roster->habits->senders = senders;
-  order = merge(in, width, starts, senders, order, order + arrived);
-  for (i64 k = 0; k < arrived; k++) places[k] = in[order[k] * width];
-  const i64 run_count = make_way(roster, restless, gone, places, arrived, runs);
-  for (i64 k = 0; k < roster->plane_count; k++) {
-    slide(roster->planes[k], runs, run_count);
-    pick(roster->planes[k], places, in_message(roster, in, width, k), order, arrived);
-  }
+  order = merge(in + 1, width, starts, senders, order, order + arrived);
+  for (i64 k = 0; k < arrived; k++) places[k] = in[order[k] * width + 1];
+  slide(roster, runs, make_way(roster, restless, gone, places, arrived, runs));
+  carry(roster, places, in, order, width, arrived);
   *roster->count = rows - gone + arrived;
   if (roster->residents) {
     memset(roster->residents, 1, *roster->count);
-    for (i64 k = 0; k < arrived; k++) roster->residents[places[k]] = in[order[k] * width + 1] == rank;
+    for (i64 k = 0; k < arrived; k++) roster->residents[places[k]] = in[order[k] * width] == rank;
     memset(roster->goes, 0, 8 * rows);
     memset(roster->seats, 0, 8 * rows);
   }

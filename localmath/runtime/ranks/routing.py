@@ -67,7 +67,7 @@ class Rerouted:
 
     def __init__(self, team: Team, wire: Wire, fetch: Fetch, op: law.Transfer) -> None:
         dtypes = [source.dtype for source, _ in op.pairs]
-        self.wire, self.exchange = wire, Exchange(team, wire, [fetch] * len(dtypes), dtypes)
+        self.wire, self.exchange = wire, Exchange(team, wire, [fetch] * len(dtypes), dtypes, together=True)
         self.moves: dict[int, Action] = {}
         """For each call, since they may find the fields in different memory."""
         wire.count(collectives=2)

@@ -39,8 +39,12 @@ def _copies(to: _Spots, source: _Spots, member: law.Member) -> Iterator[Instruct
         steps = np.median(gaps[:, :1024], axis=1).astype(np.int64) if count > 1 else np.zeros(2, np.int64)
         firsts = np.flatnonzero(np.append(True, (gaps != steps[:, np.newaxis]).any(axis=0)))
         runs = np.column_stack([to.offsets[firsts], source.offsets[firsts], np.diff(firsts, append=count)])
-        for addresses in zip(to.components, source.components, strict=True):
-            yield Instruction(COPY, (*addresses, runs, len(runs), *steps.tolist(), member.dtype.itemsize))
+        width, pairs = member.dtype.itemsize, [*zip(to.components, source.components, strict=True)]
+        if (np.diff(pairs, axis=0) == width).all() and (steps == member.size * width).all():  # whole elements in a row
+            runs[:, 2] *= member.size
+            steps[:], pairs = width, pairs[:1]
+        for addresses in pairs:
+            yield Instruction(COPY, (*addresses, runs, len(runs), *steps.tolist(), width))
 
 
 def copy_elements(
