@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 PROGRAMS = Path(__file__).parent / "programs"
+RANDOM = ("laws", "sites", "meshes", "collections", "cell_lists")
 
 
 @pytest.fixture(scope="module")
@@ -40,9 +41,13 @@ def test_each_case_of_a_program_passes(program, ranks, mpiexec):
     assert mpiexec(ranks, f"{program}.py").count("passed") == cases > 0
 
 
-@pytest.mark.parametrize(("program", "ranks", "count"), [("random_laws", 2, 8), ("random_sites", 3, 5)])
+@pytest.mark.parametrize(
+    ("program", "ranks", "count"),
+    [("laws", 2, 5), ("sites", 3, 4), ("meshes", 2, 2), ("collections", 2, 3), ("cell_lists", 3, 3)]
+    + [pytest.param(name, ranks, 15, marks=pytest.mark.long) for name in RANDOM for ranks in (1, 4, 5)],
+)
 def test_random_laws_agree_with_the_reference(program, ranks, count, mpiexec):
-    assert int(mpiexec(ranks, f"{program}.py", 0, count).split()[0]) >= 2
+    assert int(mpiexec(ranks, f"random_{program}.py", 0, count).split()[0]) >= 2
 
 
 @pytest.mark.long

@@ -50,7 +50,7 @@ law = lm.repeat(lm.sequence({steps}), {rounds})
 INNER = ["y = y / 2 + x[q][p % 3]", "h = (3 * h + n[q] + f[q].k) % 1009", "y += np.float32(v[q] * v[p])"]
 INNER += ["h += n[n[q] % 2]", "if h % 9 == 0: pairs.append(p * 100 + q)"]
 WRITES = ["f[p] = (np.full((2, 2), y), h % 50)", "if h % 2: v[p] = y", "x[p] = x[p] * 0.5 + y % 3", "total[0] += y"]
-WRITES += ["most[0] = lm.reduce(h, op=max)", "assert h % 67 != 5 or p % 2", "n[p] = h % 101"]
+WRITES += ["most[0] = lm.reduce(h, op=max)", "assert h % 7 != 5 or p < 2", "n[p] = h % 101"]
 
 
 def text_of(rng):
@@ -63,7 +63,7 @@ def text_of(rng):
         record="Record" if is_record else rng.choice(["np.int64", "np.int32", "np.uint8"]),
         capacity=items + rng.choice([0, 0, 1, items // 3]),
         listed=rng.choice(["True", "True", "n[p] % 4", "p < 3"]),
-        name=rng.choice(["p", "p", "p", "p // 2", "p + (n[p] == 40) * 50"]),
+        name=rng.choice(["p", "p", "p", "p // 2", "p + (n[p] % 20 == 0) * 50"]),
         value="(1, (0, q))" if is_record else "q",
         member="member.who[1]" if is_record else "member",
         gate=rng.choice(["", "", ", gate=go"]),
