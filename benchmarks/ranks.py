@@ -1,6 +1,7 @@
 """Ranks against threads, memory per rank, and traffic, as Markdown tables: `python benchmarks/ranks.py`."""
 
 import argparse
+import itertools
 import json
 import os
 import platform
@@ -24,6 +25,7 @@ from localmath.passes.distribute import LawDistribute, Partition
 PAGE = Path(__file__).parent.parent / "docs" / "mpi.md"
 SECTION = re.compile(r"(?<=<!-- benchmarks/ranks.py -->\n).*?(?=<!-- end -->)", re.DOTALL)
 GOAL = 0.9
+GROWTH = (1, 2, 4, 8, 16)
 LATENCY, BANDWIDTH = 2e-6, 10e9
 """Of the network in the model: seconds a message, and bytes a second."""
 ON_THIS_MACHINE = {
@@ -147,25 +149,61 @@ def spheres(comm: Any, scale: int, threads: int) -> dict[str, float]:
     return {"seconds": timed(run) / dem.STEPS}
 
 
-def drift(comm: Any, cells: int, per_cell: int) -> dict[str, float]:
-    """Particles deposit on a ring that has `cells` for each rank, and are pushed by a field on it."""
-    size, steps = cells * comm.size, 4
-    particles, ring = lm.Space(size * per_cell), lm.Space(size)
+def on_a_ring(comm: Any, count: int, size: int, steps: int, threads: int) -> tuple[Any, lm.Field]:
+    """Particles deposit a bell on a ring, and are pushed by what is there."""
+    particles, ring = lm.Space(count), lm.Space(size)
     x, density = lm.Field(particles, np.float64), lm.Field(ring, np.float64)
 
     @lm.law(particles)
     def deposit(p: int) -> None:
-        cell = int(x[p])
-        density[cell % size] += 1 - (x[p] - cell)
-        density[(cell + 1) % size] += x[p] - cell
+        for cell in range(int(x[p]), int(x[p]) + 2):
+            density[cell % size] = lm.reduce(np.exp(-((x[p] - cell) ** 2)), seed=0)
 
     @lm.law(particles)
     def push(p: int) -> None:
-        x[p] += 0.01 * density[int(x[p]) % size]
+        x[p] += 10 + 0.001 * np.sin(density[int(x[p]) % size])
 
     law = lm.repeat(lm.sequence(deposit, push), steps)
-    prepared = lm.prepare(law, {x: lm.allocate(0), density: lm.allocate(0)}, comm=comm, threads=1)
+    return lm.prepare(law, {x: lm.allocate(0), density: lm.allocate(0)}, comm=comm, threads=threads), x
+
+
+def crowd(comm: Any, cells: int, threads: int) -> dict[str, float]:
+    """They fill an eighth of it, so with even cuts one rank would have them all."""
+    prepared, x = on_a_ring(comm, 16 * cells, cells, 50, threads)
+    prepared.set(x, np.r_[prepared.owned(x)] / 128, local=True)
+    return {"seconds": timed(prepared.run) / 50}
+
+
+def drift(comm: Any, cells: int, per_cell: int) -> dict[str, float]:
+    prepared, x = on_a_ring(comm, cells * comm.size * per_cell, cells * comm.size, 4, 1)
     prepared.set(x, np.r_[prepared.owned(x)] / per_cell, local=True)
+    prepared.run()
+    return {"megabytes": peak_megabytes()} | traffic(prepared, 4)
+
+
+def gas(comm: Any, side: int, per_cell: int) -> dict[str, float]:
+    """Each rank has `side` by `side` cells, and gives particles that lie anywhere. Each sums over its neighbours."""
+    shape, steps = (side * comm.size, side), 2
+    particles, cells = lm.Space(shape[0] * side * per_cell), lm.Space(shape)
+    x, crowding = lm.Field(particles, (np.float64, 2)), lm.Field(particles, np.float64)
+    members = lm.Collection(np.int32, capacity=particles.size, groups=cells)
+
+    @lm.law(particles)
+    def sort(p: int) -> None:
+        members.append(p, group=(int(x[p][0]), int(x[p][1])))
+
+    @lm.law(particles)
+    def meet(p: int) -> None:
+        (i, j), total = x[p].astype(np.int32), 0.0
+        for a, b in itertools.product((i - 1, i, i + 1), (j - 1, j, j + 1)):
+            if 0 <= a < shape[0] and 0 <= b < side:
+                for q in members[a, b]:
+                    total += max(1 - (x[p] - x[q]) @ (x[p] - x[q]), 0)
+        crowding[p] = total
+
+    law, bindings = lm.repeat(lm.sequence(sort, meet), steps), {x: lm.allocate(0), crowding: lm.allocate()}
+    prepared = lm.prepare(law, bindings | {members: lm.allocate()}, comm=comm, threads=1)
+    prepared.set(x, np.random.default_rng(comm.rank).random((particles.size // comm.size, 2)) * shape, local=True)
     prepared.run()
     return {"megabytes": peak_megabytes()} | traffic(prepared, steps)
 
@@ -180,12 +218,9 @@ def strip(comm: Any, side: int, shuffled: int) -> dict[str, float]:
     triangles = (triangles * prime % size if shuffled else triangles).astype(np.int32)
     del square, half
     law, corners, u = conducting(nodes, elements, 4)
-    start = time.perf_counter()
     prepared = lm.prepare(law, {corners: lm.rows(triangles, mine), u: lm.allocate(1)}, comm=comm, threads=1)
     prepared.run()
-    (part,) = prepared.ranks()["parts"]
-    found = {"ghosts": part["held"][0] - part["owned"][0], "owned": part["owned"][0]}
-    return found | {"megabytes": peak_megabytes(), "seconds": time.perf_counter() - start} | traffic(prepared, 4)
+    return {"megabytes": peak_megabytes()} | traffic(prepared, 4)
 
 
 def work(ranks: int, job: str, arguments: list[int]) -> None:
@@ -240,16 +275,34 @@ def report(side: int, steps: int, runs: int, mesh: int) -> tuple[str, float]:
         f"Conduction on {2 * mesh**2:,} triangles in random order, a step": ("conduction", mesh),
         solving: ("solve", mesh),
         "MPM, 65,536 particles, a step": ("column", 256),
+        "MPM, 4,096 particles, a step": ("column", 64),
+        "A crowd of 262,144 particles that crosses a ring, a step": ("crowd", 2**14),
         "DEM, 110,592 spheres in random order, a step": ("spheres", 8),
+        "DEM, 438,976 spheres in random order, a step": ("spheres", 32),
         "Gauss-Seidel, 2,048² float64, a sweep": ("relaxation", 2048),
     }
     pairs = {f"{name}, a step": (threaded, ranked)} | {
         title: (measure(0, *job, 2)["seconds"], measure(2, *job, 1)["seconds"]) for title, job in jobs.items()
     }
     times = [f"{key} | {one * 1e3:.2f} ms | {two * 1e3:.2f} ms | {one / two:.0%}" for key, (one, two) in pairs.items()]
-    growth = {ranks: measure(ranks, "drift", 2**19, 4) for ranks in (1, 2, 4, 8, 16)}
-    rows = {"megabytes": "Peak megabytes, with Python", "messages": "Messages a step", "bytes": "Bytes a step"}
-    rows["collectives"] = "Collectives a step"
+    shares = {
+        "2,097,152 particles in order, on a ring": ("drift", 2**19, 4),
+        "524,288 particles in random order, with a cell list": ("gas", 512, 2),
+        "500,000 triangles in order": ("strip", 500, 0),
+        "500,000 triangles in random order": ("strip", 500, 1),
+    }
+    rows = {
+        "megabytes": "peak MB",
+        "messages": "messages a step",
+        "bytes": "kB a step",
+        "collectives": "collectives a step",
+    }
+    growth = []
+    for title, job in shares.items():
+        found = [measure(ranks, *job) for ranks in GROWTH]
+        for key, unit in rows.items():
+            figures = (f"{each[key] / (1000 if key == 'bytes' else 1):,.0f}" for each in found)
+            growth.append(" | ".join([title if key == "megabytes" else "", unit, *figures]))
     sent = {
         f"{name}, deep halos": measure(4, "stencil", side, steps, 1, 1, 0),
         f"{name}, `depth` 1": measure(4, "stencil", side, 4, 1, 1, 1),
@@ -266,8 +319,9 @@ def report(side: int, steps: int, runs: int, mesh: int) -> tuple[str, float]:
         f"Measured on one machine ({processor()}), over shared memory.\n",
         table("Time | 2 threads | 2 ranks of 1 thread | Speed of the ranks", times),
         table(
-            "Ranks, each with 2,097,152 particles and 524,288 cells | " + " | ".join(map(str, growth)),
-            [" | ".join([title, *(f"{x[key]:,.4g}" for x in growth.values())]) for key, title in rows.items()],
+            "Each rank has | The most of any | "
+            + " | ".join(f"{ranks} ranks" if ranks > 1 else "1 rank" for ranks in GROWTH),
+            growth,
         ),
         table(
             "The most that one of 4 ranks sends a step | Messages | Bytes | Collectives",

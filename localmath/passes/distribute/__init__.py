@@ -171,9 +171,9 @@ class LawDistribute(ModulePass):
         declarations, totals = copies.declarations, Totals()
         fields = [op for op in module.ops if isinstance(op, law.FieldOp) and accesses.lies_in(op, scheme.parts)]
         fields = [op for op in fields if op.handle.first_use is not None or op in copies.of]
-        names = {op.shape: op.label.data for op in reversed(list(module.ops)) if isinstance(op, law.SpaceOp)}
         scheme.spaces = {
-            shape: declarations.space(f"{names[shape]}_part", part.local_shape) for shape, part in scheme.parts.items()
+            shape: declarations.space(f"{declarations.shapes[shape]}_part", part.local_shape)
+            for shape, part in scheme.parts.items()
         }
         scheme.describe()
         for stage in law.stages_in(module):

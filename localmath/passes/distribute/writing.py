@@ -175,6 +175,8 @@ class Declarations:
         self.module, self.block = module, module.body.block
         declared = law.declarations(module)
         self.names = set(declared)
+        self.shapes = {op.shape: name for name, op in reversed(declared.items()) if isinstance(op, law.SpaceOp)}
+        """The name of the first space of each shape."""
         self.tables: dict[str, np.ndarray] = {}
         """The endpoints of each relation that was added."""
         for step in [op for op in module.ops if isinstance(op, law.Step)]:
@@ -198,6 +200,7 @@ class Declarations:
         return op
 
     def space(self, name: str, shape: Sequence[int]) -> law.SpaceOp:
+        self.shapes.setdefault(tuple(shape), name)
         return self._add(law.SpaceOp(self._name(name), shape))
 
     def field(self, name: str, space: law.SpaceOp, dtype: np.dtype, whole: bool = False) -> law.FieldOp:

@@ -104,3 +104,31 @@ builtin.module attributes {law.version = 1 : i64} {
     law.publish %out at %there = %i : i64 keys %score : i64
   }
 }
+
+// -----
+
+// A stage that writes only a total is forgiven. Its flag travels with the total, and only a failure needs an agreement.
+// CHECK: law.stage "look_up" over %cells_part attributes {forgiven = true}
+// CHECK: law.gather 0 of %look_up_passed, %lowest_share, %look_up_flags, %lowest_shares
+// CHECK-NEXT: law.stage "look_up.flags"
+// CHECK: law.stage "look_up" over %cells_part gate %look_up_doubt attributes {agreement = 0 : i64}
+// CHECK-NOT: law.publish
+// CHECK: law.stage "look_up.total"
+builtin.module attributes {law.version = 1 : i64} {
+  %cells = law.space "cells" [50]
+  %one = law.space "one" [1]
+  %key = law.field "key" on %cells : i64
+  %lowest = law.field "lowest" on %one : i64
+  law.stage "look_up" over %cells {
+  ^bb0(%item: i64, %i: i64):
+    %out = law.reduce %lowest "canonical" combine {
+    ^bb0(%total: i64, %x: i64):
+      %next = arith.minsi %total, %x : i64
+      law.yield %next : i64
+    }
+    %here = law.at %cells[%i]
+    %k = law.read %key[%here] : i64
+    %there = law.at %one[%k]
+    law.publish %out at %there = %i : i64
+  }
+}
