@@ -35,6 +35,7 @@ from localmath.passes.distribute.reductions import Reductions
 from localmath.passes.distribute.relays import relay_wishes
 from localmath.passes.distribute.rosters import Away
 from localmath.passes.distribute.scheme import Scheme
+from localmath.passes.distribute.sieves import Sieve
 from localmath.passes.distribute.simplify import simplify, spell_out_steps
 from localmath.passes.distribute.stays import Stay, find_stays
 from localmath.passes.distribute.tables import Bound, Tables
@@ -149,7 +150,8 @@ class LawDistribute(ModulePass):
         for fold in (fold for each in folds.values() for fold in each):
             fold.link(scheme, distribution, self.rank, self.ranks)
         collections.find_owners(scheme)
-        self._rewrite(module, works, visits, stays, waiting, scheme, copies, distribution)
+        sieves = {stage: Sieve(law.ports_of(stage), split) for stage, way in ways.items() if way.kind == "sifted"}
+        self._rewrite(module, works, visits, sieves, stays, waiting, scheme, copies, distribution)
         for stage, way in ways.items():
             if way.relay:
                 way.relay.lay(works[stage], scheme, distribution)
@@ -162,6 +164,7 @@ class LawDistribute(ModulePass):
         module: ModuleOp,
         works: Mapping[law.StageOp, Work],
         visits: Mapping[law.StageOp, Visit],
+        sieves: Mapping[law.StageOp, Sieve],
         stays: Mapping[law.StageOp, Away],
         waiting: Collection[law.StageOp],
         scheme: Scheme,
@@ -186,7 +189,10 @@ class LawDistribute(ModulePass):
             agreement, stay, row = localise.agreement_of(work, scheme), stays.get(stage), None
             costs_a_collective = agreement is not None and not agreement.once
             is_shared_failure = only_totals(work) and can_fail(stage) and (costs_a_collective or bool(totals.pairs))
-            if work.visits:
+            if stage in sieves:  # only a conflict is not seen by every rank
+                agreement = agreement if agreement and agreement.destinations else None
+                sieves[stage].keep_own_writes(scheme.place)
+            elif work.visits:
                 number, row = (stay.number, stay.host(work)) if stay else visits[stage].host(scheme, distribution)
                 agreement = agreement and replace(agreement, domain=number)
                 if stage in visits:
@@ -243,7 +249,9 @@ def _works(
             if stage.is_stepped and not stage.ordered:
                 spell_out_steps(stage)
             is_visited, stay = way.kind == "visited", stays.get(stage)
-            work = works[stage] = accesses.work_of(stage, split, is_mesh, is_visited or stay is not None)
+            work = works[stage] = accesses.work_of(
+                stage, split, is_mesh, way.kind in ("visited", "sifted") or stay is not None
+            )
             if is_visited:
                 assert stay is None or isinstance(stay, Stay)
                 visits[stage] = Visit(work, split, copies.declarations, stay)

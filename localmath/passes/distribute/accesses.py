@@ -72,7 +72,7 @@ class Work:
     far: list[law.ReadOp] = field(default_factory=list)
     """Reads of split fields that no path leads to. They go to a copy."""
     visits: bool = False
-    """Whether its items are those of a roster. Then no site has a path."""
+    """Whether its items are those of a roster, or it is sifted. No site then has a path."""
     near: list[law.ReadOp] = field(default_factory=list)
     """On a roster: the reads of an item's own elements."""
 

@@ -205,6 +205,10 @@ class Reductions:
         if is_dense:
             with before(port) as b:
                 local: law.Port = b.insert(law.UniqueOp(leaves.handle))
+        elif self.stay and self.row:  # a seed would go through all the room
+            with before(port) as b:
+                local = b.insert(law.UniqueOp(leaves.handle))
+                b.publish(local, self.row.site, b.inline(zeros(leaves.dtype, port), []))
         else:
             types = [value_type(dtype) for dtype in law.components(leaves.dtype)]
             combine = Writer(Block(arg_types=types * 2), port.location)

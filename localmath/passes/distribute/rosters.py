@@ -103,7 +103,7 @@ class Away(ABC):
 def can_write_away(port: law.Port, shape: Shape) -> bool:
     """For a port into the items' own shape, or into something whole."""
     if not lies_in(port.store, [shape]):
-        return (tree := tree_of(port)) is None or tree.is_dense
+        return tree_of(port) is None or writes.most_writes(port) <= 1
     own = own_site(law.stage_of(port))
     is_own = writes.private_site(port) == own and all(map(writes.is_own_write, port.publishes))
     return is_own and (port.blank is None or (isinstance(port, law.UniqueOp) and not port.part))

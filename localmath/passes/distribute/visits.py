@@ -9,19 +9,17 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import UnitAttr
-from xdsl.ir import Block
 
 from localmath.dialects import law
-from localmath.passes.analysis import writes
 from localmath.passes.distribute.accesses import Shape, Work, is_combinable, is_outbox, lies_in, path_of, site_op
 from localmath.passes.distribute.distribution import SPOT_BITS, Distribution, Visiting
 from localmath.passes.distribute.rosters import WORD, Roster, Row
 from localmath.passes.distribute.scheme import Scheme
 from localmath.passes.distribute.shifts import Shifts
+from localmath.passes.distribute.sieves import Sieve
 from localmath.passes.distribute.stays import Stay
 from localmath.passes.distribute.surveys import coordinates_of, marking, survey_of
-from localmath.passes.distribute.writing import Declarations, Writer, before, erase, place, replace
+from localmath.passes.distribute.writing import Declarations, before, erase, place
 from localmath.passes.emit.memory import Site
 
 _HERE = 2 ** (63 - SPOT_BITS) - 1
@@ -42,9 +40,8 @@ class Visit:
         if stay:
             stay.surveys[self.survey] = stage is stay.leader
             self.seats = marking(self.survey, stay.seat, arith.MaxSIOp, clears=False) if stage is stay.leader else None
-        self.ports = [port for port in law.ports_of(stage) if not (stay and lies_in(port.store, [work.space.shape]))]
-        self.settled = [port for port in self.ports if not writes.can_conflict(port)]
-        self.again = [port for port in self.ports if all(map(writes.may_replace, port.publishes))]
+        ports = [port for port in law.ports_of(stage) if not (stay and lies_in(port.store, [work.space.shape]))]
+        self.sieve = Sieve(ports, split)
 
     def _mark(self, survey: law.StageOp) -> list[law.PublishOp]:
         publishes = [op for op in survey.body.walk() if isinstance(op, law.PublishOp)]
@@ -97,37 +94,6 @@ class Visit:
         return number, row
 
     def keep_own_writes(self, scheme: Scheme, distribution: Distribution) -> None:
-        for port in self.ports:
-            for publish in port.publishes if lies_in(port.store, self.split) else ():
-                self._keep_if_owned(publish, port.store.space, scheme)  # type: ignore[attr-defined]
-            if isinstance(port, law.UniqueOp):
-                self._keep_meaning(port)
+        self.sieve.keep_own_writes(lambda b, space, site: (self._shifts(space) or scheme).place(b, space, site))
         if self.stay and self.stay.shifts:
             self.stay.shifts.fold_in_blocks(self.work.stage, distribution)
-
-    def _keep_if_owned(self, publish: law.PublishOp, space: law.SpaceOp, scheme: Scheme) -> None:
-        """A score is checked by the write itself, which the item's owner may now skip."""
-        with before(publish) as b:
-            if isinstance(port := publish.port, law.ResolveOp):
-                b.check_scores(port, publish.keys)
-            is_owned, site = (self._shifts(space) or scheme).place(b, space, coordinates_of(b, site_op(publish.site)))
-            with b.when(is_owned):
-                if (scalar := publish.scalar) is not None:
-                    site = b.insert(law.ScalarOp(site, scalar.component, scalar.slot)).site
-                b.insert(law.PublishOp(publish.through, site, publish.values, publish.keys))
-        erase(publish)
-
-    def _keep_meaning(self, port: law.UniqueOp) -> None:
-        """No site is the item's own any more. Writes that cannot conflict need no claims: the last one stays."""
-        if lies_in(port.store, self.split):
-            port.properties.pop("total", None)  # it has been proved, and ghosts need not be written
-        if port in self.settled and not port.total:
-            last = Writer(Block(arg_types=port.value_types * 2), port.location)
-            last.insert(law.YieldOp(last.block.args[len(port.value_types) :]))
-            with before(port) as b:
-                fold = b.insert(law.ReduceOp(port.destination, last.block, port.blank and port.fill.detach_block(0)))
-            fold.narrow(port.part, port.is_singly)
-            replace(port.port, fold.port)
-            erase(port)
-        elif port in self.settled or port in self.again:
-            port.again = UnitAttr()

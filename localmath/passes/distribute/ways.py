@@ -1,4 +1,4 @@
-"""How a stage runs on ranks: on items that are known beforehand, on items that visit, or in full on each."""
+"""How a stage runs on ranks: on items that are known beforehand, on items that visit, or on all of them."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from localmath.passes.distribute.relays import Relay, relay_of
 
 @dataclass(frozen=True)
 class Way:
-    kind: Literal["split", "relayed", "visited", "whole"]
+    kind: Literal["split", "relayed", "visited", "sifted", "whole"]
     reason: str = ""
     relay: Relay | None = None
 
@@ -49,10 +49,9 @@ def way_of(stage: law.StageOp, split: Collection[Shape], blocks: Mapping[Shape, 
     if not moving:
         return Way("split")
     reason = f"it writes to {moving[0].store.label.data!r} at computed keys, or in the order of all its items"
-    if not is_split:
-        return Way("whole", f"{reason}, and its domain is not split")
-    obstacle = next(filter(None, (_bars_visitors(port, split) for port in ports)), None)
-    return Way("whole", obstacle) if obstacle else Way("visited", reason)
+    if obstacle := next(filter(None, (_bars_sieves(port, split, is_split) for port in ports)), None):
+        return Way("whole", obstacle)
+    return Way("visited", reason) if is_split else Way("sifted", f"{reason}, and its domain is not split")
 
 
 def needs_visitors(port: law.Port, split: Collection[Shape]) -> bool:
@@ -89,9 +88,10 @@ def needs_all_items(stage: law.StageOp, split: Collection[Shape]) -> str | None:
     return None
 
 
-def _bars_visitors(port: law.Port, split: Collection[Shape]) -> str | None:
+def _bars_sieves(port: law.Port, split: Collection[Shape], is_split: bool) -> str | None:
     name = port.store.label.data
-    if not lies_in(port.store, split) and needs_visitors(port, split) and writes.write_counts(port.publishes)[0]:
+    is_shared = is_split and not lies_in(port.store, split)
+    if is_shared and needs_visitors(port, split) and writes.write_counts(port.publishes)[0]:
         return f"every item writes to {name!r}, which every rank holds, and their order matters"
     if _replaces_own_write(port) and writes.can_conflict(port) and not all(map(writes.may_replace, port.publishes)):
         return f"an item may replace only some of its writes to {name!r}"

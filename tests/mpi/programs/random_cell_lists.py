@@ -49,7 +49,12 @@ law = lm.repeat(lm.sequence({steps}), {rounds})
 """
 INNER = ["y = y / 2 + x[q][p % 3]", "h = (3 * h + n[q] + f[q].k) % 1009", "y += np.float32(v[q] * v[p])"]
 INNER += ["h += n[n[q] % 2]", "if h % 9 == 0: pairs.append(p * 100 + q)"]
-WRITES = ["f[p] = (np.full((2, 2), y), h % 50)", "if h % 2: v[p] = y", "x[p] = x[p] * 0.5 + y % 3", "total[0] += y"]
+WRITES = [
+    "f[p] = (np.full((2, 2), y), h % 50)",
+    "if h % 2: v[p] = y",
+    "x[p] = x[p] * 0.5 + y % 3",
+    "if h % 3 < 9: total[0] += y",
+]
 WRITES += ["most[0] = lm.reduce(h, op=max)", "assert h % 7 != 5 or p < 2", "n[p] = h % 101"]
 
 
@@ -57,6 +62,7 @@ def text_of(rng):
     items, is_record = rng.randint(4, 40), rng.random() < 0.4
     writes = rng.sample(WRITES, rng.randint(1, 3))
     writes = [line.replace("+= y", rng.choice(["+= y", "= lm.reduce(y, order='tree')"])) for line in writes]
+    writes = [line.replace("if h % 3 < 9: ", rng.choice(["", "if h % 3: "])) for line in writes]
     return LAW.format(
         items=items,
         cells=rng.choice([2, 3, 47]),
