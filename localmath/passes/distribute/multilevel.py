@@ -17,6 +17,8 @@ _CLUSTER, _RADIUS = 16, 4
 _HUB = 1024
 """Lanes to one endpoint, from which they say nothing of where their items belong."""
 _SMOOTHINGS = 4
+_HEAVIEST = 1.05
+"""Of the mean. METIS leaves a rank at most 1.03."""
 
 
 def partition_graph(
@@ -124,14 +126,24 @@ class _Graph:
         *ends, weights = coarse.send(*np.divmod(keys, coarse.size), weights)
         return _Graph(coarse, sizes, [_packed(coarse, *ends)], weights), parents
 
-    def smooth(self, owners: np.ndarray) -> None:
-        """Vertices on a cut go where most of their neighbours are: half at a time, or the two sides would swap."""
+    def smooth(self, owners: np.ndarray, ranks: int, heaviest: float) -> None:
+        """Vertices on a cut go where most of their neighbours are: half at a time, or the two sides would swap.
+
+        Only so many join a rank as it has room for. In a graph with no good cut, one rank would draw in all.
+        """
         for turn in range(_SMOOTHINGS):
             theirs = self.across(owners)
             is_moving = np.zeros(len(owners), bool)
             is_moving[self.here[theirs != owners[self.here]]] = True
             is_moving &= _scrambled(self.vertices.sites) >> np.uint64(8 + turn // 2) & np.uint64(1) == turn % 2
-            self._vote(owners, is_moving[self.here], theirs, own=0.5)
+            self._vote(wishes := owners.copy(), is_moving[self.here], theirs, own=0.5)
+            moving, loads = np.flatnonzero(wishes != owners), Directory(self.vertices.peers, ranks)
+            present, coming = (
+                loads.sums(*_summed(to[at], self.sizes[at])) for to, at in ((owners, ...), (wishes, moving))
+            )
+            share = loads.read((heaviest - present) / np.maximum(coming, 1), wishes[moving])
+            moving = moving[_scrambled(self.vertices.sites[moving]) % np.uint64(256) + 1 <= 256 * share]
+            owners[moving] = wishes[moving]
 
 
 def _partition(graph: _Graph, ranks: int) -> np.ndarray | None:
@@ -143,7 +155,7 @@ def _partition(graph: _Graph, ranks: int) -> np.ndarray | None:
     if coarse.vertices.size > 0.9 * count or (owners := _partition(coarse, ranks)) is None:
         return None
     owners = coarse.vertices.read(owners, parents)
-    graph.smooth(owners)
+    graph.smooth(owners, ranks, _HEAVIEST * sites / ranks)
     return owners
 
 

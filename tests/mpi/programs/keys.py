@@ -63,6 +63,22 @@ def particles_move_to_the_rank_that_they_write_to():
 
 
 @case
+def a_few_sources_write_to_a_split_field_without_gathering_it():
+    sources = lm.Space(5)
+    where, sent = lm.Field(sources, np.int64), lm.Field(sources, np.float32)
+
+    @lm.law(sources)
+    def inject(s, *, step: np.int64):
+        sent[s] += u[where[s] % 40, 3]
+        u[where[s] % 40, where[s] % 30] += sent[s]
+        best[s * step % 40, 1] = s
+
+    prepared, failures = compare(inject, None, [{"step": step} for step in (9, 20, 7)], partition={cells: (RANKS, 1)})
+    assert [failure and failure.contract for failure in failures] == [None, "conflict", None]
+    assert [(stage["runs"], stage["gathers"]) for stage in prepared.ranks()["stages"]] == [("sifted", [])]
+
+
+@case
 def the_cuts_follow_a_crowd_of_particles():
     crowd, field = lm.Space(6000), lm.Space((64, 9))
     place, density = lm.Field(crowd, np.float64), lm.Field(field, np.float32)

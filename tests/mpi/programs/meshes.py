@@ -123,3 +123,20 @@ def a_graph_is_shrunk_for_metis_and_still_cut_well():
     multilevel.SMALL_GRAPH = small
     (part,) = lm.inspect(prepared)["ranks"]["parts"]
     assert abs(part["owned"][0] * RANKS / cells.size - 1) < 0.15 and part["held"][0] - part["owned"][0] < 3 * side, part
+
+
+@case
+def a_graph_with_no_good_cut_is_still_shared_evenly():
+    vertices, edges, small = lm.Space(4000), lm.Space(20_000), multilevel.SMALL_GRAPH
+    ends, flow = lm.FixedRelation(edges, vertices, degree=2), lm.Field(vertices, np.float32)
+    length = lm.Field(edges, np.float32)
+
+    @lm.law(edges)
+    def push(e):
+        flow[ends(e)] += length[e]
+
+    table = (np.random.default_rng(0).random((edges.size, 2)) ** [1.5, 3] * vertices.size).astype(int)
+    multilevel.SMALL_GRAPH = 0
+    prepared, _ = compare(push, {ends: table}, against="cpu")
+    multilevel.SMALL_GRAPH = small
+    assert prepared.numpy(length, local=True).size < 1.3 * edges.size / RANKS

@@ -163,6 +163,7 @@ def ways_taken(seed):
         owners = np.random.default_rng(seed).integers(RANKS, size=law.descriptors["s0"].shape)
         partition = rng.choice([{}, {}, {"s0": (1, RANKS)}, {"s0": owners}])
         partition = {"s3": (RANKS,)} | rng.choice([{}, {"s0": (1, RANKS)}]) if particles else partition
+        partition = partition | {"s3": "whole", "s0": partition.get("s0", (RANKS, 1))} if seed % 5 == 0 else partition
         tuning = rng.choice([{}, {"grain": 1}, {"depth": 2}, {"depth": 3, "tile": 2}])
         prepared = lm.prepare(law, bindings_of(law), BACKEND, comm=COMM, partition=partition, tuning=tuning)
     except lm.LocalMathError as error:
