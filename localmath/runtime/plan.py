@@ -223,7 +223,8 @@ def check_options(
     """As far as they can be checked without a law."""
     if unknown:
         expected = "backend, threads, fastmath, passes, tuning, schedule"
-        raise refusal("option", "`lm.plan` has no such option", expected=expected, actual=min(unknown))
+        hint = "to run on ranks, use `lm.prepare(law, bindings, comm=...)`" if "comm" in unknown else None
+        raise refusal("option", "`lm.plan` has no such option", expected=expected, actual=min(unknown), hint=hint)
     if backend is not None:
         name_of(backend)
     if not isinstance(tuning, Mapping | None):

@@ -246,7 +246,7 @@ class MigrateOp(Lodging):
 
 @irdl_op_definition
 class TourOp(Lodging):
-    """Lists the items that the rank's live records name, in their order, and then its own that no record names.
+    """Lists the items that the rank's share of the live records names, in order, and then its own that none names.
 
     An item that several records name is listed once. The fields are followed by those that take their elements: first
     one for each record, and then the columns. If the ranks agree on a failure, they sort these by item.

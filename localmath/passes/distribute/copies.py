@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
-import numpy as np
 from xdsl.ir import Operation
 
 from localmath.dialects import law
@@ -15,7 +14,7 @@ from localmath.passes.analysis.usage import usage
 from localmath.passes.distribute.accesses import Shape, Work, lies_in
 from localmath.passes.distribute.distribution import Distribution, Fetch
 from localmath.passes.distribute.pages import Pages
-from localmath.passes.distribute.parts import Route
+from localmath.passes.distribute.parts import route_of_ranges
 from localmath.passes.distribute.scheme import Scheme
 from localmath.passes.distribute.writing import Declarations, Writer, place
 from localmath.passes.footprint import describe
@@ -78,10 +77,8 @@ class Copies:
         self.gathered[stage], self.paged[stage] = self._fields(pages.complete), self._fields(pages.paged)
 
     def gather(self, field: law.FieldOp, step: law.Step, scheme: Scheme, distribution: Distribution) -> None:
-        sites = np.arange(field.size)
-        fetch = Fetch(
-            field.label.data, scheme.parts[field.shape], Route(sites, scheme.owner_map(field.shape)(sites), sites)
-        )
+        part = scheme.parts[field.shape]
+        fetch = Fetch(field.label.data, part, route_of_ranges(part, scheme.owner_map(field.shape), [0], [field.size]))
         place(law.MoveOp(distribution.add(fetch), field.handle, self.of[field].handle), step)
 
     def fetch_pages(self, stage: law.StageOp, scheme: Scheme, distribution: Distribution) -> None:

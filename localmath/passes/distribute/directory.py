@@ -10,7 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
-from localmath.passes.distribute.parts import distinct, even_cuts
+from localmath.passes.distribute.parts import counting_from, distinct, even_cuts
 
 
 class Peers(Protocol):
@@ -142,5 +142,5 @@ class Link:
         (items, starts), peers = self.reversed(), self.source.peers
         positions, askers = self.destination.send(endpoints, np.full(len(endpoints), peers.rank, np.int32))
         counts = starts[positions + 1] - starts[positions]
-        chosen = np.repeat(starts[positions] - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+        chosen = counting_from(starts[positions], counts)
         return distinct(peers.deal(items[chosen], np.bincount(askers, counts, peers.size).astype(np.int64))[0])

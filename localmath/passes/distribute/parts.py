@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,11 +24,39 @@ def distinct(numbers: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Route:
-    """What a rank fetches: each site from its owner, into a place."""
+    """What a rank fetches: each site from its owner, into a place. With `lengths` each begins a run along a row."""
 
     sites: np.ndarray
     owners: np.ndarray
     places: np.ndarray
+    lengths: np.ndarray | None = None
+
+
+def counting_from(firsts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """So many consecutive numbers from each of the firsts."""
+    return np.repeat(firsts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+
+
+def route_of_ranges(
+    source: Part,
+    owners_of: Callable[[np.ndarray], np.ndarray],
+    firsts: np.ndarray | Sequence[int],
+    ends: np.ndarray | Sequence[int],
+    places_of: Callable[[np.ndarray], np.ndarray] = np.asarray,
+) -> Route:
+    """For ranges of sites. Those of blocks are cut into runs, which each lie in one row of one block."""
+    firsts, ends = np.asarray(firsts, np.int64), np.minimum(np.asarray(ends, np.int64), math.prod(source.shape))
+    firsts, ends = firsts[firsts < ends], ends[firsts < ends]
+    if not isinstance(source, Block):
+        sites = counting_from(firsts, ends - firsts)
+        return Route(sites, owners_of(sites), places_of(sites))
+    cuts, width = distinct(np.array(source.cuts[-1]))[:-1], source.shape[-1]
+    low, high = (x // width * len(cuts) + cuts.searchsorted(x % width, "right") - 1 for x in (firsts, ends - 1))
+    pieces = counting_from(low, high + 1 - low)
+    begins, stops = (k // len(cuts) * width + cuts[k % len(cuts)] for k in (pieces, pieces + 1))
+    sites = np.maximum(begins, np.repeat(firsts, high + 1 - low))
+    lengths = np.minimum(stops, np.repeat(ends, high + 1 - low)) - sites
+    return Route(sites, owners_of(sites), places_of(sites), lengths)
 
 
 class Part(ABC):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from localmath.dialects import law
 from localmath.passes.analysis import writes
 from localmath.passes.distribute.accesses import Shape, fits_an_element, lies_in, site_op
 from localmath.passes.distribute.distribution import Distribution, Fetch
-from localmath.passes.distribute.parts import Block, Route, even_cuts
+from localmath.passes.distribute.parts import Block, Route, even_cuts, route_of_ranges
 from localmath.passes.distribute.scheme import Scheme
 from localmath.passes.distribute.surveys import coordinates_of
 from localmath.passes.distribute.ways import needs_all_items, needs_visitors
@@ -36,10 +37,12 @@ class Fold:
         """The totals go from rank to rank, and from the last to all."""
         if self.run is None:
             return
-        stage, sites = self.stage, np.arange(self.run.start, self.run.stop)
+        stage, first, end = self.stage, self.run.start, self.run.stop
         for terms, run in self.terms.items():
-            route = Route(sites, scheme.owner_map(terms.shape)(sites), sites - self.run.start)
-            fetch = Fetch(terms.label.data, scheme.parts[terms.shape], route)
+            part, owners_of = scheme.parts[terms.shape], scheme.owner_map(terms.shape)
+            fetch = Fetch(
+                terms.label.data, part, route_of_ranges(part, owners_of, [first], [end], partial(np.add, -first))
+            )
             place(law.MoveOp(distribution.add(fetch), terms.handle, run.handle), stage)
         totals = list(dict.fromkeys(port.store for port in law.ports_of(stage)))
         handles = [total.handle for total in totals]

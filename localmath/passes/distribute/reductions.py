@@ -183,12 +183,15 @@ class Reductions:
             size = math.prod(source.shape)
             blocks = -(-size // (BLOCK * self.ranks))
             first = source.rank * blocks * BLOCK
-            sites = np.arange(min(first, size), min(first + blocks * BLOCK, size))
+            leaves = min(max(size - first, 0), blocks * BLOCK)
             run = self._field(f"{name}_run", (blocks * BLOCK,), nodes.dtype)
-            fetch = Fetch(nodes.label.data, source, parts.Route(sites, owners_of(sites), sites - first))
+            route = parts.route_of_ranges(
+                source, owners_of, [first], [first + leaves], functools.partial(np.add, -first)
+            )
+            fetch = Fetch(nodes.label.data, source, route)
             self._then(law.MoveOp(self.distribution.add(fetch), nodes.handle, run.handle))
             nodes = self._field(f"{name}_nodes", (blocks,), node)
-            self._halve(port, run, nodes, len(sites) if is_dense else None)
+            self._halve(port, run, nodes, leaves if is_dense else None)
             is_dense = False
             if blocks == 1 or blocks * self.ranks <= MOST_GATHERED:
                 break

@@ -23,8 +23,8 @@ from localmath.passes.distribute.rosters import Away, Row, can_write_away
 from localmath.passes.distribute.writing import Declarations, Writer, before, erase, flag_success, place
 from localmath.passes.footprint import describe
 
-MOST_ROOM = 1.5
-"""Records for each item. A list with more has an item many times, or leaves the last ranks without any."""
+MOST_ROOM = 4
+"""Records for each item. A list with more is likely to have an item many times."""
 Joins = dict[law.ReadOp, law.ReadOp]
 """Reads of the items' fields, each with the read of the record that names the item."""
 

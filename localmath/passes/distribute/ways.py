@@ -49,6 +49,8 @@ def way_of(stage: law.StageOp, split: Collection[Shape], blocks: Mapping[Shape, 
     if not moving:
         return Way("split")
     reason = f"it writes to {moving[0].store.label.data!r} at computed keys, or in the order of all its items"
+    if moving[0].law == "reduce" and not lies_in(moving[0].store, split):
+        reason = f"it folds into {moving[0].store.label.data!r} in order; sum into a variable, and write that once"
     if obstacle := next(filter(None, (_bars_sieves(port, split, is_split) for port in ports)), None):
         return Way("whole", obstacle)
     return Way("visited", reason) if is_split else Way("sifted", f"{reason}, and its domain is not split")

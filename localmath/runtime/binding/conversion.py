@@ -89,7 +89,10 @@ def _spread(array: np.ndarray, shape: tuple[int, ...], inner: tuple[int, ...], n
     if array.size == 0 and array.ndim == 1 and 0 in shape:
         return array.reshape(whole)
     if array.shape not in (whole, ()) and (array.shape != inner or inner == shape):
-        raise refusal("storage", f"the values of {name} have the wrong shape", expected=whole, actual=array.shape)
+        hint = "give one value, or one for each item: of a rank's part with `local=True`, of a flat `at` in `lm.rows`"
+        raise refusal(
+            "storage", f"the values of {name} have the wrong shape", expected=whole, actual=array.shape, hint=hint
+        )
     return np.broadcast_to(array, whole)
 
 

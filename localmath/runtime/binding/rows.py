@@ -64,7 +64,9 @@ def listed(at: Any, size: int, name: str) -> tuple[np.ndarray, np.ndarray | slic
         facts = {"expected": expected, "actual": brief(at), "hint": hint}
         raise refusal("storage", f"`at` does not list items of {name}", **facts)
     for item in items[(items < 0) | (items >= size)][:1].tolist():
-        raise refusal("storage", f"{name} has no such row", expected=f"0 <= item < {size}", actual=item)
+        raise refusal(
+            "storage", f"{name} has no such row", expected=f"0 <= item < {size}", actual=item, hint="items count from 0"
+        )
     order = slice(None) if (items[1:] > items[:-1]).all() else np.argsort(items)
     items = items[order].astype(np.int64, copy=False)
     for item in items[1:][items[1:] == items[:-1]][:1].tolist():

@@ -9,7 +9,7 @@ import numpy as np
 
 from localmath.dialects import law
 from localmath.passes.distribute.distribution import Fetch, Shifting
-from localmath.passes.distribute.parts import Block, Route, Window
+from localmath.passes.distribute.parts import Block, Window, route_of_ranges
 from localmath.runtime.memory.arrays import Array
 from localmath.runtime.ranks.routing import Rerouted
 from localmath.runtime.ranks.team import Team
@@ -82,8 +82,9 @@ class Balance:
         """The chosen cuts take over once the blocks are back, and so before the next survey."""
         if op not in self._routes:
             source, taker = (self.block, self.grid) if back else (self.grid, self.block)
-            sites = taker.sites_within()
-            route = Route(sites, source.owners_of(sites), taker.places_of(sites))
+            *rows, (low, high) = taker.owned
+            firsts = taker.sites_within((*rows, (low, low + 1)))
+            route = route_of_ranges(source, source.owners_of, firsts, firsts + (high - low), taker.places_of)
             self._routes[op] = Rerouted(self.team, self.wire, Fetch("", source, route), op)
         self._routes[op].move(arrays)
         if back and self.chosen is not self.block:

@@ -8,7 +8,7 @@ import numpy as np
 
 from localmath.dialects import law
 from localmath.passes.distribute.distribution import Fetch, Paging
-from localmath.passes.distribute.parts import Block, Route
+from localmath.passes.distribute.parts import Block, route_of_ranges
 from localmath.runtime.memory.arrays import Array
 from localmath.runtime.ranks.team import Team
 from localmath.runtime.ranks.transfers import Exchange
@@ -101,7 +101,6 @@ class Pages:
         """Pages that are no longer wanted stay while they are few, since what moves about often comes back."""
         either, page, source = wanted | self.held, self.paging.page, self.paging.source
         self.held = either if np.count_nonzero(either) <= 2 * np.count_nonzero(wanted) else wanted.copy()
-        sites = np.add.outer(np.flatnonzero(self.held) * page, np.arange(page)).ravel()
-        sites = sites[sites < np.prod(source.shape)]
-        fetch = Fetch("", source, Route(sites, self.paging.owners_of(sites), sites))
+        firsts, ends = page * np.flatnonzero(np.diff(self.held, prepend=False, append=False)).reshape(-1, 2).T
+        fetch = Fetch("", source, route_of_ranges(source, self.paging.owners_of, firsts, ends))
         self.route = Rerouted(self.team, self.wire, fetch, self.op)

@@ -8,10 +8,13 @@ import numpy as np
 
 from localmath.dialects import law
 from localmath.passes.distribute.distribution import Touring
+from localmath.passes.distribute.parts import even_cuts
 from localmath.runtime.memory.arrays import Array
 from localmath.runtime.ranks.routing import Passage
 from localmath.runtime.ranks.team import Team
 from localmath.runtime.ranks.wire import Wire, pick
+
+_FULL = 0.9
 
 
 class Tourists:
@@ -35,10 +38,20 @@ class Tourists:
                     self.columns.append((source, destination))
 
     def set_out(self) -> None:
-        wire, home = self.wire, self.home
-        (run,) = self.listing.index_within(((0, int(wire.read(self.live)[0])),))
+        wire, home, live = self.wire, self.home, int(self.wire.read(self.live)[0])
+        (run,) = self.listing.index_within(((0, live),))
         keys = wire.read(self.keys)[run, *self.slot].astype(np.int64)
         passage = Passage(self.team, wire, home, keys)  # the stage fails if it reads through a key that is left out
+        joined: dict[int, np.ndarray] = {}
+        for address, (source, destination) in self.joins.items():
+            with wire.writing(destination) as elements:
+                passage.pull(wire.read(source), joined.setdefault(address, elements[run]))
+        if live < _FULL * self.listing.shape[0]:  # the last ranks would have too few
+            first = min(self.listing.owned[0][0], live)
+            counts = np.diff(np.clip(np.subtract(even_cuts(live, self.team.size), first), 0, len(keys)))
+            keys, joined = self.team.deal(keys, counts)[0], {}
+            wire.count(collectives=1)
+            passage = Passage(self.team, wire, home, keys)
 
         takers = np.full(home.local_shape, -1, np.int32)
         takers[passage.places] = numbers = np.arange(len(passage.places), dtype=np.int32)
@@ -53,10 +66,6 @@ class Tourists:
                 pick(elements, None, listed, taken)
                 pick(elements[guests:], None, own, places)
 
-        joined: dict[int, np.ndarray] = {}
-        for address, (source, destination) in self.joins.items():
-            with wire.writing(destination) as elements:
-                passage.pull(wire.read(source), joined.setdefault(address, elements[run]))
         for source, column in self.columns:
             field = wire.read(source)
             if (listed := joined.get(source.pointer)) is None:

@@ -73,7 +73,13 @@ def a_few_sources_write_to_a_split_field_without_gathering_it():
         u[where[s] % 40, where[s] % 30] += sent[s]
         best[s * step % 40, 1] = s
 
-    prepared, failures = compare(inject, None, [{"step": step} for step in (9, 20, 7)], partition={cells: (RANKS, 1)})
+    prepared, failures = compare(
+        inject,
+        None,
+        [{"step": step} for step in (9, 20, 7)],
+        against="cpu",
+        partition={cells: (RANKS, 1), sources: "whole"},
+    )
     assert [failure and failure.contract for failure in failures] == [None, "conflict", None]
     assert [(stage["runs"], stage["gathers"]) for stage in prepared.ranks()["stages"]] == [("sifted", [])]
 
@@ -126,6 +132,7 @@ def what_needs_all_its_items_runs_in_full_and_names_the_users_field():
     def clash(i, *, second: np.int64):
         x[count[0] % 2] = 1
         x[count[0] % 2 + second] = 2
+        key[0] = lm.reduce(1, order="tree")
 
     law = lm.sequence(lm.repeat(smooth, 4), walk, clash)
     prepared, failures = compare(law, None, [{"second": 1}, {"second": 0}], against="cpu")

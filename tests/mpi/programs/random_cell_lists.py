@@ -67,7 +67,7 @@ def text_of(rng):
         items=items,
         cells=rng.choice([2, 3, 47]),
         record="Record" if is_record else rng.choice(["np.int64", "np.int32", "np.uint8"]),
-        capacity=items + rng.choice([0, 0, 1, items // 3]),
+        capacity=items + rng.choice([0, 0, 1, items // 3, 2 * items]),
         listed=rng.choice(["True", "True", "n[p] % 4", "p < 3"]),
         name=rng.choice(["p", "p", "p", "p // 2", "p + (n[p] % 20 == 0) * 50"]),
         value="(1, (0, q))" if is_record else "q",
