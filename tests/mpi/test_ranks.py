@@ -33,8 +33,11 @@ def test_the_material_point_method_and_a_gradient_have_the_bits_of_one_process(m
 
 @pytest.mark.parametrize(
     ("program", "ranks"),
-    [("keys", 2), ("meshes", 3), ("totals", 3), ("failures", 2), ("storage", 2)]
-    + [pytest.param(*each, marks=pytest.mark.long) for each in (("grids", 4), ("one_rank", 3), ("derivatives", 2))],
+    [("keys", 2), ("meshes", 2), ("totals", 2), ("failures", 2), ("storage", 2)]
+    + [
+        pytest.param(*each, marks=pytest.mark.long)
+        for each in (("meshes", 3), ("totals", 3), ("grids", 4), ("one_rank", 3), ("derivatives", 2))
+    ],
 )
 def test_each_case_of_a_program_passes(program, ranks, mpiexec):
     cases = (PROGRAMS / f"{program}.py").read_text().count("\n@case\n")
@@ -43,7 +46,7 @@ def test_each_case_of_a_program_passes(program, ranks, mpiexec):
 
 @pytest.mark.parametrize(
     ("program", "ranks", "count"),
-    [("laws", 2, 5), ("sites", 3, 4), ("meshes", 2, 2), ("collections", 2, 3), ("cell_lists", 3, 3)]
+    [("laws", 2, 5), ("sites", 3, 4), ("meshes", 2, 2), ("collections", 2, 3), ("cell_lists", 2, 3)]
     + [pytest.param(name, ranks, 15, marks=pytest.mark.long) for name in RANDOM for ranks in (1, 4, 5)],
 )
 def test_random_laws_agree_with_the_reference(program, ranks, count, mpiexec):

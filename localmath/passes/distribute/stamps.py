@@ -60,8 +60,8 @@ def stamps_of(sites: Iterable[law.AtOp]) -> list[Stamp]:
             if max(map(abs, offsets)) < _WIDEST:
                 alike.setdefault((site.shape, bases), {})[site] = offsets
     found = []
-    for (_, bases), offsets in alike.items():
-        low, high = (tuple(map(pick, zip(*offsets.values(), strict=True))) for pick in (min, max))
-        if len(set(offsets.values())) >= FEWEST:
-            found.append(Stamp(tuple(offsets), bases, low, tuple(b - a + 1 for a, b in zip(low, high, strict=True))))
+    for (_, bases), group in alike.items():
+        low, high = (tuple(map(pick, zip(*group.values(), strict=True))) for pick in (min, max))
+        if len(set(group.values())) >= FEWEST:
+            found.append(Stamp(tuple(group), bases, low, tuple(b - a + 1 for a, b in zip(low, high, strict=True))))
     return found

@@ -33,6 +33,9 @@ class _Places(NamedTuple):
         """How many come before each."""
         return np.arange(len(self.firsts)) if self.lengths is None else np.cumsum(self.lengths) - self.lengths
 
+    def is_like(self, other: _Places) -> bool:
+        return self.size == other.size and all(map(np.array_equal, *((x.firsts, x.numbers) for x in (self, other))))
+
 
 class _Spots(NamedTuple):
     """Some places of one member. Each component has an address, and each place an offset from it."""
@@ -201,7 +204,7 @@ class Exchange:
             put, taken = self.own
             own, kept = put.copies(put.within(destinations), taken.within(sources)), put.in_place(destinations)
             for message in self.outgoing.values() if kept is not None else ():
-                if all(map(np.array_equal, message.pieces[0][1], taken.pieces[0][1])):
+                if message.pieces[0][1].is_like(taken.pieces[0][1]):
                     found[message] = kept
         self.buffers = {message: memory for message, memory in found.items() if memory is not None}
         self.unpacked = set(self.buffers)
