@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
-from xdsl.transforms.dead_code_elimination import region_dce
 
 from localmath.dialects import law
 from localmath.dialects.facts import fact, set_fact
 from localmath.dialects.levels import require_level
 from localmath.dialects.locations import error_at
 from localmath.float_mode import in_default_float_mode
-from localmath.passes.analysis.dependencies import can_fail
-from localmath.passes.distribute import accesses, localise
-from localmath.passes.distribute.accesses import Shape, Work
-from localmath.passes.distribute.appends import keep_own_appends
+from localmath.passes.distribute import accesses
+from localmath.passes.distribute.accesses import Shape
 from localmath.passes.distribute.batches import Batch, batch
 from localmath.passes.distribute.collections import Collections
 from localmath.passes.distribute.copies import Copies
@@ -31,20 +28,18 @@ from localmath.passes.distribute.grids import Grids, blocks_of
 from localmath.passes.distribute.lines import wishes
 from localmath.passes.distribute.meshes import Meshes
 from localmath.passes.distribute.postponing import postpone_folds
-from localmath.passes.distribute.reductions import Reductions
 from localmath.passes.distribute.relays import relay_wishes
 from localmath.passes.distribute.rosters import Away
 from localmath.passes.distribute.scheme import Scheme
-from localmath.passes.distribute.sieves import Sieve
-from localmath.passes.distribute.simplify import simplify, spell_out_steps
+from localmath.passes.distribute.share import Share
+from localmath.passes.distribute.simplify import simplify
 from localmath.passes.distribute.stays import Stay, find_stays
 from localmath.passes.distribute.tables import Bound, Tables
-from localmath.passes.distribute.totals import Totals, only_totals, sharing_gathers
+from localmath.passes.distribute.totals import sharing_gathers
 from localmath.passes.distribute.tours import Tour, find_tours
-from localmath.passes.distribute.visits import Visit
 from localmath.passes.distribute.ways import Way, way_of
 from localmath.passes.distribute.windows import unroll_windows
-from localmath.passes.distribute.writing import Declarations, erase
+from localmath.passes.distribute.writing import Declarations
 from localmath.passes.footprint import annotate, describe
 from localmath.passes.verify import verify_law
 
@@ -125,12 +120,9 @@ class LawDistribute(ModulePass):
         for stage, records, joins in [*find_tours(at_home, [*collections.split.values()], blocks)]:
             stays[stage] = Tour(stage, records, joins, blocks, declarations, distribution)
         copies = Copies(declarations, split, self.ranks)
-        works, visits = _works(ways, split, is_mesh, copies, stays)
-        distribution.stages = [
-            _described(stage, way, visits, copies) | {"moves": stage in stays}
-            for stage, way in ways.items()
-            if stage.body.ops
-        ]
+        share = Share({stage: way for stage, way in ways.items() if way is not _CHAINS}, stays, copies, is_mesh)
+        works = share.works
+        distribution.stages = [share.described(stage, way) for stage, way in ways.items() if stage.body.ops]
         distribution.copies = {copy.label.data: field.label.data for field, copy in copies.of.items()}
 
         batches: dict[law.RepeatOp, Batch] = {}
@@ -150,136 +142,13 @@ class LawDistribute(ModulePass):
         for fold in (fold for each in folds.values() for fold in each):
             fold.link(scheme, distribution, self.rank, self.ranks)
         collections.find_owners(scheme)
-        sieves = {stage: Sieve(law.ports_of(stage), split) for stage, way in ways.items() if way.kind == "sifted"}
-        self._rewrite(module, works, visits, sieves, stays, waiting, scheme, copies, distribution)
+        share.rewrite(scheme, waiting, distribution, self.rank)
         for stage, way in ways.items():
             if way.relay:
                 way.relay.lay(works[stage], scheme, distribution)
         set_fact(module, "law.rank", {"rank": self.rank, "ranks": self.ranks})
         distribution.tables = declarations.tables
         return distribution
-
-    def _rewrite(
-        self,
-        module: ModuleOp,
-        works: Mapping[law.StageOp, Work],
-        visits: Mapping[law.StageOp, Visit],
-        sieves: Mapping[law.StageOp, Sieve],
-        stays: Mapping[law.StageOp, Away],
-        waiting: Collection[law.StageOp],
-        scheme: Scheme,
-        copies: Copies,
-        distribution: Distribution,
-    ) -> None:
-        declarations, totals = copies.declarations, Totals()
-        fields = [op for op in module.ops if isinstance(op, law.FieldOp) and accesses.lies_in(op, scheme.parts)]
-        fields = [op for op in fields if op.handle.first_use is not None or op in copies.of]
-        scheme.spaces = {
-            shape: declarations.space(f"{declarations.shapes[shape]}_part", part.local_shape)
-            for shape, part in scheme.parts.items()
-        }
-        scheme.describe()
-        for stage in law.stages_in(module):
-            _fix_order(stage, works.get(stage), scheme)
-        for each in visits.values():
-            each.find_owners(scheme, self.rank)
-        owning = {}
-        for stage, work in works.items():
-            trees = {port: accesses.tree_of(port) for port in work.combined}
-            agreement, stay, row = localise.agreement_of(work, scheme), stays.get(stage), None
-            costs_a_collective = agreement is not None and not agreement.once
-            is_shared_failure = only_totals(work) and can_fail(stage) and (costs_a_collective or bool(totals.pairs))
-            if stage in sieves:  # only a conflict is not seen by every rank
-                agreement = agreement if agreement and agreement.destinations else None
-                sieves[stage].keep_own_writes(scheme.place)
-            elif work.visits:
-                number, row = (stay.number, stay.host(work)) if stay else visits[stage].host(scheme, distribution)
-                agreement = agreement and replace(agreement, domain=number)
-                if stage in visits:
-                    visits[stage].keep_own_writes(scheme, distribution)
-            else:
-                localise.localise(work, scheme, declarations)
-            if agreement is not None:
-                set_fact(stage, "agreement", len(distribution.agreements))
-                distribution.agreements.append(agreement)
-            copies.fetch_pages(stage, scheme, distribution)
-            if is_shared_failure:
-                totals.carry_failure(stage, declarations, self.ranks)
-            if work.items.shape in scheme.parts:
-                reductions = Reductions(work, scheme, declarations, distribution, self.ranks, row, stay, totals)
-                owning[stage] = reductions.owns_item
-                reductions.combine(trees)
-                if trees and stage not in waiting:
-                    totals.place_after(reductions.last, distribution)
-                    totals = Totals()
-        for stage in law.stages_in(module):
-            keep_own_appends(stage, owning.get(stage), self.rank, self.ranks)
-        for stay in dict.fromkeys(stays.values()):
-            stay.close()
-        for split in fields:
-            distribution.parts[split.label.data] = scheme.parts[split.shape]
-            split.operands[0] = scheme.spaces[split.shape].handle
-        for stage in law.stages_in(module):
-            for port in [port for port in law.ports_of(stage) if port.prints and self.rank]:
-                for printing in (*port.publishes, port):
-                    erase(printing)
-            region_dce(stage.body)
-        declarations.drop_unused()
-        for op in module.walk():
-            for finding in ("footprint", "proofs", "proved", "along", "beside", "level"):
-                op.attributes.pop(finding, None)
-
-
-def _works(
-    ways: Mapping[law.StageOp, Way],
-    split: Sequence[Shape],
-    is_mesh: bool,
-    copies: Copies,
-    stays: dict[law.StageOp, Away],
-) -> tuple[dict[law.StageOp, Work], dict[law.StageOp, Visit]]:
-    """Those of the law's stages, and of the surveys and returns that they need."""
-    works: dict[law.StageOp, Work] = {}
-    visits: dict[law.StageOp, Visit] = {}
-    for stage, way in ways.items():
-        if way is _CHAINS:
-            continue
-        if way.kind == "whole":
-            added = copies.run_in_full(stage)
-        else:
-            if stage.is_stepped and not stage.ordered:
-                spell_out_steps(stage)
-            is_visited, stay = way.kind == "visited", stays.get(stage)
-            work = works[stage] = accesses.work_of(
-                stage, split, is_mesh, way.kind in ("visited", "sifted") or stay is not None
-            )
-            if is_visited:
-                assert stay is None or isinstance(stay, Stay)
-                visits[stage] = Visit(work, split, copies.declarations, stay)
-            added = [visits[stage].survey] if is_visited else []
-            stays |= dict.fromkeys(added, stay) if stay else {}
-            copies.read_far(work)
-        for other in added:
-            works[other] = accesses.work_of(other, split, is_mesh, other in stays)
-            if way.kind != "whole":
-                copies.read_far(works[other])
-    return works, visits
-
-
-def _described(stage: law.StageOp, way: Way, visits: Mapping[law.StageOp, Visit], copies: Copies) -> dict[str, object]:
-    both = [stage, visits[stage].survey] if stage in visits else [stage]
-    gathers, pages = (
-        sorted({field.label.data for each in both for field in fields.get(each, ())})
-        for fields in (copies.gathered, copies.paged)
-    )
-    return {"name": stage.label.data, "runs": way.kind, "reason": way.reason, "gathers": gathers, "pages": pages}
-
-
-def _fix_order(stage: law.StageOp, work: Work | None, scheme: Scheme) -> None:
-    """Every rank makes these folds in full, on threads of its own. With other bits one could leave a repeat alone."""
-    for port in law.ports_of(stage):
-        is_shared = not accesses.lies_in(port.store, scheme.parts) and port not in (work.combined if work else ())
-        if isinstance(port, law.ReduceOp) and port.order == "relaxed" and is_shared:
-            port.ordering = StringAttr("canonical")
 
 
 def _split_shapes(stages: Sequence[law.StageOp], partition: Partition, others: Sequence[Shape]) -> list[Shape]:

@@ -13,10 +13,10 @@ from xdsl.dialects import arith
 from localmath.dialects import law
 from localmath.passes.distribute.accesses import Shape, Work, is_combinable, is_outbox, lies_in, path_of, site_op
 from localmath.passes.distribute.distribution import SPOT_BITS, Distribution, Visiting
+from localmath.passes.distribute.own_writes import OwnWrites
 from localmath.passes.distribute.rosters import WORD, Roster, Row
 from localmath.passes.distribute.scheme import Scheme
 from localmath.passes.distribute.shifts import Shifts
-from localmath.passes.distribute.sieves import Sieve
 from localmath.passes.distribute.stays import Stay
 from localmath.passes.distribute.surveys import coordinates_of, marking, survey_of
 from localmath.passes.distribute.writing import Declarations, before, erase, place
@@ -41,7 +41,7 @@ class Visit:
             stay.surveys[self.survey] = stage is stay.leader
             self.seats = marking(self.survey, stay.seat, arith.MaxSIOp, clears=False) if stage is stay.leader else None
         ports = [port for port in law.ports_of(stage) if not (stay and lies_in(port.store, [work.space.shape]))]
-        self.sieve = Sieve(ports, split)
+        self.own_writes = OwnWrites(ports, split)
 
     def _mark(self, survey: law.StageOp) -> list[law.PublishOp]:
         publishes = [op for op in survey.body.walk() if isinstance(op, law.PublishOp)]
@@ -94,6 +94,6 @@ class Visit:
         return number, row
 
     def keep_own_writes(self, scheme: Scheme, distribution: Distribution) -> None:
-        self.sieve.keep_own_writes(lambda b, space, site: (self._shifts(space) or scheme).place(b, space, site))
+        self.own_writes.keep(lambda b, space, site: (self._shifts(space) or scheme).place(b, space, site))
         if self.stay and self.stay.shifts:
             self.stay.shifts.fold_in_blocks(self.work.stage, distribution)

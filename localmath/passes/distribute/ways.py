@@ -51,7 +51,7 @@ def way_of(stage: law.StageOp, split: Collection[Shape], blocks: Mapping[Shape, 
     reason = f"it writes to {moving[0].store.label.data!r} at computed keys, or in the order of all its items"
     if moving[0].law == "reduce" and not lies_in(moving[0].store, split):
         reason = f"it folds into {moving[0].store.label.data!r} in order; sum into a variable, and write that once"
-    if obstacle := next(filter(None, (_bars_sieves(port, split, is_split) for port in ports)), None):
+    if obstacle := next(filter(None, (_bars_sifting(port, split, is_split) for port in ports)), None):
         return Way("whole", obstacle)
     return Way("visited", reason) if is_split else Way("sifted", f"{reason}, and its domain is not split")
 
@@ -90,7 +90,7 @@ def needs_all_items(stage: law.StageOp, split: Collection[Shape]) -> str | None:
     return None
 
 
-def _bars_sieves(port: law.Port, split: Collection[Shape], is_split: bool) -> str | None:
+def _bars_sifting(port: law.Port, split: Collection[Shape], is_split: bool) -> str | None:
     name = port.store.label.data
     is_shared = is_split and not lies_in(port.store, split)
     if is_shared and needs_visitors(port, split) and writes.write_counts(port.publishes)[0]:

@@ -17,7 +17,7 @@ Place = Callable[[Writer, law.SpaceOp, Sequence[SSAValue]], tuple[SSAValue, SSAV
 """As a scheme's."""
 
 
-class Sieve:
+class OwnWrites:
     """It is made on the whole law, where the proofs still hold."""
 
     def __init__(self, ports: Sequence[law.Port], split: Collection[Shape]) -> None:
@@ -25,7 +25,7 @@ class Sieve:
         self.settled = [port for port in ports if not writes.can_conflict(port)]
         self.again = [port for port in ports if all(map(writes.may_replace, port.publishes))]
 
-    def keep_own_writes(self, place: Place) -> None:
+    def keep(self, place: Place) -> None:
         for port in self.ports:
             for publish in port.publishes if lies_in(port.store, self.split) else ():
                 self._keep_if_owned(publish, port.store.space, place)  # type: ignore[attr-defined]
