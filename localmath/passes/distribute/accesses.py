@@ -195,7 +195,7 @@ def work_of(stage: law.StageOp, split: Collection[Shape], by_tables: bool, visit
     written = {own: None} if is_split else {}
     for op, store in accesses(stage):
         path = path_of(site := site_op(op.site), by_tables) if lies_in(store, split) else None
-        if path is not None and not visits:
+        if path is not None and not visits and (by_tables or not path.hops):  # blocks know nothing of tables
             work.paths[site] = path
             if isinstance(op, law.ReadOp):
                 work.reads[store, path] = None

@@ -74,6 +74,15 @@ def inverses_compositions_absent_lanes_and_endpoints():
 
 
 @case
+def a_key_may_come_through_a_table_that_no_other_stage_uses():
+    @lm.law(elements)
+    def scatter(t):
+        u[int(abs(u[corners(t)][0])) % nodes.size] += weight[t]
+
+    compare(scatter, {corners: triangles}, rows={corners: dealt(elements.size, 6)})
+
+
+@case
 def a_bad_table_is_refused_as_on_one_process():
     bad = triangles.copy()
     bad[[200, 17], 1] = nodes.size, -5
