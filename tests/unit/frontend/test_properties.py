@@ -11,7 +11,8 @@ from unit.frontend.oracle import assert_same, plain_results, staged_results
 
 import localmath as lm
 
-SEEDS = range(*map(int, os.environ.get("LM_SEEDS", "0:12").split(":")))
+SEEDS = [*range(*map(int, os.environ.get("LM_SEEDS", "0:12").split(":")))]
+SEEDS += [pytest.param(seed, marks=pytest.mark.long) for seed in range(12, 24) if seed not in SEEDS]
 ITEMS = 12
 
 

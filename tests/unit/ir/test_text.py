@@ -87,7 +87,15 @@ def test_an_empty_repeat_reads_back():
     assert lm.parse(law.to_mlir()).module.is_structurally_equivalent(law.module)
 
 
-@pytest.mark.parametrize(("seeds", "backends"), [(range(25), []), (range(60, 68), ["cpu2"])], ids=["lowered", "run"])
+@pytest.mark.parametrize(
+    ("seeds", "backends"),
+    [
+        pytest.param(range(25), [], id="lowered"),
+        pytest.param(range(60, 68), ["cpu2"], id="run"),
+        pytest.param(range(60), [], id="more-lowered", marks=pytest.mark.long),
+        pytest.param(range(60, 80), ["cpu2"], id="more-run", marks=pytest.mark.long),
+    ],
+)
 def test_a_mutant_is_refused_in_place_or_else_works(seeds, backends, tmp_path):
     verdicts = {seed: judge(mutant(seed), seed, backends, tmp_path) for seed in seeds}
     assert {seed: verdict.detail for seed, verdict in verdicts.items() if verdict.kind in FAULTS} == {}
