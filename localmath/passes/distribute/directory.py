@@ -10,7 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
-from localmath.passes.distribute.parts import counting_from, distinct, even_cuts
+from localmath.passes.distribute.parts import begins_run, counting_from, distinct, even_cuts
 
 
 class Peers(Protocol):
@@ -60,7 +60,7 @@ def _numbered(sites: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """As `np.unique` with its inverse, in a third of the memory."""
     order = np.argsort(sites)
     sites, numbers = sites[order], np.empty(len(sites), sites.dtype)
-    is_new = np.append(True, sites[1:] != sites[:-1])[: len(sites)]
+    is_new = begins_run(sites)
     numbers[order] = np.cumsum(is_new, dtype=sites.dtype) - 1
     return sites[is_new].astype(np.int64), numbers
 

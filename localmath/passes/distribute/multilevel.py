@@ -8,6 +8,7 @@ import numpy as np
 
 from localmath.diagnostics import LocalMathError
 from localmath.passes.distribute.directory import Directory, Link, total
+from localmath.passes.distribute.parts import begins_run
 
 SMALL_GRAPH = 2**18
 """Vertices and edges that every process may hold, with `ROOM_A_RANK` more for each rank."""
@@ -59,7 +60,7 @@ def _summed(keys: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarr
     """Each key once, with the sum of its weights."""
     order = np.argsort(keys)
     keys, weights = keys[order], weights[order]
-    firsts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1])[: len(keys)])
+    firsts = np.flatnonzero(begins_run(keys))
     return keys[firsts], np.add.reduceat(weights, firsts)
 
 

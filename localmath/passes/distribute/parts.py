@@ -16,10 +16,15 @@ from localmath.passes.analysis.sites import Box
 from localmath.passes.analysis.writes import subtract
 
 
+def begins_run(numbers: np.ndarray) -> np.ndarray:
+    """Which are the first of a run of equal ones."""
+    return np.append(True, numbers[1:] != numbers[:-1])[: len(numbers)]
+
+
 def distinct(numbers: np.ndarray) -> np.ndarray:
     """As `np.unique`, whose hashing is many times slower on millions of indices."""
     numbers = np.sort(numbers)
-    return numbers[np.append(True, numbers[1:] != numbers[:-1])[: len(numbers)]]
+    return numbers[begins_run(numbers)]
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import numpy as np
 
 from localmath.dialects import law
 from localmath.passes.distribute.distribution import Dealing
-from localmath.passes.distribute.parts import Block, Part, even_cuts
+from localmath.passes.distribute.parts import Block, Part, begins_run, even_cuts
 from localmath.runtime.memory.arrays import Array
 from localmath.runtime.ranks.ordering import first_at_least, key_words, stable_order, words_of
 from localmath.runtime.ranks.team import Team
@@ -53,8 +53,7 @@ class Dealer:
         rows = self._routed(rows, lambda rows: key_words([rows[k] for k in members]))
         rows = _taken(rows, stable_order([words_of(rows["item"])]))
         for array, column in zip(self.arrays["inbox"], rows.values(), strict=True):
-            with self.wire.writing(array.head(len(column))) as elements:
-                elements[:] = column
+            self.wire.fill(array, len(column), column)
         self._set("arrived", len(rows["item"]))
 
     def sort(self) -> None:
@@ -83,8 +82,7 @@ class Dealer:
         return int(self.wire.read(self.arrays[role][0])[0])
 
     def _set(self, role: str, number: int) -> None:
-        with self.wire.writing(self.arrays[role][0]) as elements:
-            elements[0] = number
+        self.wire.fill(self.arrays[role][0], 1, number)
 
     def _each(self, own: Any) -> list[Any]:
         self.wire.count(collectives=1)
@@ -140,11 +138,11 @@ class Dealer:
         """Each rank gets the rows between two cuts, or for None all of them. They arrive in the order of the ranks."""
         team, length = self.team, len(next(iter(rows.values())))
         counts = np.full(team.size, length) if cuts is None else np.diff(cuts)
-        others, theirs = np.delete(counts, team.rank), team.swap_counts(counts)
+        theirs = None if cuts is None else team.swap_counts(counts)  # `joined` finds its own
         self.wire.count(collectives=1)
 
         def send(column: np.ndarray) -> np.ndarray:
-            self.wire.count(int(np.count_nonzero(others)), column[:1].nbytes * int(others.sum()))
+            self.wire.count_dealt(counts, team.rank, column[:1].nbytes)
             return team.joined(column) if cuts is None else team.deal(column, counts, theirs)[0]
 
         return _mapped(rows, send)
@@ -186,7 +184,7 @@ class Dealer:
         shape = part.shape if part else self.fields["bounds"].shape
         runs = (isinstance(part, Block) and part.runs) or even_cuts(math.prod(shape), team.size)
         first, end = runs[team.rank : team.rank + 2]
-        heads = _heads(groups)
+        heads = np.flatnonzero(begins_run(groups))
         found = {"group": groups[heads], "size": np.diff(heads, append=len(groups))}
         found = self._sent(found, found["group"].searchsorted(runs))
         ends = np.zeros(end - first + 1, np.int64)
@@ -199,13 +197,8 @@ class Dealer:
         self._write(self.arrays["bounds"], {0: arrived}, part.local_index if part else (...,))
 
 
-def _heads(numbers: np.ndarray) -> np.ndarray:
-    """Where each run of equal ones begins."""
-    return np.flatnonzero(np.append(len(numbers) > 0, numbers[1:] != numbers[:-1]))
-
-
 def _places_in_runs(items: np.ndarray) -> np.ndarray:
-    heads = _heads(items)
+    heads = np.flatnonzero(begins_run(items))
     return np.arange(len(items)) - np.repeat(heads, np.diff(heads, append=len(items)))
 
 

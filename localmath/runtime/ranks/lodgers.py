@@ -22,17 +22,13 @@ class Lodgers:
         self.count, self.items, self.residents, *carried = arrays
         self.sources, self.destinations = carried[: len(carried) // 2], carried[len(carried) // 2 :]
 
-    def _fill(self, column: Array, rows: int, values: np.ndarray | int) -> None:
-        with self.wire.writing(column.head(rows)) as elements:
-            elements[:] = values
-
     def lodge(self) -> None:
         own = np.arange(*self.home.owned[0])
-        self._fill(self.count, 1, len(own))
-        self._fill(self.items, len(own), own)
-        self._fill(self.residents, len(own), True)
+        self.wire.fill(self.count, 1, len(own))
+        self.wire.fill(self.items, len(own), own)
+        self.wire.fill(self.residents, len(own), True)
         for field, column in zip(self.sources, self.destinations, strict=True):
-            self._fill(column, len(own), self.wire.read(field)[self.home.local_index])
+            self.wire.fill(column, len(own), self.wire.read(field)[self.home.local_index])
 
     def go_home(self) -> None:
         count = int(self.wire.read(self.count)[0])
@@ -48,4 +44,4 @@ class Lodgers:
         """It also runs after a failure. If that came before the stay, the list is still empty."""
         if self.wire.status[OK] or self.wire.status[FAILURE] != INTERRUPTED:  # else the job is about to be aborted
             self.go_home()
-            self._fill(self.count, 1, 0)
+            self.wire.fill(self.count, 1, 0)

@@ -45,8 +45,7 @@ def visit(team: Team, wire: Wire, visiting: Visiting, op: law.Transfer, arrays: 
     guide, count, items, *carried = arrays
     own, half = np.arange(len(visiting.items)), len(carried) // 2
     goes, numbers = wire.allocate(len(own) + 1), wire.allocate(len(own) + 1)
-    with wire.writing(numbers) as words:
-        words[:] = np.append(visiting.items, len(own))
+    wire.fill(numbers, len(own) + 1, np.append(visiting.items, len(own)))
     (word,), members = (
         law.members(items.dtype),
         [member for field, _ in op.pairs for member in law.members(field.dtype)],

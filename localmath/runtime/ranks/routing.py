@@ -31,11 +31,7 @@ class Passage:
         self.rows, places, self.counts = by_owner(np.ascontiguousarray(items, np.int64), chosen, home.cuts[0])
         self.places, self.theirs = team.deal(places, self.counts)
         self.places += home.local_box[0][0]
-        self._count(self.counts, 8, collectives=1)
-
-    def _count(self, counts: np.ndarray, width: int, collectives: int = 0) -> None:
-        others = np.delete(counts, self.team.rank)
-        self.wire.count(int(np.count_nonzero(others)), width * int(others.sum()), collectives)
+        wire.count_dealt(self.counts, team.rank, 8, collectives=1)
 
     def _carry(self, source: np.ndarray, to: np.ndarray, ends: Sequence[tuple[np.ndarray, np.ndarray]]) -> None:
         """Each end has its indices, and how many of them are each rank's. The rank's own rows take no message."""
@@ -49,7 +45,7 @@ class Passage:
         pick(out, None, source, rows)
         pick(to, own_places, source, own_rows)
         pick(to, places, self.team.deal(out, sent, taken)[0], None)
-        self._count(sent, out[:1].nbytes)
+        self.wire.count_dealt(sent, rank, out[:1].nbytes)
 
     def pull(self, field: np.ndarray, column: np.ndarray) -> None:
         self._carry(field, column, [(self.places, self.theirs), (self.rows, self.counts)])

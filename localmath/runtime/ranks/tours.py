@@ -72,9 +72,8 @@ class Tourists:
                 passage.pull(field, listed := np.empty((len(keys), *field.shape[1:]), field.dtype))
             fill(column, listed, field, left)
         fill(self.items, keys, home.sites_at(left))
-        for array, length, value in ((self.residents, guests + len(left), True), (self.count, 1, guests + len(left))):
-            with wire.writing(array.head(length)) as elements:
-                elements[:] = value
+        wire.fill(self.residents, guests + len(left), True)
+        wire.fill(self.count, 1, guests + len(left))
 
     def sort(self) -> None:
         count = int(self.wire.read(self.count)[0])

@@ -131,10 +131,20 @@ class Wire(ABC):
     def connect(self, calls: Sequence[Sequence[Instruction]]) -> None:
         """Takes the instructions for each of the manifest's calls."""
 
+    def fill(self, array: Array, rows: int, values: np.ndarray | int) -> None:
+        """Sets the first rows."""
+        with self.writing(array.head(rows)) as elements:
+            elements[:] = values
+
     def count(self, messages: int = 0, size: int = 0, collectives: int = 0) -> None:
         self.counts.messages += messages
         self.counts.bytes += size
         self.counts.collectives += collectives
+
+    def count_dealt(self, counts: np.ndarray, rank: int, width: int, collectives: int = 0) -> None:
+        """For so many rows of `width` bytes to each rank. Those that `rank` keeps take no message."""
+        others = np.delete(counts, rank)
+        self.count(int(np.count_nonzero(others)), width * int(others.sum()), collectives)
 
     @property
     def traffic(self) -> Traffic:

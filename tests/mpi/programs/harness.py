@@ -3,7 +3,11 @@
 import contextlib
 import gc
 import os
+import shutil
 import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
 
 import numpy as np
 from mpi4py import MPI
@@ -24,6 +28,33 @@ def case(function):
         COMM.Barrier()
         if RANK == 0:
             print(function.__name__, "passed", flush=True)
+
+
+def run_seeds(ways_taken):
+    """The program's arguments are the first seed and how many. A seed that takes no way is not counted."""
+    (first, count), taken = map(int, sys.argv[1:]), []
+    for seed in range(first, first + count):
+        try:
+            taken += filter(None, [ways_taken(seed)])
+        except Exception as error:
+            error.add_note(f"seed {seed}")
+            raise
+    if RANK == 0:
+        print(len(taken), "agree;", dict(Counter(way for ways in taken for way in ways)))
+
+
+@contextlib.contextmanager
+def shared_folder():
+    """It is kept after a failure, which names it."""
+    folder = Path(COMM.bcast(None if RANK else tempfile.mkdtemp()))
+    try:
+        yield folder
+    except Exception as error:
+        error.add_note(f"in {folder}")
+        raise
+    COMM.Barrier()
+    if RANK == 0:
+        shutil.rmtree(folder)
 
 
 def noise(field, seed=0):

@@ -2,13 +2,8 @@
 
 import random
 import runpy
-import shutil
-import sys
-import tempfile
-from collections import Counter
-from pathlib import Path
 
-from harness import BACKEND, COMM, RANK, RANKS, bindings_of, require_same
+from harness import BACKEND, COMM, RANK, RANKS, bindings_of, require_same, run_seeds, shared_folder
 from random_collections import outcome
 
 import localmath as lm
@@ -103,15 +98,5 @@ def ways_taken(seed, folder):
 
 
 if __name__ == "__main__":
-    (first, count), taken = map(int, sys.argv[1:]), []
-    folder = Path(COMM.bcast(None if RANK else tempfile.mkdtemp()))
-    for seed in range(first, first + count):
-        try:
-            taken += filter(None, [ways_taken(seed, folder)])
-        except Exception as error:
-            error.add_note(f"seed {seed}, in {folder}")
-            raise
-    COMM.Barrier()
-    if RANK == 0:
-        shutil.rmtree(folder)
-        print(len(taken), "agree;", dict(Counter(way for ways in taken for way in ways)))
+    with shared_folder() as folder:
+        run_seeds(lambda seed: ways_taken(seed, folder))

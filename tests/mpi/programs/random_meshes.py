@@ -1,11 +1,9 @@
 """Random sites through tables, their inverses and compositions, given whole or by rows. The arguments: FIRST COUNT."""
 
 import random
-import sys
-from collections import Counter
 
 import numpy as np
-from harness import BACKEND, COMM, RANK, RANKS, bindings_of, dealt, rows_of
+from harness import BACKEND, COMM, RANK, RANKS, bindings_of, dealt, rows_of, run_seeds
 from random_sites import Stage, outcomes
 
 import localmath as lm
@@ -99,7 +97,4 @@ def ways_taken(seed):
 
 
 if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:])
-    taken = [ways for seed in range(first, first + count) if (ways := ways_taken(seed))]
-    if RANK == 0:
-        print(len(taken), "agree;", dict(Counter(way for ways in taken for way in ways)))
+    run_seeds(ways_taken)

@@ -1,11 +1,9 @@
 """Random sites: transposed, staggered, constant, computed, wrapped or out of range. The arguments are FIRST COUNT."""
 
 import random
-import sys
-from collections import Counter
 
 import numpy as np
-from harness import BACKEND, COMM, RANK, RANKS, bindings_of
+from harness import BACKEND, COMM, RANK, RANKS, bindings_of, run_seeds
 
 import localmath as lm
 from localmath.passes.distribute import accesses, collections, pages, relays, shifts
@@ -181,7 +179,4 @@ def ways_taken(seed):
 
 
 if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:])
-    taken = [ways for seed in range(first, first + count) if (ways := ways_taken(seed))]
-    if RANK == 0:
-        print(len(taken), "agree;", dict(Counter(way for ways in taken for way in ways)))
+    run_seeds(ways_taken)
